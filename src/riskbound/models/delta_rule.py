@@ -18,7 +18,7 @@ from riskbound.inference.saturation import is_separated
 from riskbound.inference.separation import SeparationWarning
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
-from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin
+from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, keep_coefficients
 from riskbound.models.streams import stream_classes, stream_targets
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
@@ -214,9 +214,8 @@ class DeltaRuleClassifier(LinearScoresMixin, BaseEstimator):
         tol, max_epochs = (None, 1) if streaming else (self.tol, self.max_iter)
         solution = descend(error, self._theta, schedule, batch_size, rng, tol, max_epochs)
 
-        coef, trace = design.to_coef(solution.coef), solution.state
-        self.coef_ = np.ascontiguousarray(coef[:, design.slopes])
-        self.intercept_ = coef[:, 0].copy() if design.intercept else np.zeros(len(coef))
+        keep_coefficients(self, design, design.to_coef(solution.coef))
+        trace = solution.state
         self.error_history_ += trace.errors[bool(self.error_history_) :]
         self.n_iter_ += solution.iterations
         self.converged_, self.optimality_ = solution.converged, solution.optimality

@@ -14,7 +14,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from riskbound.design.labels import distinct_labels
 from riskbound.design.parts import refuse_partitions
-from riskbound.runtime.arrays import Floats, Ints, Matrix
+from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import InputError
 
 ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -61,7 +61,7 @@ def regression_data(
             estimator, X, y, multi_output=True, ensure_all_finite=False, **ACCEPTED
         )
     try:
-        y = np.asarray(y.toarray() if issparse(y) else y, dtype=np.float64)
+        y = np.asarray(dense(y), dtype=np.float64)
     except ValueError as error:
         raise InputError(f"y must hold numbers ({error}). For labels, use a classifier.") from None
     if not np.isfinite(y).all():

@@ -3,21 +3,25 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
+from riskbound.design.design import Design
 from riskbound.design.parts import by_partition, is_partitioned
 from riskbound.models.inputs import scoring_data
-from riskbound.runtime.arrays import Floats, Matrix
+from riskbound.runtime.arrays import Floats, Matrix, dense
 
 
 def linear_scores(model: Any, X: Matrix) -> Floats:
     """X·coef_ᵀ + intercept_, for dense or sparse X and `coef_`."""
-    X = scoring_data(model, X)
-    scores = X @ model.coef_.T
-    return (scores.toarray() if issparse(scores) else scores) + model.intercept_
+    return dense(scoring_data(model, X) @ model.coef_.T) + model.intercept_
+
+
+def keep_coefficients(model: Any, design: Design, coef: Floats) -> None:
+    """Set `coef_` and `intercept_` from coefficients in the order of the design's columns."""
+    model.coef_ = np.ascontiguousarray(coef[:, design.slopes])
+    model.intercept_ = coef[:, 0].copy() if design.intercept else np.zeros(len(coef))
 
 
 def winners(scores: Floats) -> np.ndarray:

@@ -69,7 +69,7 @@ class FirthObjective:
             d_log_p = with_reference(self._design.scores(vector.reshape(self.likelihood.shape)))
             d_log_p -= (p * d_log_p).sum(axis=0)
             d_log_weights = pairs.members @ d_log_p
-            lift = -d_log_weights.min()  # Gram matrices take no negative weights.
+            lift = -d_log_weights.min()  # Gram matrices are quicker with no negative weights.
             lifted = pair_weights * (d_log_weights + lift)
             d_information = pairs.gram(lambda rows: lifted[:, rows]) - lift * information
             d_variances = pairs.quadratic_forms(-covariance @ d_information @ covariance)

@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from riskbound.design.design import Design
+from riskbound.design.products import row_sums
 from riskbound.objectives.losses import SoftmaxLoss
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.threads import parallel_map, spans
@@ -37,12 +38,7 @@ def map_blocks(design: Design, function: Callable[[slice, Floats], Result]) -> l
 
 def row_sum(design: Design, factors: Floats) -> Floats:
     """factors · Z, flattened, for factors of shape (scores, rows)."""
-
-    def fill(rows: slice, scores: Floats) -> float:
-        scores[:] = factors[:, rows]
-        return 0.0
-
-    return design.sweep(np.zeros((len(factors), design.n_columns)), fill)[1].ravel()
+    return row_sums(design, factors).ravel()
 
 
 class ClassPairs:

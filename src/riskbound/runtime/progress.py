@@ -1,5 +1,6 @@
 """Progress events: long computations report them, and whoever is listening draws them."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +14,11 @@ def report_progress(fraction: float) -> None:
     """Say what share of the current job, from 0 to 1, is done."""
     if listener := _listener.get():
         listener(min(1.0, max(0.0, fraction)))
+
+
+def closeness(optimality: float, tol: float) -> float:
+    """A solver's progress: the share of the digits that `tol` asks for that it has gained."""
+    return math.log(min(optimality, 1) + tol) / math.log(min(tol, 0.5)) if tol else 0.0
 
 
 @contextmanager

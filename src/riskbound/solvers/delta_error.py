@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from riskbound.design.design import Design
+from riskbound.design.products import gram_times
 from riskbound.design.sparse import Rows, compressed_rows
 from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats, Ints, Matrix
@@ -96,10 +97,8 @@ class DeltaError:
         design = self.design
         columns, centre = design.uncentred_columns(np.arange(design.n_features))
         if design.intercept:
-            columns, centre = (
-                sparse.hstack([np.ones((design.n_rows, 1)), columns]),
-                np.r_[0, centre],
-            )
+            columns = sparse.hstack([np.ones((design.n_rows, 1)), columns])
+            centre = np.r_[0, centre]
         return sparse.csr_array(columns), centre
 
     @cached_property
@@ -110,13 +109,8 @@ class DeltaError:
 
     def _top_eigenvalue(self) -> float:
         """Of the mean of weight · zzᵀ, by the power method."""
-
-        def weigh(rows: slice, scores: Floats) -> float:
-            scores *= self._shares[rows]
-            return 0.0
-
         vector: Floats = np.random.default_rng(0).standard_normal((1, self.design.n_columns))
         for _ in range(POWER_STEPS):
             if vector.any():
-                vector = self.design.sweep(vector / np.linalg.norm(vector), weigh)[1]
+                vector = gram_times(self.design, self._shares, vector / np.linalg.norm(vector))
         return float(np.linalg.norm(vector))

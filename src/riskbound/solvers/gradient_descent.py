@@ -8,7 +8,7 @@ import numpy as np
 
 from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats
-from riskbound.runtime.progress import report_progress
+from riskbound.runtime.progress import closeness, report_progress
 from riskbound.solvers.delta_error import DeltaError
 from riskbound.solvers.solution import Solution, Status
 
@@ -100,9 +100,7 @@ def descend(
         point, optimality = trial, measured(trial)
         best = min(best, point, key=lambda each: each.value)
         errors.append(point.value)
-        closeness = math.log(optimality + tol) / math.log(min(tol, 0.5)) if tol else 0.0
-        report_progress(max(closeness, (epoch + 1) / max_epochs))
-
+        report_progress(max(closeness(optimality, tol or 0.0), (epoch + 1) / max_epochs))
     trace = Trace(errors, updates, diverged=status is Status.STALLED)
     if tol is not None and optimality <= tol:
         status = Status.CONVERGED

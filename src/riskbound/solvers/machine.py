@@ -10,6 +10,7 @@ from scipy.linalg import norm
 from riskbound.design.design import Design
 from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats
+from riskbound.runtime.progress import closeness
 from riskbound.solvers.solution import Solution, Status
 
 POLISHED = 1e-11  # The violation that counts as full precision.
@@ -49,7 +50,7 @@ class Goal:
         return max(self.optimality(machine) / self.tol, roughness)
 
     def progress(self, machine: Machine) -> float:
-        return math.log(min(self.optimality(machine), 1) + self.tol) / math.log(min(self.tol, 0.5))
+        return closeness(self.optimality(machine), self.tol)
 
     def solution(self, machine: Machine, failure: Status, iterations: int) -> Solution:
         """Its coefficients are the slopes, and its state is the machine."""
