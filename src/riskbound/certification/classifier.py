@@ -1,44 +1,34 @@
 """`CertifiedClassifier`."""
 
-import time
 import warnings
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.exceptions import FitFailedWarning
-from sklearn.utils import Tags, check_random_state, get_tags, indexable
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from riskbound.certification import methods, theorems
-from riskbound.certification.certificate import UNWEIGHTED
-from riskbound.certification.costs import Costs
-from riskbound.certification.defaults import Request, default_plan
+from riskbound.certification import theorems
+from riskbound.certification.certificate import UNWEIGHTED, Certificate
 from riskbound.certification.delegation import if_inner_has
-from riskbound.certification.evidence import Evidence
-from riskbound.certification.fingerprint import Fingerprint, Hashes, hash_inputs
-from riskbound.certification.groups import Groups
-from riskbound.certification.plan import Plan
-from riskbound.certification.rows import as_labels, count_rows, split_rows, take_columns, take_rows
-from riskbound.certification.search import as_seconds
-from riskbound.certification.settings import check_fit_arguments, check_settings
-from riskbound.certification.task import Outcome, Task
-from riskbound.certification.wrappers import takes_kernel
+from riskbound.certification.fingerprint import Hashes, hash_inputs
+from riskbound.certification.in_memory import search_rows
+from riskbound.certification.rows import count_rows, take_columns, take_rows
+from riskbound.certification.settings import check_fit_arguments, check_partitioned, check_settings
+from riskbound.certification.task import Searched, check_classes
 from riskbound.design.parts import by_partition, is_partitioned
 from riskbound.models.partitioned import partitioned_score
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.layout import Layout
-from riskbound.tables.notices import counted, listed, notify
+from riskbound.tables.notices import notify
 from riskbound.tables.surprises import Surprises
 
 _NOTABLE_DUPLICATION = 0.1  # Copying every row once gives 0.8. Census tables reach 0.2 by chance.
-_MOST_EVIDENCE_ROWS = 20_000
 _FEWEST_RELABELLED, _MOST_RELABELLED = 20, 20_000  # Rows, and rows times classes.
 
 
@@ -149,59 +139,19 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         """A report wants the `importance` of each column, which is too slow to find every time."""
         check_settings(self)
         check_fit_arguments(self.method, groups is not None, X_unlabelled is not None)
+        seed = _as_seed(self.random_state)
         if is_partitioned(X):
-            return self._fit_parts(X, y, sample_weight, groups, importance)
-        task = self._task(X, y, sample_weight, groups)
-        if task.groups is None:
-            training, held_out = split_rows(len(task.y), self.holdout, task.seed)
-        else:
-            training, held_out = task.groups.split(self.holdout, task.seed)
-        outcome = self._search(task, training, held_out, X_unlabelled)
-        self._keep(outcome, task, training)
-        self._gather_evidence(task, held_out, importance)
-        return self
+            from riskbound.certification.partitioned import search_parts
 
-    def _fit_parts(self, X: Any, y: Any, weights: Any, groups: Any, importance: bool) -> Self:
-        from riskbound.certification.partitioned import search_parts
-
-        if self.method != "holdout" or groups is not None:
-            what = "A split by groups" if self.method == "holdout" else f"method={self.method!r}"
-            raise InputError(
-                f"{what} needs the rows in memory. Rows in partitions take method='holdout', and "
-                "must be independent."
+            check_partitioned(self.method, groups is not None)
+            found = Searched(
+                *search_parts(self, X, y, sample_weight, seed, importance, check_classes)
             )
-        seed = _as_seed(self.random_state)
-        found = search_parts(self, X, y, weights, seed, importance, _check_classes)
-        self.classes_, self._evidence = found.outcome.winner.model.classes_, found.evidence
-        self._labels, self._n_rows, self._n_fitted = found.classes, found.n_rows, found.n_fitted
-        self._groups: Hashes | None = None
-        self._kernel_columns: Ints | None = None
-        self._keep_outcome(found.outcome, seed)
-        self._keep_fingerprint(found.fingerprint, found.outcome, weights is not None)
+        else:
+            found = search_rows(self, X, y, sample_weight, groups, X_unlabelled, seed, importance)
+        self._keep(found, seed, weighted=sample_weight is not None)
+        _warn_of(found, self.certificate_)
         return self
-
-    def _task(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Task:
-        (X,) = indexable(X)
-        y = as_labels(y, count_rows(X))
-        check_classification_targets(y)
-        labels, truth = np.unique(y, return_inverse=True)
-        _check_classes(classes := labels.tolist(), [])
-        costs = None if self.cost is None else Costs.of(self.cost, self.positive, classes)
-        seed = _as_seed(self.random_state)
-        request = Request(self._preprocessing(), self.family, self.probability, seed, costs)
-        return Task(
-            X,
-            y,
-            _as_weights(sample_weight, len(y)),
-            classes,
-            truth,
-            Groups.of(groups, len(y)),
-            costs,
-            float(self.confidence),
-            seed,
-            end=time.monotonic() + as_seconds(self.budget),
-            plan_from=partial(self._plan, request, X, y),
-        )
 
     def _preprocessing(self) -> Any:
         """What comes before the built-in candidates. None if the user has given their own."""
@@ -210,90 +160,19 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         is_transformer = hasattr(self.estimator, "transform") and not self.param_grid
         return self.estimator if is_transformer and not hasattr(self.estimator, "predict") else None
 
-    def _plan(self, request: Request, X: Any, y: np.ndarray, rows: Ints) -> Plan:
-        if request.preprocessing is None:
-            return Plan(self.estimator, self.param_grid, self.prior)
-        seen = take_rows(X, rows), y[rows]
-        if self.method in theorems.METHODS:
-            return theorems.default_plan(self.method, request, *seen, len(y) - len(rows))
-        return default_plan(request, *seen)
-
-    def _search(self, task: Task, training: Ints, held_out: Ints, X_unlabelled: Any) -> Outcome:
-        if self.method == "none":
-            return methods.by_cross_validation(task)
-        if self.method in theorems.METHODS:
-            default = 0 if self._preprocessing() is None else theorems.DEFAULT_SET_ASIDE
-            share = default if self.set_aside is None else self.set_aside
-            aside = split_rows(len(task.y), share, task.seed)[1] if share else training[:0]
-            return methods.by_theorem(task, self.method, aside)
-        absent = np.delete(np.array(task.classes, dtype=object), task.truth[training])
-        _check_classes(task.classes, absent.tolist())
-        if self.method == "disagreement":
-            return methods.by_disagreement(task, training, held_out, X_unlabelled)
-        return methods.by_holdout(task, training, held_out)
-
-    def _keep(self, outcome: Outcome, task: Task, training: Ints) -> None:
-        model, is_holdout = outcome.winner.model, self.method == "holdout"
-        fitted_on = training if is_holdout else np.arange(len(task.y))
-        self.classes_ = getattr(model, "classes_", np.unique(task.y[fitted_on]))
-        self._labels, self._n_rows, self._n_fitted = task.classes, len(task.y), len(fitted_on)
-        self._groups = None if task.groups is None else task.groups.hashes()
-        self._kernel_columns = fitted_on if takes_kernel(model) else None
-        self._keep_outcome(outcome, task.seed)
-        hashes = self._hash_rows(task.X, task.truth)
-        fingerprint = Fingerprint.of(hashes[training], np.delete(hashes, training))
-        self._keep_fingerprint(fingerprint, outcome, task.sample_weight is not None)
-
-    def _keep_outcome(self, outcome: Outcome, seed: int) -> None:
-        self.best_estimator_ = outcome.winner.model
-        self.best_params_ = outcome.plan.params[outcome.winner.index]
-        self.results_, self.random_state_ = outcome.results, seed
-        self.certificate_ = outcome.certificate
-        self._template = clone(outcome.plan.estimator)  # What the `params` of `results_` apply to.
+    def _keep(self, found: Searched, seed: int, weighted: bool) -> None:
+        plan, winner = found.outcome.plan, found.outcome.winner
+        self.best_estimator_, self.best_params_ = winner.model, plan.params[winner.index]
+        self.classes_ = getattr(winner.model, "classes_", np.array(found.classes))
+        self.results_, self.random_state_ = found.outcome.results, seed
+        self.certificate_ = _completed(found, weighted)
+        self._template = clone(plan.estimator)  # What the `params` of `results_` apply to.
+        self._labels, self._n_rows, self._n_fitted = found.classes, found.n_rows, found.n_fitted
+        self._fingerprint, self._groups = found.fingerprint, found.groups
+        self._evidence, self._kernel_columns = found.evidence, found.kernel_columns
         # The command line notes here how its file was read, and how to repeat the fit.
         self._layout: Layout | None = None
         self._provenance: dict[str, Any] | None = None
-
-    def _keep_fingerprint(self, fingerprint: Fingerprint, outcome: Outcome, weighted: bool) -> None:
-        self._fingerprint = fingerprint
-        self._note_repeats()
-        if self.certificate_ is not None and weighted:
-            assumptions = (*self.certificate_.assumptions, UNWEIGHTED)
-            self.certificate_ = replace(self.certificate_, assumptions=assumptions)
-        _warn_of(outcome)
-
-    def _gather_evidence(self, task: Task, held_out: Ints, importance: bool) -> None:
-        X, truth, is_holdout = task.X, task.truth, self.method == "holdout"
-        rows = (
-            held_out
-            if is_holdout
-            else np.arange(0, len(truth), 1 + len(truth) // _MOST_EVIDENCE_ROWS)
-        )
-        self._evidence = Evidence.of(
-            self.best_estimator_,
-            self._model_input(take_rows(X, rows)),
-            truth[rows],
-            self._labels,
-            held_out=is_holdout,
-            importance=importance,
-        )
-
-    def _note_repeats(self) -> None:
-        if self.certificate_ is None:
-            return
-        share = min(self._fingerprint.repeated_share, 1.0)
-        details = self.certificate_.details | {"repeated_share": share}
-        self.certificate_ = replace(self.certificate_, details=details)
-        if share > _NOTABLE_DUPLICATION:
-            found = (
-                "held-out rows also occur in the training part"
-                if self.method not in theorems.METHODS
-                else "rows sampled are duplicates of others"
-            )
-            notify(
-                f"{share:.0%} of the {found}. The bound holds if they repeat by chance, but not if "
-                "rows were copied or oversampled."
-            )
 
     @by_partition
     def predict(self, X: Any) -> np.ndarray:
@@ -375,34 +254,27 @@ def _as_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def _as_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    if sample_weight is None:
+def _completed(found: Searched, weighted: bool) -> Certificate | None:
+    """The method's certificate, with what is true of the rows whatever the method."""
+    if (certificate := found.outcome.certificate) is None:
         return None
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    if weights.shape != (n_rows,):
-        raise InputError(f"X has {n_rows} rows, but sample_weight has the shape {weights.shape}.")
-    return weights
+    details = certificate.details | {"repeated_share": min(found.fingerprint.repeated_share, 1.0)}
+    assumptions = certificate.assumptions + (UNWEIGHTED,) * weighted
+    return replace(certificate, details=details, assumptions=assumptions)
 
 
-def _check_classes(classes: list[Any], absent: list[Any]) -> None:
-    """`absent` are those with no training row."""
-    if len(classes) < 2:
-        raise InputError(f"y has only one class, {listed(classes)}. A classifier needs two.")
-    if len(classes) - len(absent) < 2:
-        raise InputError(
-            f"The training part has only one class: every row of {listed(absent)} was held out. "
-            "Give more rows of the rare classes."
-        )
-    if len(absent):
+def _warn_of(found: Searched, certificate: Certificate | None) -> None:
+    if certificate and (share := certificate.details["repeated_share"]) > _NOTABLE_DUPLICATION:
+        finding = "held-out rows also occur in the training part"
+        if certificate.method in theorems.METHODS:
+            finding = "rows sampled are duplicates of others"
         notify(
-            f"Every row of {counted(len(absent), 'class')} was held out: {listed(absent)}. "
-            "The model never predicts them, and the bound counts those rows as errors."
+            f"{share:.0%} of the {finding}. The bound holds if they repeat by chance, but not if "
+            "rows were copied or oversampled."
         )
-
-
-def _warn_of(outcome: Outcome) -> None:
-    if failures := [result["failure"] for result in outcome.results if result["failure"]]:
-        message = f"{len(failures)} of {len(outcome.results)} candidates failed. The first: "
+    results, winner = found.outcome.results, found.outcome.winner
+    if failures := [result["failure"] for result in results if result["failure"]]:
+        message = f"{len(failures)} of {len(results)} candidates failed. The first: "
         warnings.warn(message + failures[0], FitFailedWarning, stacklevel=4)
-    for notice in outcome.winner.notices:  # The losers' warnings say nothing about the model kept.
+    for notice in winner.notices:  # The losers' warnings say nothing about the model kept.
         warnings.warn(notice.message, stacklevel=4)

@@ -12,7 +12,7 @@ from riskbound.basis.nystroem import NystroemBasis
 from riskbound.certification.certificate import Certificate, at_most
 from riskbound.certification.costs import Thresholded
 from riskbound.certification.subsampled import Subsampled
-from riskbound.certification.wrappers import layers
+from riskbound.certification.wrappers import core, layers
 from riskbound.tables.notices import counted
 
 # By class: its name in --model and in JSON, and in words.
@@ -52,7 +52,7 @@ def identify(estimator: Any) -> dict[str, Any]:
 
 def family_name(estimator: Any) -> str:
     """`RBF SVM`, `logistic regression`."""
-    last = layers(estimator)[-1]
+    last = core(estimator)
     name = _KINDS.get(type(last).__name__, [type(last).__name__])[-1]
     kernel = getattr(last, "kernel", None)
     return f"{_KERNELS.get(kernel, kernel)} {name}" if isinstance(kernel, str) else name

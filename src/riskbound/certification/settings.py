@@ -53,6 +53,15 @@ def check_fit_arguments(method: str, has_groups: bool, has_unlabelled: bool) -> 
         raise InputError(f"Unlabelled rows are for method='disagreement', not {method!r}.")
 
 
+def check_partitioned(method: str, has_groups: bool) -> None:
+    if method != "holdout" or has_groups:
+        what = "A split by groups" if method == "holdout" else f"method={method!r}"
+        raise InputError(
+            f"{what} needs the rows in memory. Rows in partitions take method='holdout', and "
+            "must be independent."
+        )
+
+
 def _check_costs(model: Any) -> None:
     if model.cost is None:
         if model.positive is not None:

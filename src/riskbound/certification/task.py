@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.costs import Costs
+from riskbound.certification.evidence import Evidence
+from riskbound.certification.fingerprint import Fingerprint, Hashes
 from riskbound.certification.groups import Groups
 from riskbound.certification.plan import Plan
 from riskbound.certification.trials import Split, Trial
 from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.errors import InputError
+from riskbound.tables.notices import counted, listed, notify
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,35 @@ class Outcome:
     winner: Trial
     results: list[dict[str, Any]]
     certificate: Certificate | None
+
+
+class Searched(NamedTuple):
+    """An outcome, and what a `CertifiedClassifier` remembers of the rows that led to it."""
+
+    outcome: Outcome
+    classes: list[Any]
+    n_rows: int
+    n_fitted: int
+    fingerprint: Fingerprint
+    evidence: Evidence
+    groups: Hashes | None = None
+    kernel_columns: Ints | None = None  # The rows that a precomputed kernel's model was fitted on.
+
+
+def check_classes(classes: list[Any], absent: list[Any]) -> None:
+    """`absent` are those with no training row."""
+    if len(classes) < 2:
+        raise InputError(f"y has only one class, {listed(classes)}. A classifier needs two.")
+    if len(classes) - len(absent) < 2:
+        raise InputError(
+            f"The training part has only one class: every row of {listed(absent)} was held out. "
+            "Give more rows of the rare classes."
+        )
+    if len(absent):
+        notify(
+            f"Every row of {counted(len(absent), 'class')} was held out: {listed(absent)}. "
+            "The model never predicts them, and the bound counts those rows as errors."
+        )
 
 
 def tabulate(

@@ -4,6 +4,7 @@ A theorem needs some things to be fixed before the rows are seen. Those may be l
 that were set aside at random. The model still trains on them, but the bound does not count them.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,10 +44,6 @@ def prove(
     steps, model = unpack(candidate)
     sample = prepare(steps, X, y, sample_weight, aside)
     proof = _THEOREMS[method].prove(model, sample, log_delta)
-    return Proof(
-        with_model(candidate, proof.model),
-        proof.bound,
-        proof.details,
-        proof.covers,
-        ("New rows belong to one of these two classes.", *sample.assumptions, *proof.assumptions),
-    )
+    known = "New rows belong to one of these two classes."
+    assumptions = (known, *sample.assumptions, *proof.assumptions)
+    return replace(proof, model=with_model(candidate, proof.model), assumptions=assumptions)

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
-from riskbound.certification.defaults import Request
+from riskbound.certification.defaults import Request, machine_options, rounded
 from riskbound.certification.plan import Plan
 from riskbound.certification.rows import count_rows
 from riskbound.certification.theorems.pipelines import fit_aside
@@ -76,11 +76,10 @@ def default_plan(method: str, request: Request, X_aside: Any, y_aside: Any, rows
         raise refusal(method, reason, "Do without them", ("pac-bayes",))
 
     X = _encoded(request.preprocessing, X_aside, y_aside)
-    options = {"probability": True, "random_state": request.seed} if request.probability else {}
     models = [
         model
         for name in (_AUTO[method] if family == "auto" else (family,))
-        for model in _models(method, name, X, rows, options)
+        for model in _models(method, name, X, rows, machine_options(request))
     ]
     if request.probability and not all(hasattr(model, "predict_proba") for model in models):
         raise InputError(f"The model {family!r} has no probabilities. Use 'logistic' or 'lda'.")
@@ -104,23 +103,19 @@ def _models(method: str, family: str, X: Matrix, rows: int, options: dict[str, A
         case "polynomial", _:
             return _polynomial_machines(X, rows, options)
         case "svm", _:
-            scale = _gamma_scale(X)
-            return [SVC(C=C, gamma=float(f"{k * scale:.2g}"), **options) for C, k in _RBF[method]]
+            scale = resolve_gamma("scale", X)
+            return [SVC(C=C, gamma=rounded(k * scale), **options) for C, k in _RBF[method]]
     return [_UNTUNED[family]()]
 
 
 def _polynomial_machines(X: Matrix, rows: int, options: dict[str, Any]) -> list[Any]:
     """Nested classes, as far as the rows can pay for them."""
-    gamma = float(f"{_gamma_scale(X):.2g}")
+    gamma = rounded(resolve_gamma("scale", X))
     return [
         SVC(C=10.0, kernel="poly", degree=degree, gamma=gamma, coef0=1.0, **options)
         for degree in (2, 3, 4)
         if vc_dimension(X.shape[1], degree) <= rows / _ROWS_PER_DIMENSION
     ]
-
-
-def _gamma_scale(X: Matrix) -> float:
-    return resolve_gamma("scale", X)
 
 
 def _encoded(preprocessing: Any, X_aside: Any, y_aside: Any) -> Matrix:
