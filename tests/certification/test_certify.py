@@ -57,6 +57,7 @@ def test_unknown_labels_count_as_errors():
         (ECHO, [[0, 1], [1, 0]], [0, 1], "one label a row"),
         (ECHO, [0, 1], [0], "2 rows"),
         (ECHO, [], [], "no rows"),
+        (ECHO, [0, 1], np.array([0, "a"], object), "mixes kinds"),
         (LogisticRegression(), [[0]], [0], "not fitted"),
     ],
 )

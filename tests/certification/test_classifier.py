@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.stats import beta
 from sklearn.base import clone
 from sklearn.datasets import make_classification
+from sklearn.ensemble import StackingClassifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning, NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression
@@ -90,6 +91,11 @@ def test_shared_preprocessing_is_fitted_once(monkeypatch):
     )
     CertifiedClassifier(pipeline(), GRID | {"tableencoder__max_levels": [5, 9]}).fit(X, y)
     assert sizes == [240, 240]
+
+
+def test_a_classifier_that_also_transforms_is_not_taken_for_preprocessing():
+    stack = StackingClassifier([("bayes", MultinomialNB())], cv=2)
+    assert type(CertifiedClassifier(stack).fit(abs(X), y).best_estimator_) is StackingClassifier
 
 
 def test_weights_train_the_model_but_do_not_enter_the_bound():
@@ -222,6 +228,7 @@ def test_on_many_rows_the_default_svms_take_a_sample(monkeypatch):
         ({"param_grid": {"D": [1]}}, X, y, "'D'"),
         ({"estimator": LinearRegression()}, X, y, "must be a classifier"),
         ({"estimator": SVC}, X, y, "must be a classifier"),
+        ({"estimator": StandardScaler(), "param_grid": {"copy": [True]}}, X, y, "end in a class"),
         ({}, X, y * 0, "one class"),
         ({}, X, np.isin(np.arange(300), HELD_OUT), "training part has only one class"),
         ({}, X[:0], y[:0], "no rows"),

@@ -19,6 +19,7 @@ from riskbound.certification.in_memory import search_rows
 from riskbound.certification.rows import count_rows, take_columns, take_rows
 from riskbound.certification.settings import check_fit_arguments, check_partitioned, check_settings
 from riskbound.certification.task import Searched, check_classes
+from riskbound.certification.wrappers import only_transforms
 from riskbound.design.parts import by_partition, is_partitioned
 from riskbound.models.partitioned import partitioned_score
 from riskbound.runtime.arrays import Ints
@@ -157,8 +158,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         """What comes before the built-in candidates. None if the user has given their own."""
         if self.estimator is None:
             return TableEncoder()
-        is_transformer = hasattr(self.estimator, "transform") and not self.param_grid
-        return self.estimator if is_transformer and not hasattr(self.estimator, "predict") else None
+        return self.estimator if only_transforms(self.estimator) and not self.param_grid else None
 
     def _keep(self, found: Searched, seed: int, weighted: bool) -> None:
         plan, winner = found.outcome.plan, found.outcome.winner

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from riskbound.certification.importance import permutation_importance
 from riskbound.certification.rows import place_labels
 from riskbound.certification.subsampled import Subsampled
+from riskbound.certification.wrappers import safe_from
 from riskbound.inference.validation import area_under_curve
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.catching import catching
@@ -109,10 +110,11 @@ class _Scorer:
         self.own = place_labels(np.asarray(getattr(fitted, "classes_", [])), self.classes)
 
     def encoded(self, X: Any) -> Any:
-        return X if self.head is None else self.head.transform(X)
+        return X if self.head is None else self.head.transform(safe_from(self.head, X))
 
     def predicted(self, rows: Any) -> Ints:
-        labels, codes = np.unique(np.ravel(self.last.predict(rows)), return_inverse=True)
+        predicted = self.last.predict(safe_from(self.last, rows))
+        labels, codes = np.unique(np.ravel(predicted), return_inverse=True)
         return place_labels(labels, self.classes)[codes]
 
     def chances(self, rows: Any) -> Floats | None:
@@ -145,7 +147,7 @@ class _Scorer:
 
 def _output(model: Any, method: str, rows: Any, width: int) -> Floats | None:
     try:
-        values = np.asarray(getattr(model, method)(rows), np.float64)
+        values = np.asarray(getattr(model, method)(safe_from(model, rows)), np.float64)
         values = values.reshape(len(values), width)
     except Exception:  # A certificate needs only labels. It must not fail for want of a plot.
         return None

@@ -20,7 +20,8 @@ from riskbound.certification.certificate import (
 from riskbound.certification.fingerprint import SeenRowsError, remembers_rows
 from riskbound.certification.groups import Groups
 from riskbound.certification.rows import as_labels, count_rows, place_labels
-from riskbound.certification.wrappers import thresholded
+from riskbound.certification.wrappers import safe_from, thresholded
+from riskbound.design.labels import distinct_labels
 from riskbound.design.parts import is_partitioned
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.errors import InputError
@@ -140,7 +141,7 @@ def mark(fitted: Any, X: Any, y: Any) -> Marks:
     """Compare predictions with labels, which may be spelt otherwise: 1.0 for 1, `yes.` for yes."""
     _require_predict(fitted)
     y = as_labels(y, count_rows(X))
-    predicted = np.asarray(fitted.predict(X))
+    predicted = np.asarray(fitted.predict(safe_from(fitted, X)))
     if predicted.shape not in (y.shape, (len(y), 1)):
         raise InputError(f"predict must return one label a row, not the shape {predicted.shape}.")
     return Marks(fitted, X, *compare(fitted, predicted.ravel(), y))
@@ -154,7 +155,7 @@ def compare(
     Each pair of a prediction and a label stands for `counts` rows.
     """
     outputs, output_codes = np.unique(predicted, return_inverse=True)
-    labels, label_codes = np.unique(y, return_inverse=True)
+    labels = distinct_labels(y)
 
     declared = _declared_classes(fitted)
     if declared is None and outputs.dtype.kind == "f" and (outputs % 1).any():
@@ -162,7 +163,7 @@ def compare(
     classes = declared or []
     output_positions = _place(outputs, classes)
     known = len(classes)
-    truth = _place(labels, classes)[label_codes]
+    truth = _place(labels, classes)[np.searchsorted(labels, y)]
     if declared is not None and len(classes) > known:
         if (truth >= known).all():
             raise InputError(

@@ -14,7 +14,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from riskbound.certification.wrappers import core, has_preprocessing, layers, takes_kernel
+from riskbound.certification.wrappers import (
+    core,
+    has_preprocessing,
+    layers,
+    only_transforms,
+    takes_kernel,
+)
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 
@@ -35,6 +41,11 @@ class Plan:
         self.weights = _weights(prior, grid or {}, len(self.params))
         # This also finds a misspelt parameter before anything is fitted.
         self.models = [self.fresh(index) for index in range(len(self.params))]
+        if any(map(only_transforms, self.models)):
+            raise InputError(
+                "With a param_grid, every candidate must end in a classifier. Add one to the "
+                "pipeline, or drop the grid to try the built-in candidates."
+            )
         numbers: dict[object, int] = {}
         self.preprocessing = [
             numbers.setdefault(_preprocessing_key(model, params), len(numbers))

@@ -38,8 +38,11 @@ def count_rows(X: Any) -> int:
 
 
 def take_rows(X: Any, rows: Ints) -> Any:
+    """A copy, which a step that works in place may write to."""
     if is_frame(X):
-        return nw.from_native(X)[rows].to_native()
+        taken = nw.from_native(X)[rows]
+        # Asked for all its rows, pandas returns a view, which scikit-learn makes writeable.
+        return (taken.clone() if len(rows) == len(X) else taken).to_native()
     if sparse.issparse(X):
         return X.tocsr()[rows]
     if isinstance(X, list | tuple):

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from riskbound.certification.costs import Costs, Thresholded
 from riskbound.certification.plan import Plan
 from riskbound.certification.rows import count_rows, take_columns, take_rows, weight_arguments
-from riskbound.certification.wrappers import has_preprocessing, last_step, takes_kernel
+from riskbound.certification.wrappers import has_preprocessing, last_step, safe_from, takes_kernel
 from riskbound.models.series import Series, follows_a_path
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.catching import catching
@@ -61,7 +61,7 @@ def attempt(index: int, run: Callable[[], Trial]) -> Trial:
 def predictions(model: Any, X: Any) -> np.ndarray:
     # Rare levels land in the held-out part by chance, and the bound accounts for them.
     with catching(DataWarning):
-        return np.asarray(model.predict(X)).reshape(count_rows(X))
+        return np.asarray(model.predict(safe_from(model, X))).reshape(count_rows(X))
 
 
 def assembled(candidate: Any, head: Any, last: Any) -> Any:
@@ -91,11 +91,14 @@ class Bench:
         prepared, model = self._prepare(index), self._plan.fresh(index)
         last, parent = last_step(model), self.parent(index)
         arguments = weight_arguments(last, prepared.weights)
-        start = None if parent is None else self.starts.get(parent)
-        self.starts[index] = prepared.series.fit(last, start, arguments)
+        if follows_a_path(last):
+            start = None if parent is None else self.starts.get(parent)
+            self.starts[index] = prepared.series.fit(last, start, arguments)
+        else:
+            last.fit(safe_from(last, prepared.X), prepared.y, **arguments)
         if self._costs is not None:
             wrapper = Thresholded(clone(last), self._costs)
-            last = wrapper.adopt(last, prepared.X, prepared.y, arguments)
+            last = wrapper.adopt(last, safe_from(last, prepared.X), prepared.y, arguments)
         model = assembled(model, prepared.head, last)
         wrong = predictions(last, prepared.X_held) != self._split.y[self._split.held_out]
         return Trial(index, model=model, wrong=wrong, notices=list(prepared.notices))

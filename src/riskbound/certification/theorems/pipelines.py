@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from riskbound.certification.rows import take_rows
 from riskbound.certification.theorems.proof import SET_ASIDE, Sample, refusal
+from riskbound.certification.wrappers import safe_from
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
@@ -102,10 +103,10 @@ def prepare(
     y, aside = np.asarray(y), np.asarray(aside, dtype=np.intp)
     learned = [] if len(aside) else _after_the_fixed(steps)
     for step in steps[: len(steps) - len(learned)]:
-        X = _through_aside(step, X, y, aside) if len(aside) else step.fit(X, y).transform(X)
+        X = _through_aside(step, X, y, aside) if len(aside) else _through(step, X, y)
     shape = X.shape if hasattr(X, "shape") else np.shape(X)
     for step in learned:
-        X = step.fit(X, y).transform(X)
+        X = _through(step, X, y)
     degree = math.prod(_degree(step) for step in learned)
     unknown = [type(step).__name__ for step in steps if kind_of(step) not in _ROW_BY_ROW]
     assumptions = tuple(
@@ -132,7 +133,7 @@ def fit_aside(step: Any, X: Any, y: np.ndarray) -> Any:
     where = f"the {counted(len(y), 'row')} set aside"
     try:
         with catching() as notices:
-            step.fit(X, y)
+            step.fit(safe_from(step, X), y)
     except ValueError as error:
         raise InputError(
             f"{type(step).__name__} could not be fitted on {where}. {str(error).rstrip('.')}. "
@@ -143,12 +144,16 @@ def fit_aside(step: Any, X: Any, y: np.ndarray) -> Any:
     return step
 
 
+def _through(step: Any, X: Any, y: np.ndarray) -> Any:
+    return step.fit(safe_from(step, X), y).transform(safe_from(step, X))
+
+
 def _through_aside(step: Any, X: Any, y: np.ndarray, aside: Ints) -> Any:
     name = type(step).__name__
     fit_aside(step, take_rows(X, aside), y[aside])
     # Levels and gaps that the few rows lacked are expected, and the bound accounts for them.
     with catching(DataWarning):
-        transformed = step.transform(X)
+        transformed = step.transform(safe_from(step, X))
         if kind_of(step) not in _ROW_BY_ROW:
             alone = step.transform(take_rows(X, aside))
             if not _are_alike(alone, take_rows(transformed, aside)):
