@@ -13,6 +13,7 @@ from riskbound.certification.importance import permutation_importance
 from riskbound.certification.rows import place_labels
 from riskbound.certification.subsampled import Subsampled
 from riskbound.certification.wrappers import safe_from
+from riskbound.design.labels import label_codes
 from riskbound.inference.validation import area_under_curve
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.catching import catching
@@ -114,7 +115,7 @@ class _Scorer:
 
     def predicted(self, rows: Any) -> Ints:
         predicted = self.last.predict(safe_from(self.last, rows))
-        labels, codes = np.unique(np.ravel(predicted), return_inverse=True)
+        labels, codes = label_codes(np.ravel(predicted))
         return place_labels(labels, self.classes)[codes]
 
     def chances(self, rows: Any) -> Floats | None:

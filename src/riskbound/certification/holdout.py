@@ -21,7 +21,7 @@ from riskbound.certification.fingerprint import SeenRowsError, remembers_rows
 from riskbound.certification.groups import Groups
 from riskbound.certification.rows import as_labels, count_rows, place_labels
 from riskbound.certification.wrappers import safe_from, thresholded
-from riskbound.design.labels import distinct_labels
+from riskbound.design.labels import label_codes
 from riskbound.design.parts import is_partitioned
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.errors import InputError
@@ -154,8 +154,8 @@ def compare(
 
     Each pair of a prediction and a label stands for `counts` rows.
     """
-    outputs, output_codes = np.unique(predicted, return_inverse=True)
-    labels = distinct_labels(y)
+    outputs, output_codes = label_codes(predicted)
+    labels, codes = label_codes(y)
 
     declared = _declared_classes(fitted)
     if declared is None and outputs.dtype.kind == "f" and (outputs % 1).any():
@@ -163,7 +163,7 @@ def compare(
     classes = declared or []
     output_positions = _place(outputs, classes)
     known = len(classes)
-    truth = _place(labels, classes)[np.searchsorted(labels, y)]
+    truth = _place(labels, classes)[codes]
     if declared is not None and len(classes) > known:
         if (truth >= known).all():
             raise InputError(

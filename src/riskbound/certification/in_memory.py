@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import indexable
-from sklearn.utils.multiclass import check_classification_targets
 
 from riskbound.certification import methods, theorems
 from riskbound.certification.costs import Costs
@@ -19,7 +18,7 @@ from riskbound.certification.rows import as_labels, count_rows, split_rows, take
 from riskbound.certification.search import as_seconds
 from riskbound.certification.task import Outcome, Searched, Task, check_classes
 from riskbound.certification.wrappers import takes_kernel
-from riskbound.design.labels import distinct_labels
+from riskbound.models.inputs import read_labels
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 
@@ -73,8 +72,7 @@ def search_rows(
 def _task(settings: Any, X: Any, y: Any, weights: Any, groups: Any, seed: int) -> Task:
     (X,) = indexable(X)
     y = as_labels(y, count_rows(X))
-    labels = distinct_labels(y)
-    check_classification_targets(y)
+    labels, truth = read_labels(y)
     check_classes(classes := labels.tolist(), [])
     costs = None if settings.cost is None else Costs.of(settings.cost, settings.positive, classes)
     request = Request(settings._preprocessing(), settings.family, settings.probability, seed, costs)
@@ -83,7 +81,7 @@ def _task(settings: Any, X: Any, y: Any, weights: Any, groups: Any, seed: int) -
         y,
         _as_weights(weights, len(y)),
         classes,
-        np.searchsorted(labels, y),
+        truth,
         Groups.of(groups, len(y)),
         costs,
         float(settings.confidence),

@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from riskbound.design.labels import distinct_labels
+from riskbound.design.labels import label_codes
 from riskbound.design.parts import refuse_partitions
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import InputError
@@ -125,7 +125,7 @@ def counted_rows(X: Matrix, targets: Targets) -> Matrix:
 
 
 def read_targets(y: np.ndarray, sample_weight: Any, class_weight: Any) -> Targets:
-    classes, labels = _encode(y)
+    classes, labels = read_labels(y)
     if sample_weight is None:
         weights = np.ones(len(y))
     else:
@@ -153,16 +153,12 @@ def read_targets(y: np.ndarray, sample_weight: Any, class_weight: Any) -> Target
     return Targets(classes[present], rows, renumbered, weights[rows], factors[present])
 
 
-def _encode(y: np.ndarray) -> tuple[np.ndarray, Ints]:
-    """The sorted classes, and each row's position among them."""
-    if y.dtype.kind == "i" and y.min(initial=0) == 0 and y.max(initial=0) < len(y) // 2:
-        # Small whole numbers are counted, which is many times quicker than sorting them.
-        occurs = np.bincount(y) > 0
-        return np.flatnonzero(occurs).astype(y.dtype), (np.cumsum(occurs) - 1)[y]
-    classes = distinct_labels(y)
+def read_labels(y: np.ndarray) -> tuple[np.ndarray, Ints]:
+    """The sorted classes, and each row's position among them. Measurements are refused."""
+    classes, labels = label_codes(y)
     # The distinct labels settle the kind of target, unless there are suspiciously many of them.
     if len(classes) > max(_FEW_CLASSES, len(y) // 2):
         check_classification_targets(y)
     elif y.dtype.kind not in "biuU":
         check_classification_targets(classes if len(classes) <= _FEW_CLASSES else y)
-    return classes, np.searchsorted(classes, y)
+    return classes, labels
