@@ -30,6 +30,7 @@ from riskbound.certification.trials import Bench, Trial, assembled
 from riskbound.certification.wrappers import has_preprocessing, last_step
 from riskbound.design.partitioned import classes_of
 from riskbound.design.parts import Parts, refuse_partitions
+from riskbound.design.pieces import by_rows
 from riskbound.models.lda import LinearDiscriminantAnalysis
 from riskbound.models.least_squares_classifier import LeastSquaresClassifier
 from riskbound.models.linear_svc import LinearSVC
@@ -204,7 +205,7 @@ class _PartitionedBench(Bench):
 def _encoded(head: Any, rows: tuple[Any, ...]) -> tuple[Any, ...]:
     # Rare levels land on either side by chance, and the bound accounts for them.
     with Surprises().watching():
-        return rows if head is None else (head.transform(rows[0]), *rows[1:])
+        return rows if head is None else (by_rows(head.transform(rows[0])), *rows[1:])
 
 
 def _bytes_a_row(rows: tuple[Any, ...]) -> float:

@@ -23,7 +23,8 @@ from riskbound.certification.defaults import (
 )
 from riskbound.certification.plan import Plan
 from riskbound.certification.search import is_surely_positive
-from riskbound.design.parts import Parts, take
+from riskbound.design.parts import Parts
+from riskbound.design.pieces import take
 from riskbound.models.linear_svc import LinearSVC
 from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.catching import catching

@@ -8,8 +8,9 @@ import numpy as np
 
 from riskbound.certification.fingerprint import hash_rows
 from riskbound.certification.rows import SPLIT_STREAM, as_labels
-from riskbound.design.partitioned import classes_of, in_partition
-from riskbound.design.parts import Parts, columns_of, require_same_columns, take
+from riskbound.design.partitioned import classes_of
+from riskbound.design.parts import Parts
+from riskbound.design.pieces import take
 from riskbound.runtime.arrays import Bools
 from riskbound.runtime.errors import InputError
 
@@ -43,8 +44,7 @@ def split_parts(X: Any, y: Any, weights: Any, holdout: float, seed: int) -> tupl
         raise InputError("Certification requires y to be passed, but the target y is None.")
     parts = Parts.of(X)
     weights = None if weights is None else parts.beside(weights, "sample_weight")
-    check = partial(_labelled, columns_of(parts.head()))
-    rows = parts.map(check, parts.beside(y, "y"), weights, parts.positions)
+    rows = parts.like(parts.head()).checked(_labelled, parts.beside(y, "y"), weights)
     counts = rows.map(partial(_count, holdout, seed), parts.positions).collect()
     counts = [count or _Count(Counter(), Counter(), 0) for count in counts]
     orders = Parts([count.order for count in counts])
@@ -64,15 +64,11 @@ def split_parts(X: Any, y: Any, weights: Any, holdout: float, seed: int) -> tupl
     return training, held_out
 
 
-def _labelled(columns: list[Any], X: Any, y: Any, weights: Any, position: int) -> tuple[Any, ...]:
-    require_same_columns(columns, columns_of(X), f"Partition {position}")
-    try:
-        return X, as_labels(y, X.shape[0]), weights
-    except InputError as error:
-        raise in_partition(position, error) from None
+def _labelled(X: Any, y: Any, weights: Any) -> tuple[Any, ...]:
+    return X, as_labels(y, X.shape[0]), weights
 
 
-def _is_held(holdout: float, seed: int, n_rows: int, position: int) -> Bools:
+def _is_held_out(holdout: float, seed: int, n_rows: int, position: int) -> Bools:
     return np.random.default_rng([seed, SPLIT_STREAM, position]).random(n_rows) < holdout
 
 
@@ -83,7 +79,7 @@ def _order(X: Any) -> int:
 
 def _count(holdout: float, seed: int, rows: tuple[Any, ...], position: int) -> _Count:
     X, y, _ = rows
-    (classes, codes), held = classes_of(y), _is_held(holdout, seed, len(y), position)
+    (classes, codes), held = classes_of(y), _is_held_out(holdout, seed, len(y), position)
     counts = (np.bincount(codes[side], None, len(classes)).tolist() for side in (~held, held))
     training, held_out = (+Counter(dict(zip(classes.tolist(), c, strict=True))) for c in counts)
     return _Count(training, held_out, _order(X))
@@ -98,5 +94,5 @@ def _chosen(
             "computed, so held-out rows could be trained on. Persist the collection, or write it "
             "to files, after any shuffle or random sample."
         )
-    chosen = np.flatnonzero(_is_held(holdout, seed, len(rows[1]), position) == held)
+    chosen = np.flatnonzero(_is_held_out(holdout, seed, len(rows[1]), position) == held)
     return take(rows, chosen) if len(chosen) else None

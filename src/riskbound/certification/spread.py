@@ -41,6 +41,7 @@ class Spread:
     def __init__(self, client: Any, run: Callable[[int], Trial], benches: Sequence[Bench]) -> None:
         import cloudpickle
 
+        cluster.check_workers(client)
         self._client, self._run, self._benches = client, run, benches
         job = _Job(cloudpickle.dumps((run, benches)))
         self._job = client.scatter(job, broadcast=True, hash=False)

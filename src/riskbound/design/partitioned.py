@@ -9,7 +9,8 @@ from scipy.sparse import issparse
 
 from riskbound.design.design import Design
 from riskbound.design.labels import distinct_labels
-from riskbound.design.parts import Parts, stack, take
+from riskbound.design.parts import Parts
+from riskbound.design.pieces import stack, take
 from riskbound.design.running import Seen
 from riskbound.design.storage import Moments
 from riskbound.runtime.arrays import Floats, Ints, Matrix
@@ -34,25 +35,30 @@ class Survey(NamedTuple):
     seen: Seen  # Each row counts once.
     low: Floats  # Bounds on each column, which are equal if it is constant.
     high: Floats
-    sample: Block  # Its weights add up to each class's total.
+    samples: list[Block]  # Their weights add up to each class's total.
     n_bytes: int
     whole_weights: bool
 
     @classmethod
     def of(cls, blocks: Parts) -> "Survey":
-        return blocks.map(partial(_survey, SAMPLE_VALUES / blocks.count), blocks.positions).fold(
-            cls.joined
-        )
+        surveys = blocks.checked(partial(_survey, SAMPLE_VALUES / blocks.count), blocks.positions)
+        survey = surveys.fold(cls.joined)
+        return survey._replace(samples=[Block(*stack(survey.samples))])
 
     def joined(self, other: "Survey") -> "Survey":
         return Survey(
             self.seen.joined(other.seen),
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
-            Block(*stack([self.sample, other.sample])),
+            self.samples + other.samples,
             self.n_bytes + other.n_bytes,
             self.whole_weights and other.whole_weights,
         )
+
+    @property
+    def sample(self) -> Block:
+        (whole,) = self.samples
+        return whole
 
     @property
     def moments(self) -> Moments:
@@ -96,12 +102,11 @@ class PartitionedDesign(Design):
         return self.changed(lambda block: block._replace(X=block.X[:, chosen]), moments)
 
 
-def in_partition(position: int, error: Exception) -> InputError:
-    return InputError(f"Partition {position}: {error}")
-
-
 def classes_of(y: np.ndarray) -> tuple[np.ndarray, Ints]:
     """The distinct labels, and each row's position among them."""
+    if y.dtype.kind in "iu" and len(y) and y.min() >= 0 and y.max() < MOST_CLASSES:
+        is_present = np.bincount(y.astype(np.intp, copy=False)) > 0  # Far quicker than sorting.
+        return np.flatnonzero(is_present).astype(y.dtype), (np.cumsum(is_present) - 1)[y]
     classes = distinct_labels(y)
     if len(classes) > MOST_CLASSES:
         raise InputError(
@@ -115,10 +120,7 @@ def _on(summarise: Callable[..., Any], intercept: bool, moments: Moments, block:
 
 
 def _survey(sample_values: float, block: Block, position: int) -> Survey:
-    try:
-        design, labels = Design(block.X), classes_of(block.y)[1]
-    except InputError as error:
-        raise in_partition(position, error) from None
+    design, labels = Design(block.X), classes_of(block.y)[1]
     X, centre, reach = block.X, design.centre, design.reach
     values = X.nnz * 1.5 if issparse(X) else X.size
     share = sample_values / (values + 2 * design.n_rows)
@@ -126,7 +128,7 @@ def _survey(sample_values: float, block: Block, position: int) -> Survey:
         Seen(design.n_rows, centre, design.scale**2 * (reach > 0)),
         centre - reach,
         centre + reach,
-        _by_class(block, labels, share, np.random.default_rng(position)),
+        [_by_class(block, labels, share, np.random.default_rng(position))],
         int(values * X.dtype.itemsize) + 16 * design.n_rows,
         bool(np.all(block.weights % 1 == 0)),
     )
@@ -135,9 +137,10 @@ def _survey(sample_values: float, block: Block, position: int) -> Survey:
 def _by_class(block: Block, labels: Ints, share: float, generator: np.random.Generator) -> Block:
     """A share of the rows, with one at least of each class, however rare."""
     chosen = generator.random(len(labels)) < share
-    for label in np.setdiff1d(np.arange(labels.max() + 1), labels[chosen]):
+    totals = np.bincount(labels, block.weights)
+    for label in np.flatnonzero(np.bincount(labels[chosen], None, len(totals)) == 0):
         chosen[generator.choice(np.flatnonzero(labels == label))] = True
     rows = np.flatnonzero(chosen)
     sample = Block(*take(block, rows))
-    factors = np.bincount(labels, block.weights) / np.bincount(labels[rows], sample.weights)
+    factors = totals / np.bincount(labels[rows], sample.weights)
     return sample._replace(weights=sample.weights * factors[labels[rows]])

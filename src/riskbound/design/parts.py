@@ -2,26 +2,24 @@
 
 A `Parts` is a recipe: the sources of each partition, and the functions to apply to them. A pass is
 one task for each partition, which reads, transforms and summarises it, and a tree of tasks that
-merge the summaries in a fixed order. Tasks keep no state, so Dask can repeat any that it loses.
+merge the summaries.
 """
 
-import pickle
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial, reduce, wraps
+from functools import cached_property, partial, wraps
 from operator import itemgetter
 from typing import Any, TypeVar, cast
-from uuid import uuid4
 
 import numpy as np
-from scipy import sparse
 
+from riskbound.design.pieces import columns_of, count_rows, require_same_columns, stack, take
 from riskbound.runtime import cluster
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.threads import threads
+from riskbound.runtime.graphs import Pass, Source
 
-FAN_IN = 8  # The summaries that one task merges.
 KEPT_SHARE = 0.3  # Of the workers' memory. Dask starts to spill to disk at 0.6.
+_NO_ROWS = "No partition has any row to use."
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -47,37 +45,33 @@ def add(left: Any, right: Any) -> Any:
 class Parts:
     """No function is ever given a partition without rows: its result is None, and is skipped."""
 
-    in_memory = False  # Whether the workers hold these values already.
-
     def __init__(
         self,
-        sources: Sequence[Any],
+        source: Source | Sequence[Any],
         function: Callable[..., Any] | None = None,
         inputs: Sequence["Parts"] = (),
     ) -> None:
-        """A value or a `Delayed` for each partition, unless it is `function` of `inputs`."""
-        self._sources, self._function, self._inputs = sources, function, inputs
-        self.count = len(sources)
+        """The values of `source`, unless they are `function` of `inputs`."""
+        self._source = source if isinstance(source, Source) else Source(source, {})
+        self._function, self._inputs = function, inputs
+        self.count = len(self._source.items)
+        self.is_held = function is None and self._source.is_held  # By the workers, as they are.
 
     @classmethod
     def of(cls, collection: Any) -> "Parts":
         """From a Dask array, data frame or series."""
         if isinstance(collection, Parts):
             return collection
-        import dask
-
         if not hasattr(collection, "ndim") or collection.ndim not in (1, 2):
             raise InputError("Give a Dask array or data frame with one row for each sample.")
         if not hasattr(collection, "numblocks"):
-            # Or else Dask merges the files of a narrow column, and y is no longer cut as X is.
-            with dask.config.set({"optimization.tune.active": False}):
-                return cls(_inlined(collection.to_delayed()))
+            return cls(Source.of(collection))
         if collection.ndim == 2 and collection.numblocks[1] > 1:
             collection = collection.rechunk({1: -1})
-        parts = cls(_inlined(collection.to_delayed().ravel().tolist()))
+        parts = cls(Source.of(collection))
         if not np.isnan(collection.shape[0]):
             parts.lengths = np.array(collection.chunks[0])
-        return parts.map(_as_rows, same_rows=True)
+        return parts._view(_as_rows)
 
     def __array__(self, *_: object, **__: object) -> np.ndarray:
         raise InputError("This step needs all the rows in memory, and they are in partitions.")
@@ -95,10 +89,18 @@ class Parts:
     ) -> "Parts":
         """`function(partition, *the others' partitions)`. Nothing is computed yet."""
         nothing = Parts([None] * self.count)
-        mapped = Parts(self._sources, function, [self, *(each or nothing for each in others)])
-        if same_rows and "lengths" in vars(self):
+        mapped = Parts(self._source, function, [self, *(each or nothing for each in others)])
+        if same_rows and self._knows_lengths:
             mapped.lengths = self.lengths
         return mapped
+
+    def checked(self, function: Callable[..., Any], *others: "Parts | None") -> "Parts":
+        """`map`, for a function that may refuse its rows. The error then names the partition."""
+        return self.map(partial(_checked, function), self.positions, *others)
+
+    def like(self, head: Any) -> "Parts":
+        """These partitions, each of which must have the columns of `head`."""
+        return self._view(partial(_with_columns, columns_of(head)), self.positions)
 
     def beside(self, values: Any, name: str) -> "Parts":
         """An array for each partition, from `values`, which has an entry for each of these rows."""
@@ -107,25 +109,24 @@ class Parts:
 
             values = dask.array.from_array(np.asarray(values), chunks=-1)
         other = Parts.of(values)
-        known = "lengths" in vars(self) and "lengths" in vars(other)
+        known = self._knows_lengths and other._knows_lengths
         if other.count != self.count or (known and (other.lengths != self.lengths).any()):
             if (theirs := other.lengths.sum()) != (own := self.lengths.sum()):
                 raise InputError(f"X has {own:,} rows, but {name} has {theirs:,}.")
             arrays = other.map(np.asarray, same_rows=True).to_dask()
             other = Parts.of(arrays.rechunk({0: tuple(self.lengths.tolist())}))
-        return self.positions.map(partial(_beside, name), self, other)
+        paired = self.positions.map(partial(_beside, name), self, other)
+        paired.is_held = self.is_held and other.is_held
+        return paired
+
+    def split(self, count: int) -> list["Parts"]:
+        """From a tuple for each partition, its members."""
+        return [self._view(itemgetter(at)) for at in range(count)]
 
     def fold(self, merge: Callable[[Any, Any], Any] = add) -> Any:
         """One pass, which merges the partitions' values. They must be small."""
-        from dask import delayed
-
-        tasks, task = self._tasks(), delayed(_merge, traverse=False)
-        code = _pickled(merge)
-        while len(tasks) > 1:
-            name, firsts = f"riskbound-merge-{uuid4().hex}", range(0, len(tasks), FAN_IN)
-            tasks = [task(code, *tasks[i : i + FAN_IN], dask_key_name=(name, i)) for i in firsts]
-        if (total := cluster.compute(tasks[0])) is None:
-            raise InputError("No partition has any row to use.")
+        if (total := self._pass().merged(merge)) is None:
+            raise InputError(_NO_ROWS)
         return total
 
     def collect(self) -> list[Any]:
@@ -133,81 +134,67 @@ class Parts:
         return self.positions.map(lambda _, value: [value], self).fold()
 
     def head(self) -> Any:
-        """The first row. Partitions are read, in doubling numbers, only until there is one."""
+        """The first row."""
         return self.first(lambda rows: take(rows, np.arange(1)))
 
     def first(self, function: Callable[[Any], Any]) -> Any:
-        from dask import delayed
-
+        """Its first value. Partitions are read, in doubling numbers, only until there is one."""
         mapped, start = self.map(function), 0
         while start < self.count:
-            tasks = mapped._tasks(range(start, min(2 * start + 1, self.count)))
-            for value in cluster.compute(delayed(list)(tasks)):
-                if value is not None:
-                    return value
+            some = mapped._pass(range(start, min(2 * start + 1, self.count)))
+            if (value := some.merged(lambda left, _: left)) is not None:
+                return value
             start = 2 * start + 1
-        raise InputError("No partition has any row to use.")
+        raise InputError(_NO_ROWS)
 
-    def sample(self, size: int, seed: int = 0) -> Any:
+    def sample(self, size: int) -> Any:
         """At most `size` rows, drawn uniformly and kept in order."""
-        return stack(self.map(partial(draw, seed), self.positions, self.quotas(size)).collect())
+        return stack(self.map(take, self.drawn(size)).collect())
 
-    def quotas(self, size: int) -> "Parts":
-        """How many rows of a uniform sample fall in each partition."""
-        ends = np.cumsum(self.lengths)
-        rows = np.random.default_rng(0).choice(ends[-1], min(size, ends[-1]), replace=False)
-        return Parts(np.bincount(np.searchsorted(ends, rows, "right"), None, self.count).tolist())
+    def drawn(self, size: int) -> "Parts":
+        """Where the rows of such a sample are in each partition."""
+        ends, generator = np.cumsum(self.lengths), np.random.default_rng(0)
+        rows = np.sort(generator.choice(ends[-1], min(size, ends[-1]), replace=False))
+        owners = np.searchsorted(ends, rows, "right")
+        places = (rows - (ends - self.lengths)[owners]).astype(np.int32)  # They travel.
+        return Parts(np.split(places, np.searchsorted(rows, ends[:-1])))
 
     def kept(self, n_bytes: float) -> "Parts":
         """Held by the workers if they have room. If not, each pass computes them again."""
-        import dask
-
         if n_bytes > KEPT_SHARE * cluster.memory_bytes():
             return self
-        parts = Parts(dask.persist(*self._tasks(), optimize_graph=False))
-        parts.in_memory = True
-        if "lengths" in vars(self):
+        parts = Parts(self._pass().kept())
+        if self._knows_lengths:
             parts.lengths = self.lengths
         return parts
-
-    def split(self, count: int) -> list["Parts"]:
-        """From a tuple for each partition, its members."""
-        members = [self.map(itemgetter(at), same_rows=True) for at in range(count)]
-        for member in members:
-            member.in_memory = self.in_memory
-        return members
 
     def to_dask(self, example: Any = None) -> Any:
         """A Dask array of the partitions, whose rows are like those of `example`."""
         import dask.array
-        from dask.highlevelgraph import HighLevelGraph
 
         empty = (self.head() if example is None else example)[:0]
-        tasks = self.positions.map(partial(_or_empty, empty), self)._tasks(axes=empty.ndim)
-        name = tasks[0].key[0]
-        graph = HighLevelGraph.merge(*(task.dask for task in tasks))
-        lengths = vars(self).get("lengths", np.full(self.count, np.nan)).tolist()
+        graph, keys = self.positions.map(partial(_or_empty, empty), self)._pass(axes=empty.ndim)
+        lengths = self.lengths.tolist() if self._knows_lengths else [np.nan] * self.count
         chunks = (tuple(lengths), *((width,) for width in empty.shape[1:]))
-        return dask.array.Array(dict(graph), name, chunks, meta=empty)
+        return dask.array.Array(graph, keys[0][0], chunks, meta=empty)
 
-    def _tasks(self, chosen: Iterable[int] | None = None, axes: int = 1) -> list[Any]:
-        from dask import delayed
+    @property
+    def _knows_lengths(self) -> bool:
+        return "lengths" in vars(self)
 
+    def _view(self, function: Callable[..., Any], *others: "Parts") -> "Parts":
+        """`map`, for a function that costs next to nothing and keeps every row."""
+        view = self.map(function, *others, same_rows=True)
+        view.is_held = self.is_held
+        return view
+
+    def _pass(self, chosen: Iterable[int] | None = None, axes: int = 1) -> Pass:
         nodes = list(self._in_order({}))
         leaves = [node for node in nodes if node._function is None]
-        steps = [node for node in nodes if node._function is not None]
-        slots = {node: slot for slot, node in enumerate([*leaves, *steps])}
-        recipe = _pickled([(s._function, [slots[each] for each in s._inputs]) for s in steps])
-        task, name = delayed(_evaluate, traverse=False), f"riskbound-pass-{uuid4().hex}"
-        return [
-            task(
-                cluster.version(),
-                recipe,
-                *(leaf._sources[i] for leaf in leaves),
-                dask_key_name=(name, i, *[0] * (axes - 1)),
-            )
-            for i in (range(self.count) if chosen is None else chosen)
-        ]
+        inner = {node: node._function for node in nodes if node._function is not None}
+        slots = {node: slot for slot, node in enumerate([*leaves, *inner])}
+        steps = [(f, [slots[each] for each in node._inputs]) for node, f in inner.items()]
+        return Pass.of([leaf._source for leaf in leaves], steps, chosen or range(self.count), axes)
 
     def _in_order(self, found: dict["Parts", None]) -> dict["Parts", None]:
         """Each recipe that this one needs, once, after those that it needs itself."""
@@ -237,104 +224,20 @@ def map_rows(function: Callable[[Any], Any], X: Any) -> Any:
     return mapped if parts is X else mapped.to_dask(function(parts.head()))
 
 
-def count_rows(rows: Any) -> int:
-    return count_rows(rows[0]) if isinstance(rows, tuple) else rows.shape[0]
-
-
-def take(rows: Any, chosen: Ints) -> Any:
-    """Some rows of an array, of a data frame, or of each member of a tuple."""
-    if isinstance(rows, tuple):
-        return tuple(None if each is None else take(each, chosen) for each in rows)
-    return rows.iloc[chosen] if hasattr(rows, "iloc") else rows[chosen]
-
-
-def draw(seed: int, rows: Any, position: int, count: int) -> Any:
-    generator = np.random.default_rng([seed, position])
-    return take(rows, np.sort(generator.choice(count_rows(rows), count, replace=False)))
-
-
-def stack(pieces: Iterable[Any]) -> Any:
-    """Join what `take` returns. None stands for no rows."""
-    pieces = [piece for piece in pieces if piece is not None]
-    if not pieces or isinstance(first := pieces[0], tuple):
-        return tuple(map(stack, zip(*pieces, strict=True))) or None
-    if any(map(sparse.issparse, pieces)):
-        return sparse.vstack([sparse.csr_array(piece) for piece in pieces], format="csr")
-    if isinstance(first, np.ndarray):
-        return np.concatenate(pieces)
-    for piece in pieces:
-        require_same_columns(columns_of(first), columns_of(piece), "A later partition")
-    if hasattr(first, "iloc"):
-        import pandas
-
-        return pandas.concat(pieces, ignore_index=True)
-    import polars
-
-    return polars.concat(pieces, how="vertical_relaxed")
-
-
-def columns_of(rows: Any) -> list[Any]:
-    return list(rows.columns if hasattr(rows, "columns") else range(rows.shape[-1]))
-
-
-def require_same_columns(first: list[Any], found: list[Any], part: str) -> None:
-    if found == first:
-        return
-    lacks, adds = [c for c in first if c not in found], [c for c in found if c not in first]
-    changes = [f"{verb} column {c[0]!r}" for verb, c in (("lacks", lacks), ("adds", adds)) if c]
-    raise InputError(
-        f"{part} has other columns than the first: it "
-        f"{' and '.join(changes) or 'has them in another order'}. Give all parts the same columns."
-    )
-
-
-def _inlined(partitions: list[Any]) -> list[Any]:
-    """A partition that one task makes from nothing, as by reading a file, is made where it is used.
-
-    So it never moves between workers, and never waits in memory.
-    """
-    from dask.task_spec import Alias, Task
-
-    graph = dict(partitions[0].dask) if partitions else {}
-
-    def source(partition: Any) -> Any:
-        node = graph.get(partition.key)
-        while isinstance(node, Alias) and node.target != node.key:
-            node = graph.get(node.target)
-        return node if isinstance(node, Task) and not node.dependencies else partition
-
-    return [source(partition) for partition in partitions]
-
-
 def _call(model: Any, method: str, rows: Any) -> Any:
     return getattr(model, method)(rows)
 
 
-def _pickled(value: object) -> bytes:
-    """A snapshot, which later changes to a model do not reach, and which only workers open."""
-    import cloudpickle
-
-    return cloudpickle.dumps(value)
-
-
-def _evaluate(version: str, recipe: bytes, *sources: Any) -> Any:
-    cluster.require_version(version)
-    values = list(sources)
-    with threads(1):  # Dask runs the partitions side by side.
-        for function, slots in pickle.loads(recipe):
-            first, *others = (values[slot] for slot in slots)
-            values.append(None if _is_empty(first) else function(first, *others))
-    return values[-1]
+def _checked(function: Callable[..., Any], rows: Any, position: int, *others: Any) -> Any:
+    try:
+        return function(rows, *others)
+    except ValueError as error:
+        raise InputError(f"Partition {position}: {error}") from None
 
 
-def _merge(merge: bytes, *values: Any) -> Any:
-    present = [value for value in values if value is not None]
-    with threads(1):
-        return reduce(pickle.loads(merge), present) if present else None
-
-
-def _is_empty(rows: Any) -> bool:
-    return rows is None or getattr(rows, "shape", ())[:1] == (0,)
+def _with_columns(columns: list[Any], rows: Any, position: int) -> Any:
+    require_same_columns(columns, columns_of(rows), f"Partition {position}")
+    return rows
 
 
 def _as_rows(block: Any) -> Any:

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from riskbound.design.partitioned import Block, PartitionedDesign, Survey, in_partition
-from riskbound.design.parts import Parts, columns_of, require_same_columns
+from riskbound.design.partitioned import Block, PartitionedDesign, Survey
+from riskbound.design.parts import Parts
+from riskbound.design.pieces import by_rows
 from riskbound.formula.columns import Profile, Source, read, read_again, take
 from riskbound.formula.encoding import MAX_COLUMNS, Encoding, require_defined
 from riskbound.formula.specification import Rows, Specification, require_numbers, specify
@@ -61,22 +62,21 @@ def specify_partitioned(
     for role in (role for role, value in given.items() if not isinstance(value, str)):
         raise InputError(f"For a Dask data frame, give the {role} as a column's name.")
     parts = Parts.of(table)
-    head = Source(parts.head())
+    head = Source(first_row := parts.head())
     parsed = Formula(formula, [name for name in head.names if name not in given.values()])
     for role, name in given.items():
         head.argument(name, role)
     head.used_by(parsed.mentioned.values())
     used = head.used_by([parsed.outcome, *parsed.variables.values(), *parsed.offsets])
     wanted = list(dict.fromkeys([*used, *given.values()]))
-    tables = parts.map(partial(_table, head.names, wanted), parts.positions)
+    tables = parts.like(first_row).map(partial(_table, wanted))
 
     quota = -(-sample_size(len(wanted)) // parts.count)
     sample = tables.map(partial(_sample, quota, given), tables.positions).fold(joined_tables)
     is_whole = (sample[_STANDS_FOR] <= 1).all()
     with recording(quietly=True):
         encoding, profiles = _provisional(parsed, formula, _padded(sample, head.names), given)
-    counted = tables.map(partial(_census, encoding, profiles, given), tables.positions)
-    census = counted.fold(_Census.joined)
+    census = tables.checked(partial(_census, encoding, profiles, given)).fold(_Census.joined)
     if not is_whole:
         witnesses = reduce(joined_tables, census.witnesses.values())
         sample = joined_tables(sample, witnesses.with_columns(pl.lit(1.0).alias(_STANDS_FOR)))
@@ -93,7 +93,7 @@ def specify_partitioned(
             f"sample of {len(sample):,} rows. The coefficients are those of all the rows."
         )
     profiles |= found.rows.profiles
-    blocks = tables.map(partial(_block, encoding, profiles, given, classes), tables.positions)
+    blocks = tables.checked(partial(_block, encoding, profiles, given, classes))
     survey = Survey.of(blocks)
     design = PartitionedDesign.of(blocks.kept(survey.n_bytes), survey, intercept=parsed.intercept)
     return found._replace(
@@ -102,8 +102,7 @@ def specify_partitioned(
     )
 
 
-def _table(names: list[str], wanted: list[str], part: Any, position: int) -> pl.DataFrame:
-    require_same_columns(names, columns_of(part), f"Partition {position}")
+def _table(wanted: list[str], part: Any) -> pl.DataFrame:
     source = Source(part)
     return pl.DataFrame([source.series(name) for name in wanted])
 
@@ -176,14 +175,10 @@ def _census(
     profiles: Mapping[str, Profile],
     given: Mapping[str, str],
     table: pl.DataFrame,
-    position: int,
 ) -> _Census:
-    try:
-        rows = _usable(table, profiles, given)
-        variables = _variables(encoding.formula) if len(rows.positions) else {}
-        factors = {name: _factor(encoding, node, rows) for name, node in variables.items()}
-    except InputError as error:
-        raise in_partition(position, error) from None
+    rows = _usable(table, profiles, given)
+    variables = _variables(encoding.formula) if len(rows.positions) else {}
+    factors = {name: _factor(encoding, node, rows) for name, node in variables.items()}
     totals: Counter[tuple[str, str]] = Counter()
     firsts = {}
     for name, factor in factors.items():
@@ -209,18 +204,17 @@ def _block(
     given: Mapping[str, str],
     classes: list[str],
     table: pl.DataFrame,
-    position: int,
 ) -> Block | None:
     if not len((rows := _usable(table, profiles, given)).positions):
         return None
     X, offset, undefined = encoding.encode(rows.columns, len(rows.positions))
     if undefined.any():
         row = rows.positions[undefined][0] + 1
-        raise InputError(f"Partition {position}: the formula has no finite value in row {row:,}.")
+        raise InputError(f"The formula has no finite value in row {row:,}.")
     if rows.offset is not None:
         offset = rows.offset + (0.0 if offset is None else offset)
     outcome = _factor(encoding, encoding.formula.outcome, rows)
     assert outcome is not None
     outcome = outcome.without_unused()
     codes = np.array([classes.index(level_name(level)) for level in outcome.levels])
-    return Block(X, codes[outcome.codes], rows.weights, offset)
+    return Block(by_rows(X), codes[outcome.codes], rows.weights, offset)

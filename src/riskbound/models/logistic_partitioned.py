@@ -31,7 +31,7 @@ def solve_partitioned(
         )
     design, classes = labelled_design(model, X, y, weights)
     penalty, names = model._penalty(design.n_features), model._column_names()
-    objective = PartitionedObjective(design, partial(_loss, len(classes)), penalty)
+    objective = PartitionedObjective(design, partial(_loss, len(classes)), penalty, tol=model.tol)
     theta = None if start is None or start.shape != objective.shape else objective.start(start)
     if penalty and model.prior is None:
         solution = minimise_partitioned(objective, theta, tol=model.tol, max_iter=model.max_iter)

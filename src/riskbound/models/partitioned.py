@@ -10,8 +10,9 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from riskbound.design.design import Design
-from riskbound.design.partitioned import Block, PartitionedDesign, Survey, classes_of, in_partition
-from riskbound.design.parts import Parts, columns_of, require_same_columns, take
+from riskbound.design.partitioned import Block, PartitionedDesign, Survey, classes_of
+from riskbound.design.parts import Parts
+from riskbound.design.pieces import by_rows, take
 from riskbound.models.inputs import ACCEPTED, Targets, canonical, read_targets, text_explained
 from riskbound.runtime.arrays import Floats, in_float64
 from riskbound.runtime.errors import InputError
@@ -27,10 +28,9 @@ def labelled_design(model: Any, X: Any, y: Any, weights: Any) -> tuple[Partition
     labels, codes = classes_of(survey.sample.y)
     targets = _targets(labels, np.bincount(codes, survey.sample.weights), model.class_weight)
     encode = partial(_encoded, targets.classes, targets.class_weights)
-    blocks = blocks.map(encode)
-    if not getattr(X, "in_memory", False):
-        blocks = blocks.kept(survey.n_bytes)
-    survey = survey._replace(sample=encode(survey.sample))
+    # Dask would count a second reference to rows that it holds as a second copy, and spill them.
+    blocks = blocks.map(encode) if blocks.is_held else blocks.map(encode).kept(survey.n_bytes)
+    survey = survey._replace(samples=[encode(survey.sample)])
     intercept = bool(model.fit_intercept)
     return PartitionedDesign.of(blocks, survey, intercept=intercept), targets.classes
 
@@ -38,7 +38,7 @@ def labelled_design(model: Any, X: Any, y: Any, weights: Any) -> tuple[Partition
 def condensed_classes(model: Any, X: Any, y: Any, weights: Any) -> tuple[Floats, Targets, int]:
     """A few rows with each class's weight, mean and covariance, and how many they stand for."""
     blocks = _blocks(model, X, y, weights)
-    found = blocks.map(_class_scatters, blocks.positions).fold(_joined_by_class)
+    found = blocks.checked(_class_scatters).fold(_joined_by_class)
     labels = classes_of(np.concatenate([label for label, _ in found.values()]))[0]
     totals = np.array([found[label][1].weight for label in labels.tolist()])
     targets = _targets(labels, totals, getattr(model, "class_weight", None))
@@ -56,7 +56,7 @@ def condensed_classes(model: Any, X: Any, y: Any, weights: Any) -> tuple[Floats,
 def condensed_regression(model: Any, X: Any, y: Any, weights: Any) -> tuple[Floats, Floats, Floats]:
     """A few rows of X and y, and their weights, with the same least-squares fit."""
     blocks = _blocks(model, X, y, weights, multi_output=True)
-    scatter = blocks.map(_joint_scatter, blocks.positions).fold(Scatter.joined)
+    scatter = blocks.checked(_joint_scatter).fold(Scatter.joined)
     rows, weights = scatter.rows()
     inputs, outputs = np.hsplit(rows, [model.n_features_in_])
     inputs = exactly_dependent(inputs, weights, scatter.precision)
@@ -90,28 +90,24 @@ def _blocks(model: Any, X: Any, y: Any, weights: Any, multi_output: bool = False
     head = parts.head()
     with text_explained():
         validate_data(model, head, ensure_all_finite=False, **ACCEPTED)
-    weights = None if weights is None else parts.beside(weights, "sample_weight")
-    check = partial(_block, columns_of(head), multi_output)
-    return parts.map(check, parts.beside(y, "y"), weights, parts.positions)
+    given = [parts.beside(y, "y")]
+    given += [] if weights is None else [parts.beside(weights, "sample_weight")]
+    blocks = parts.like(head).checked(partial(_block, multi_output), *given)
+    blocks.is_held = not hasattr(head, "columns") and all(each.is_held for each in given)
+    return blocks
 
 
-def _block(
-    columns: list[Any], multi_output: bool, X: Any, y: np.ndarray, weights: Any, position: int
-) -> Block | None:
-    require_same_columns(columns, columns_of(X), f"Partition {position}")
-    try:
-        with text_explained():
-            X = canonical(check_array(X, ensure_all_finite=False, **ACCEPTED))
-        y = y[:, 0] if y.shape[1:] == (1,) else y
-        if y.ndim > 1 and not multi_output:
-            raise InputError(f"y must have one label a row, not the shape {y.shape}.")
-        if y.dtype.kind == "f" and not np.isfinite(y).all():
-            raise InputError("y contains NaN or infinity. Drop the rows that have no target.")
-        weights = _check_sample_weight(
-            weights, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
-        )
-    except ValueError as error:
-        raise in_partition(position, error) from None
+def _block(multi_output: bool, X: Any, y: np.ndarray, weights: Any = None) -> Block | None:
+    with text_explained():
+        X = by_rows(canonical(check_array(X, ensure_all_finite=False, **ACCEPTED)))
+    y = y[:, 0] if y.shape[1:] == (1,) else y
+    if y.ndim > 1 and not multi_output:
+        raise InputError(f"y must have one label a row, not the shape {y.shape}.")
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        raise InputError("y contains NaN or infinity. Drop the rows that have no target.")
+    weights = _check_sample_weight(
+        weights, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
+    )
     return _counted(Block(X, y, in_float64(weights)))
 
 
@@ -127,18 +123,18 @@ def _targets(labels: np.ndarray, totals: np.ndarray, class_weight: Any) -> Targe
 
 
 def _encoded(classes: np.ndarray, class_weights: Floats, block: Block) -> Any:
-    codes = np.searchsorted(classes, block.y).clip(max=len(classes) - 1)
-    weights = block.weights * class_weights[codes] * (classes[codes] == block.y)
-    return _counted(Block(block.X, codes, weights))
+    """A label that is not among the classes gets the weight 0."""
+    labels, codes = classes_of(block.y)
+    places = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+    factors = class_weights[places] * (classes[places] == labels)
+    weights = block.weights if np.all(factors == 1) else block.weights * factors[codes]
+    return _counted(Block(block.X, places[codes], weights))
 
 
-def _class_scatters(block: Block, position: int) -> dict[Any, tuple[np.ndarray, Scatter]]:
+def _class_scatters(block: Block) -> dict[Any, tuple[np.ndarray, Scatter]]:
     """By label. Each comes with its label as an array too, which keeps its type."""
-    try:
-        classes, codes = classes_of(block.y)
-        _require_finite(block.X)
-    except InputError as error:
-        raise in_partition(position, error) from None
+    classes, codes = classes_of(block.y)
+    _require_finite(block.X)
     members = (np.flatnonzero(codes == k) for k in range(len(classes)))
     return {
         label: (classes[[k]], Scatter.of(block.X[rows], block.weights[rows]))
@@ -151,13 +147,9 @@ def _joined_by_class(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, A
     return left | right | {k: (left[k][0], left[k][1].joined(right[k][1])) for k in shared}
 
 
-def _joint_scatter(block: Block, position: int) -> Scatter:
-    X = block.X
-    try:
-        y = np.asarray(block.y, np.float64).reshape(len(block.y), -1)
-        _require_finite(X)
-    except ValueError as error:
-        raise in_partition(position, error) from None
+def _joint_scatter(block: Block) -> Scatter:
+    X, y = block.X, np.asarray(block.y, np.float64).reshape(len(block.y), -1)
+    _require_finite(X)
     both = sparse.hstack([X, y], format="csr") if sparse.issparse(X) else np.c_[X, y]
     return Scatter.of(canonical(both), block.weights)._replace(precision=np.finfo(X.dtype).eps)
 

@@ -1,7 +1,8 @@
 """A linear objective over partitions: the sum of the objectives that the workers see.
 
 Reading a partition costs more than most Hessians, so one pass finds the value, the gradient and
-the second derivatives together. A Newton step then costs exactly one pass.
+the second derivatives together. A Newton step then costs exactly one pass. Two passes can do
+without a Hessian of their own: the first, if the sample's will serve, and the last.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 
 from riskbound.design.design import Design
 from riskbound.design.partitioned import Block, PartitionedDesign
+from riskbound.design.parts import add
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import Loss
 from riskbound.objectives.objective import Point
@@ -19,6 +21,7 @@ from riskbound.objectives.priors import Penalty
 from riskbound.runtime.arrays import Floats
 
 MAX_FORMED = 1500  # Parameters. With more, the Hessian is only multiplied by.
+SHORT_MOVE = 0.25  # Of a score, as in `LinearObjective.is_short`.
 
 LossOf = Callable[[Block], Loss]
 
@@ -28,6 +31,7 @@ class Curvature(NamedTuple):
 
     matrices: Floats  # The Gram matrices if the Hessian is formed, and else only its diagonal.
     trace: float
+    is_estimate: bool = False  # From the sample, so that it proves nothing.
 
 
 class PartitionedObjective(LinearObjective):
@@ -40,19 +44,40 @@ class PartitionedObjective(LinearObjective):
         penalty: Penalty | None = None,
         *,
         formed: bool = False,
+        tol: float = 0.0,
     ) -> None:
-        """`sampled` is the same objective, as the design's sample estimates it."""
+        """Given the fit's `tol`, a point that should meet it keeps the last point's curvature."""
+        # The same objective, as the design's sample estimates it.
         self.sampled = LinearObjective(design.on(design.sample.X), loss_of(design.sample), penalty)
         loss: Any = _SummedLoss(self.sampled.loss, design.n_rows)
         super().__init__(self.sampled.design, loss, penalty)
         self.design, self.loss_of = design, loss_of
         self.formed = formed or self.n_parameters <= MAX_FORMED
+        self.tol = tol
+        self._last: Point | None = None  # The point just evaluated, if its curvature is its own.
+        self._radius: float | None = None  # Of the rows, with each column's reach as its unit.
 
     def at(self, theta: Floats) -> Point:
-        value, gradient, *sums = self.design.total(partial(_at, self.loss_of, theta, self.formed))
-        return self._penalised(
-            theta, value, np.array(gradient).reshape(self.shape), Curvature(*sums)
-        )
+        last, self._last = self._last, None
+        if last is not None and self._should_end(last, theta):
+            return self._pass(theta, last.curvature)
+        point = self._last = self._pass(theta)
+        return point
+
+    def estimated_at(self, theta: Floats) -> Point:
+        """The true value and gradient, with the sample's curvature."""
+        sampled = self.sampled
+        curvature = _curvature(sampled, sampled.at(theta), self.formed)
+        return self._pass(theta, Curvature(*curvature, is_estimate=True))
+
+    def is_short(self, step: Floats) -> bool:
+        """Cauchy and Schwarz give a second bound on the scores' moves, the better for wide rows."""
+        if self._radius is None:
+            return super().is_short(step)
+        moves, design = step.reshape(self.shape), self.design
+        lengths = np.linalg.norm(moves[:, design.slopes] * design.reach / design.scale, axis=1)
+        bounds = self._radius * lengths + np.abs(moves[:, 0]) * design.intercept
+        return bool(bounds.max() < SHORT_MOVE) or super().is_short(step)
 
     def hessian_product(self, point: Point, precise: bool = True) -> Callable[[Floats], Floats]:
         diagonal = np.maximum(self.penalty_diagonal(point.theta), 0).ravel()
@@ -73,6 +98,19 @@ class PartitionedObjective(LinearObjective):
         assert self.formed
         return point.curvature.matrices.copy()
 
+    def _pass(self, theta: Floats, curvature: Curvature | None = None) -> Point:
+        wanted = partial(_at, self.loss_of, theta, self.formed, not curvature, self._radius is None)
+        (value, gradient, *sums), radius = self.design.total(wanted, _joined)
+        self._radius = radius if self._radius is None else self._radius
+        gradient = np.array(gradient).reshape(self.shape)
+        return self._penalised(theta, value, gradient, curvature or Curvature(*sums))
+
+    def _should_end(self, last: Point, theta: Floats) -> bool:
+        """A Newton step squares the optimality, and a short one hardly changes the curvature."""
+        step = theta - last.theta
+        decrement = self.l1_norm(last.theta) - self.l1_norm(theta) - last.gradient @ step
+        return 0 < decrement <= self.tol * self.size(last) and self.is_short(step)
+
 
 class _SummedLoss:
     """What solvers ask of a loss, apart from its rows."""
@@ -86,14 +124,37 @@ class _SummedLoss:
         return np.array([curvature.trace])
 
 
-def _at(loss_of: LossOf, theta: Floats, formed: bool, design: Design, block: Block) -> Any:
-    loss = loss_of(block)
-    point = LinearObjective(design, loss).at(np.array(theta))
+def _at(
+    loss_of: LossOf,
+    theta: Floats,
+    formed: bool,
+    with_curvature: bool,
+    with_radius: bool,
+    design: Design,
+    block: Block,
+) -> tuple[tuple[Any, ...], float]:
+    objective = LinearObjective(design, loss_of(block))
+    point = objective.at(np.array(theta))
+    curvature = _curvature(objective, point, formed) if with_curvature else ()
+    return (point.value, point.gradient, *curvature), _radius(design) if with_radius else 0.0
+
+
+def _joined(left: Any, right: Any) -> tuple[tuple[Any, ...], float]:
+    return add(left[0], right[0]), max(left[1], right[1])
+
+
+def _curvature(objective: LinearObjective, point: Point, formed: bool) -> tuple[Floats, float]:
+    design, loss = objective.design, objective.loss
     if formed:
         matrices = design.grams(partial(loss.gram_weights, point.curvature))
     else:
         matrices = design.gram_diagonals(loss.diagonal(point.curvature))
-    return point.value, point.gradient, matrices, float(loss.traces(point.curvature).sum())
+    return matrices, float(loss.traces(point.curvature).sum())
+
+
+def _radius(design: Design) -> float:
+    per_reach = design.scale / np.where(design.reach > 0, design.reach, np.inf)
+    return float(np.sqrt(design.squared_norms(per_reach).max(initial=0.0)))
 
 
 def _curved(loss_of: LossOf, theta: Floats, vector: Floats, design: Design, block: Block) -> Floats:

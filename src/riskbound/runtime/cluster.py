@@ -20,6 +20,8 @@ CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 30
 _POLL_SECONDS = 0.2
 
+Graph = dict[Any, Any]
+
 _checked: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()  # The workers, by client.
 
 
@@ -44,11 +46,9 @@ def current_client() -> Any:
     if hasattr(distributed.worker.thread_state, "execution_state"):
         return None
     try:
-        client = distributed.default_client()
+        return distributed.default_client()
     except ValueError:
         return None
-    _require_same_version(client)
-    return client
 
 
 @contextmanager
@@ -71,32 +71,40 @@ def connected(address: str) -> Iterator[None]:
             raise InputError(
                 f"The scheduler at {address} has no workers. Start one: dask worker {address}"
             ) from None
-        _require_same_version(client)
+        check_workers(client)
         yield
 
 
-def compute(task: Any) -> Any:
-    """The value of a `Delayed`. Whatever interrupts the wait cancels the tasks."""
+def compute(graph: Graph, key: Any) -> Any:
+    """The value of one key. Whatever interrupts the wait cancels the tasks."""
+    (found,) = persist(graph, [key])
+    return found if current_client() is None else result_of(found)
+
+
+def persist(graph: Graph, keys: list[Any]) -> list[Any]:
+    """The keys' futures, once they have ended. With no client, their values."""
+    stop_if_cancelled()
     if (client := current_client()) is None:
-        stop_if_cancelled()
-        return task.compute(optimize_graph=False)
-    future = client.compute(task, optimize_graph=False)
+        import dask.threaded
+
+        return list((dask.base.get_scheduler() or dask.threaded.get)(graph, keys))
+    check_workers(client)
+    futures = client.get(graph, keys, sync=False)
     try:
-        return result_of(future)
+        for future in futures:
+            _wait_for(future)
     except BaseException:
-        future.cancel()
+        # A notebook keeps the traceback, and with it the futures, so Dask would carry on.
+        for future in futures:
+            future.release()
         raise
+    return futures
 
 
 def result_of(future: Any) -> Any:
     from distributed import KilledWorker
 
-    # A timeout on `result` would also cut short the transfer of a large value, again and again.
-    ended = threading.Event()
-    future.add_done_callback(lambda _: ended.set())
-    stop_if_cancelled()
-    while not ended.wait(_POLL_SECONDS):
-        stop_if_cancelled()
+    _wait_for(future)
     try:
         return future.result()
     except KilledWorker:
@@ -104,6 +112,16 @@ def result_of(future: Any) -> Any:
             "Several workers died on the same task, most likely for want of memory. Use smaller "
             "partitions, or fewer threads or more memory for each worker."
         ) from None
+
+
+def _wait_for(future: Any) -> None:
+    """A timeout on `result` would also cut short the transfer of a large value, again and again."""
+    stop_if_cancelled()
+    if not future.done():
+        ended = threading.Event()
+        future.add_done_callback(lambda _: ended.set())
+        while not ended.wait(_POLL_SECONDS):
+            stop_if_cancelled()
 
 
 def memory_bytes() -> float:
@@ -124,7 +142,9 @@ def require_version(own: str) -> None:
         raise _other_version("A worker", version(), own)
 
 
-def _require_same_version(client: Any) -> None:
+def check_workers(client: Any) -> None:
+    """Refuse any that has another version of riskbound, or none."""
+
     def ask() -> str | None:  # A local function travels as code, so needs no riskbound there.
         try:
             return __import__("riskbound").__version__

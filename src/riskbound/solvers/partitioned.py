@@ -14,13 +14,15 @@ from riskbound.runtime.progress import listening
 from riskbound.solvers.conjugate import TruncatedNewton
 from riskbound.solvers.exact import exact_direction
 from riskbound.solvers.minimise import minimise
-from riskbound.solvers.newton import Direction, newton
+from riskbound.solvers.newton import Direction, Step, newton
 from riskbound.solvers.preconditioners import Operator, from_diagonal
 from riskbound.solvers.proximal import FIRST_SET, ProximalNewton
+from riskbound.solvers.sampling import SPIKY
 from riskbound.solvers.solution import Solution, Status
 
 PILOT_TOL, PILOT_STEPS = 1e-4, 25
 PILOT_SLACK = 1.5  # All the rows' value at the sample's optimum may be this many times its own.
+ROWS_PER_PARAMETER = 100  # In a sample whose Hessian is good enough for the first step.
 MAX_WORKING = 5000  # Parameters. Each partition's part of the Hessian then takes 200 MB.
 
 
@@ -39,23 +41,46 @@ def minimise_partitioned(
 
 
 def direction_of(objective: PartitionedObjective, tol: float) -> Direction:
+    usual: Direction
     if objective.l1 is not None:
-        return ProximalNewton(objective, objective.l1, formed=True)
-    if objective.formed:
-        return exact_direction(objective)
-    return TruncatedNewton(objective, _diagonal_preconditioner, tol)
+        usual = ProximalNewton(objective, objective.l1, formed=True)
+    elif objective.formed:
+        usual = exact_direction(objective)
+    else:
+        usual = TruncatedNewton(objective, _diagonal_preconditioner, tol)
+
+    def direction(point: Point) -> Step:
+        step = usual(point)
+        return step._replace(trusted=False) if point.curvature.is_estimate else step
+
+    return direction
 
 
 def _pilot(objective: PartitionedObjective) -> Floats | Point:
     plain = objective.start()
     with listening(None):
         pilot = minimise(objective.sampled, plain, tol=PILOT_TOL, max_iter=PILOT_STEPS)
+    if not pilot.converged:
+        return plain
+    point = (objective.estimated_at if _sample_will_serve(objective) else objective.at)(pilot.coef)
     # A sample that is separated, or too small for the columns, gives a start that is far out.
-    if pilot.converged and (point := objective.at(pilot.coef)).value < (
-        PILOT_SLACK * pilot.state.value
-    ):
-        return point
-    return plain
+    return point if point.value < PILOT_SLACK * pilot.state.value else plain
+
+
+def _sample_will_serve(objective: PartitionedObjective) -> bool:
+    """Whether the sample's Hessian gives as good a first step as the true one.
+
+    Its error is of the same order as that of the sample's optimum, so the step still squares the
+    latter. That fails for a column that owes its variance to a few rows.
+    """
+    design, weights = objective.design, objective.design.sample.weights
+    effective_rows = weights.sum() ** 2 / (weights @ weights)
+    return (
+        objective.formed
+        and len(weights) < design.n_rows
+        and effective_rows >= ROWS_PER_PARAMETER * objective.n_parameters
+        and bool(np.all(design.reach <= SPIKY * design.scale))
+    )
 
 
 def _diagonal_preconditioner(objective: LinearObjective, point: Point, _: bool) -> Operator:
@@ -87,6 +112,7 @@ def _by_working_sets(
             objective.loss_of,
             QuadraticPenalty(*(a[features] for a in (penalty.mode, penalty.precision, penalty.l1))),
             formed=True,
+            tol=objective.tol,
         )
         solution = minimise_partitioned(
             part, theta[:, columns].ravel(), tol=tol, max_iter=max_iter - spent

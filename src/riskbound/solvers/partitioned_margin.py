@@ -29,8 +29,8 @@ def partitioned_margin(
     """The machine for the class `label` against the rest."""
     zeros = np.zeros(design.n_features)
     penalty = QuadraticPenalty(zeros, zeros + (not l1), zeros + l1)
-    objective = PartitionedObjective(design, partial(_loss, label, C), penalty)
     theta, spent, tol = None, 0, min(goal.tol, NEWTON_TOL)
+    objective = PartitionedObjective(design, partial(_loss, label, C), penalty, tol=tol)
     while True:
         fitted = minimise_partitioned(objective, theta, tol=tol, max_iter=max_iter - spent)
         theta, spent, tol = fitted.coef, spent + fitted.iterations, tol / 100

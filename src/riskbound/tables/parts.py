@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from riskbound.design.parts import Parts, require_same_columns
+from riskbound.design.parts import Parts
+from riskbound.design.pieces import require_same_columns
 from riskbound.runtime.errors import InputError, NoRowsError
 from riskbound.runtime.threads import spans
 from riskbound.tables.cells import without_gaps
@@ -71,9 +72,8 @@ def read_training_parts(
             notify(remark)
         classes, spellings = _classes(labels, f"{name}, column {target!r},")
     dropped = [each for each in features if roles.get(each) == "drop"]
-    X, y, weights = cells.map(partial(_training, features, dropped, target, weight, classes)).split(
-        3
-    )
+    rows = cells.map(partial(_training, features, dropped, target, weight, classes))
+    X, y, weights = rows.split(3)
     layout = Layout(
         target=target,
         spellings=spellings,

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from riskbound.design.parts import Parts, require_same_columns, stack, take
+from riskbound.design.parts import Parts
+from riskbound.design.pieces import require_same_columns, stack, take
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 
@@ -30,7 +31,7 @@ def representative(
 ) -> tuple[pl.DataFrame, Any]:
     """A uniform sample of Polars frames, followed by witnesses. The labels are the sample's."""
     summarise = partial(_sample_and_witnesses, copies)
-    found = tables.map(summarise, labels, tables.positions, tables.quotas(size))
+    found = tables.map(summarise, labels, tables.drawn(size))
     (sample, y), witnesses = found.fold(partial(_joined, copies))
     return joined_tables(sample, witnesses), y
 
@@ -67,9 +68,8 @@ def _witnesses(column: pl.Series, copies: int) -> Iterable[int]:
 
 
 def _sample_and_witnesses(
-    copies: int, table: pl.DataFrame, y: Any, position: int, count: int
+    copies: int, table: pl.DataFrame, y: Any, rows: Ints
 ) -> tuple[Any, pl.DataFrame]:
-    rows = np.sort(np.random.default_rng(position).choice(len(table), count, replace=False))
     return take((table, y), rows), table[np.setdiff1d(witness_rows(table, copies), rows)]
 
 
