@@ -44,6 +44,13 @@ def backwards_rows(matrix):
     return matrix
 
 
+def renamed(value, old, new):
+    """With that key changed in every dictionary."""
+    if not isinstance(value, dict):
+        return value
+    return {new if key == old else key: renamed(item, old, new) for key, item in value.items()}
+
+
 @pytest.mark.parametrize(
     ("sample", "owner", "key", "change"),
     [
@@ -71,6 +78,7 @@ def backwards_rows(matrix):
         ("logistic", "TableEncoder", "feature_names_in_", lambda a: a[:1]),
         ("logistic", "CertifiedClassifier", "best_estimator_", lambda a: 3),
         ("logit-firth", "LogitFit", "data", lambda a: a | {"classes": ["no"]}),
+        ("logit-firth", "LogitFit", "data", lambda a: renamed(a, "size", 7)),
     ],
 )
 def test_parts_that_do_not_fit_are_refused(path, sample, owner, key, change):

@@ -26,6 +26,7 @@ from riskbound.tables.encoder import TableEncoder, first_step
 _HIGHEST_DEGREE = 10**5  # A kernel's power is taken by repeated products, which Ctrl-C cannot stop.
 _LARGEST_NUMBER, _MOST_DAYS = 1e151, 1e10  # Beyond all that an encoder accepts.
 _WIDEST_DENSE = 10**6
+_FORMULA_KINDS = ("text", "truth", "number", "days", "seconds")
 _METHODS = ("predict", "predict_proba", "decision_function")
 
 
@@ -145,8 +146,8 @@ def _without_tables(model: Any) -> Any:
 def _rehearse_formula(fit: Any) -> None:
     columns: dict[str, Any] = {}
     for name, profile in fit._encoding.profiles.items():
-        if profile["kind"] not in ("text", "truth", "number", "days", "seconds"):
-            raise ValueError(f"column {name!r} is of an unknown kind")
+        if not isinstance(name, str) or profile["kind"] not in _FORMULA_KINDS:
+            raise ValueError(f"column {name!r} has an impossible name or kind")
         if profile["kind"] == "text":
             columns[name] = Factor(
                 [*profile["levels"], "unseen"], np.array([0, len(profile["levels"])])
