@@ -6,10 +6,9 @@ Ogita, Oishi and Rump, Error-free transformations of matrix multiplication, 2012
 """
 
 import numpy as np
-from scipy.sparse import issparse
 
 from riskbound.design.moments import BLOCK_VALUES, WeightedRows
-from riskbound.runtime.arrays import Floats
+from riskbound.runtime.arrays import Floats, dense
 
 MANTISSA_BITS = 53
 
@@ -46,8 +45,7 @@ class PreciseDesign:
         return (exact + rest) * self._steps
 
     def _block(self, rows: slice) -> tuple[Floats, Floats]:
-        block = self._rows.X[rows]
-        head, tail = _split(block.toarray() if issparse(block) else block, self._grid)
+        head, tail = _split(dense(self._rows.X[rows]), self._grid)
         head -= self._centre[0]
         tail -= self._centre[1]
         if not self._rows.design.intercept:

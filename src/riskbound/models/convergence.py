@@ -1,6 +1,7 @@
 """Telling the user that a fit stopped short, and what to do about it."""
 
 import warnings
+from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -20,3 +21,17 @@ def warn_unless_converged(model: str, solution: Solution, tol: float, remedy: st
         ConvergenceWarning,
         stacklevel=3,
     )
+
+
+def record_convergence(model: Any, solution: Solution | None, remedy: str) -> None:
+    """For a closed form: set `converged_` and `optimality_`, and warn. None took no steps."""
+    model.converged_ = solution is None or solution.converged
+    model.optimality_ = 0.0 if solution is None else solution.optimality
+    if solution is not None and not solution.converged:
+        warnings.warn(
+            f"{type(model).__name__} stopped short of the optimum, with optimality_ = "
+            f"{solution.optimality:.3g} after {solution.iterations} steps, because X is too ill "
+            f"conditioned. {remedy}",
+            ConvergenceWarning,
+            stacklevel=3,
+        )

@@ -15,8 +15,8 @@ from riskbound.design.design import Design
 from riskbound.design.moments import BLOCK_VALUES, CANCELLED, EPSILON, MAX_SPARSE_SIDE, WeightedRows
 from riskbound.design.parts import by_partition, is_partitioned
 from riskbound.models import gaussians
+from riskbound.models.convergence import record_convergence
 from riskbound.models.inputs import Targets, counted_rows, read_targets, scoring_data, training_data
-from riskbound.models.least_squares_fit import record_convergence
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin
 from riskbound.models.partitioned import condensed_classes
 from riskbound.runtime.arrays import Floats, Matrix

@@ -8,13 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import StrOptions
 
 from riskbound.design.parts import is_partitioned
+from riskbound.models.convergence import record_convergence
 from riskbound.models.inputs import counted_rows, read_targets, training_data
-from riskbound.models.least_squares_fit import (
-    CONSTRAINTS,
-    REMEDY,
-    fit_least_squares,
-    record_convergence,
-)
+from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, fit_least_squares
 from riskbound.models.linear_scores import LinearScoresMixin
 from riskbound.models.partitioned import condensed_classes
 from riskbound.runtime.arrays import Matrix

@@ -9,13 +9,9 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from riskbound.design.parts import by_partition, is_partitioned
+from riskbound.models.convergence import record_convergence
 from riskbound.models.inputs import regression_data
-from riskbound.models.least_squares_fit import (
-    CONSTRAINTS,
-    REMEDY,
-    fit_least_squares,
-    record_convergence,
-)
+from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, fit_least_squares
 from riskbound.models.linear_scores import linear_scores
 from riskbound.models.partitioned import condensed_regression, partitioned_score
 from riskbound.runtime.arrays import Floats, Matrix

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -17,7 +16,7 @@ from riskbound.design.parts import by_partition
 from riskbound.models import gaussians
 from riskbound.models.inputs import Targets, counted_rows, read_targets, scoring_data, training_data
 from riskbound.models.linear_scores import LogOddsMixin, winners
-from riskbound.runtime.arrays import Floats, Matrix
+from riskbound.runtime.arrays import Floats, Matrix, dense
 from riskbound.runtime.errors import DataWarning
 from riskbound.runtime.memory import require_memory
 from riskbound.runtime.progress import progress_bar, stage
@@ -129,7 +128,7 @@ class QuadraticDiscriminantAnalysis(LogOddsMixin, ClassifierMixin, BaseEstimator
         X = scoring_data(self, X)
 
         def distances(rows: slice) -> Floats:
-            block = X[rows].toarray() if issparse(X) else X[rows]
+            block = dense(X[rows])
             squares = np.empty((len(block), len(self.classes_)))
             for k, (mean, rotation) in enumerate(zip(self.means_, self.rotations_, strict=True)):
                 squares[:, k] = np.dot(block - mean, rotation) ** 2 @ (1 / self.scalings_[k])
