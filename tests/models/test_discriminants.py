@@ -237,6 +237,18 @@ def test_more_columns_than_rows(stored):
     assert model.score(X[30:], y[30:]) > 0.9
 
 
+@allow_flat
+@allow_singular
+@each_model
+@given(seed=seeds, shape=st.sampled_from([(15, 20), (15, 6)]))
+def test_float32_is_float64_however_uneven_the_weights(model, seed, shape):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(-3, 4, shape) + 2.0 ** rng.integers(0, 15, shape[1]), np.arange(15) % 2
+    X[-1], weights = X[0], 10 ** rng.uniform(-4, 4, 15)
+    single, double = (clone(model).fit(each, y, weights) for each in (np.float32(X), X))
+    assert_allclose(single.predict_proba(X), double.predict_proba(X), atol=1e-4)
+
+
 @pytest.mark.parametrize("shrinkage", [None, 0.1])
 def test_large_sparse_data_needs_no_covariance_matrix(monkeypatch, shrinkage):
     X, y = blobs(200, 30, 3, density=0.3, spread=4)
@@ -245,6 +257,15 @@ def test_large_sparse_data_needs_no_covariance_matrix(monkeypatch, shrinkage):
     model = LDA(shrinkage=shrinkage).fit(sparse.csr_array(X), y)
     assert 0 < model.optimality_ <= 1e-6
     assert_allclose(model.predict_proba(X), right, atol=1e-4)
+
+
+@pytest.mark.parametrize("shrinkage", [0.1, "auto"])
+def test_large_wide_sparse_data_needs_no_matrix_of_rows(monkeypatch, shrinkage):
+    X, y = blobs(40, 300, 3, density=0.2, spread=4)
+    right = LDA(shrinkage=shrinkage).fit(X, y).coef_
+    monkeypatch.setattr(moments, "MAX_SPARSE_SIDE", 0)
+    model = LDA(shrinkage=shrinkage).fit(sparse.csr_array(X), y)
+    assert_allclose(model.coef_, right, atol=1e-5 * abs(right).max())
 
 
 @pytest.mark.parametrize("closeness", [1, 0.03, 1e-4])

@@ -11,12 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import blobs
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from riskbound import LeastSquaresClassifier, LinearRegression, load, save
 from riskbound.design import moments
 from riskbound.design.design import Design
-from riskbound.solvers import least_squares
+from riskbound.solvers import least_squares, row_equations
 from riskbound.solvers.factors import factorise
 
 seeds = st.integers(0, 10**6)
@@ -193,6 +194,54 @@ def test_the_units_of_the_columns_change_neither_predictions_nor_rank(seed, depe
     assert_allclose(model.predict(moved), LinearRegression().fit(X, y).predict(X), atol=1e-8)
 
 
+def wide_with_a_copy(rng, n_rows=15, width=20):
+    """Small whole numbers, which float32 holds exactly even when they are moved and scaled."""
+    X = rng.integers(-3, 4, (n_rows, width)).astype(float)
+    X[:, 1] = X[:, 0] + X[:, 2]
+    X[-1] = X[0]
+    return X, rng.normal(size=n_rows)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@given(seed=seeds, spread=st.sampled_from([0, 4]), scaled=st.booleans())
+def test_wide_data_is_fitted_whatever_the_weights_offsets_and_units(dtype, seed, spread, scaled):
+    rng = np.random.default_rng(seed)
+    X, y = wide_with_a_copy(rng)
+    moved = (X + 2.0 ** rng.integers(0, 15, 20)) * 2.0 ** (scaled * rng.integers(-20, 20, 20))
+    weights = 10 ** rng.uniform(-spread, spread, len(y))
+    model = LinearRegression().fit(dtype(moved), y, weights)
+    y[[0, -1]] = np.average(y[[0, -1]], weights=weights[[0, -1]])
+    assert model.rank_ == len(y) - 2
+    assert_allclose(model.predict(moved), y, atol=1e-6)
+    if not scaled:
+        shortest = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), 1e-10)[0]
+        assert_allclose(model.coef_, shortest, atol=1e-6)
+
+
+def test_float32_keeps_a_column_that_only_light_rows_tell_apart():
+    X, y = blobs(40, 2)
+    light = np.arange(40) < 5
+    X = np.float32(np.c_[X, np.float32(X[:, 0]) + light] + 1000)
+    model = LinearRegression().fit(X, y, weights := np.where(light, 1e-9, 1.0))
+    assert model.rank_ == 3
+    assert digits(whole(model), exact(np.float64(X), y, weights)) >= 8
+
+
+@pytest.mark.parametrize("shape", [(40, 3), (10, 30)])
+def test_a_dependence_that_float32_has_rounded_holds_under_any_weights(shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(shape[0], 2)) @ rng.normal(size=(2, shape[1]))
+    weights = 10 ** rng.uniform(-4, 4, len(X))
+    assert LinearRegression().fit(np.float32(X), rng.normal(size=len(X)), weights).rank_ == 2
+
+
+def test_wide_data_whose_small_columns_are_lost_in_rounding_says_so():
+    X, y = wide_with_a_copy(np.random.default_rng(0))
+    X[:, :3] *= 2.0**60
+    with pytest.warns(ConvergenceWarning, match="drop columns that nearly repeat"):
+        assert not LinearRegression().fit(X, y).converged_
+
+
 @pytest.fixture
 def no_small_side(monkeypatch):
     """Treat all sparse data as too large to factorise."""
@@ -208,6 +257,42 @@ def test_large_sparse_data_gets_the_same_fit_by_iteration(shape, alpha):
     assert model.converged_
     assert 0 < model.optimality_ <= 1e-10
     assert_allclose(model.coef_, LeastSquaresClassifier(alpha).fit(X, y).coef_, atol=1e-8)
+
+
+@pytest.mark.usefixtures("no_small_side")
+@given(seed=seeds, alpha=st.sampled_from([0, 1e-2, 10]), intercept=st.booleans())
+def test_the_rows_equations_alone_fit_word_counts(seed, alpha, intercept):
+    rng = np.random.default_rng(seed)
+    X = rng.poisson(np.outer(10 ** rng.uniform(1, 2.5, 40), 1 / np.arange(1, 301))).astype(float)
+    X[-3:], X[5] = X[:3], 0  # Copies that disagree, and an empty row.
+    y, weights = np.arange(40) % 4, rng.uniform(0.5, 2, 40)
+    model = LeastSquaresClassifier(alpha, fit_intercept=intercept, tol=1e-4)
+    right = clone(model).fit(X, y, weights)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(row_equations, "HEAD_COLUMNS", 10)
+        patch.setattr(least_squares, "PLAIN_STEPS", 0)
+        patch.setattr(least_squares, "SCALED_STEPS", 1)  # To measure the optimality.
+        alone, shared = (
+            clone(model).set_params(n_jobs=n).fit(sparse.csr_array(X), y, weights) for n in (1, 2)
+        )
+    assert_allclose(alone.coef_, right.coef_, atol=1e-4)
+    assert_array_equal(alone.coef_, shared.coef_)
+
+
+@pytest.mark.usefixtures("no_small_side")
+@pytest.mark.parametrize("steps", [2, row_equations.MAX_STEPS])
+def test_wide_rows_that_no_slopes_can_fit_are_left_to_the_columns(monkeypatch, steps):
+    monkeypatch.setattr(row_equations, "MAX_STEPS", steps)
+    X, y = blobs(30, 200, 3, density=0.2)
+    X[-5:] = X[:5] + X[5:10] - X[10:15]
+    model = LeastSquaresClassifier(tol=1e-10).fit(sparse.csr_array(X), y)
+    assert_allclose(model.coef_, LeastSquaresClassifier().fit(X, y).coef_, atol=1e-6)
+
+
+@pytest.mark.usefixtures("no_small_side")
+def test_a_constant_target_on_wide_sparse_data_has_no_slopes():
+    X = sparse.csr_array(blobs(10, 50, density=0.3)[0])
+    assert_array_equal(whole(LinearRegression().fit(X, np.full(10, 3.0))), np.r_[3, np.zeros(50)])
 
 
 @pytest.mark.usefixtures("no_small_side")

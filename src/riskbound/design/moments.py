@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from riskbound.design.design import FAR_FROM_ZERO, Design
+from riskbound.design.products import gram_times, row_sums
 from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix
 from riskbound.runtime.memory import require_memory
 from riskbound.runtime.progress import report_progress
@@ -25,8 +26,11 @@ SQUARES_HELD = 5  # The copies of a square matrix that forming and factorising i
 class WeightedRows:
     """The rows of X with positive weights. All results are in the units of the design Z."""
 
-    def __init__(self, X: Matrix, design: Design, weights: Floats) -> None:
+    def __init__(self, X: Matrix, design: Design, weights: Floats, exact: bool = False) -> None:
+        """With `exact`, float32 values are trusted as far as float64 ones."""
         self.X, self.design, self.weights = X, design, weights
+        # X's own digits count: a sum of float32 columns depends on them to 7 digits only.
+        self.is_rounded = X.dtype == np.float32 and not exact
         self.total = float(weights.sum())
         self.varies = design.reach > 0  # Other features are exactly 0 in Z.
         self.is_wide = design.n_columns > design.n_rows
@@ -61,12 +65,7 @@ class WeightedRows:
 
     def products(self, values: Floats) -> Floats:
         """values · Z, for values of shape (any, rows). The weights play no part."""
-
-        def substitute(rows: slice, scores: Floats) -> float:
-            scores[:] = values[:, rows]
-            return 0.0
-
-        return self.design.sweep(np.zeros((len(values), self.design.n_columns)), substitute)[1]
+        return row_sums(self.design, values)
 
     @cached_property
     def mean(self) -> Floats:
@@ -95,12 +94,7 @@ class WeightedRows:
 
     def gram_times(self, theta: Floats) -> Floats:
         """θ · `gram`, from the rows themselves, so that little rounding is left where Zθ is 0."""
-
-        def weigh(rows: slice, scores: Floats) -> float:
-            scores *= self.weights[rows]
-            return 0.0
-
-        return self.design.sweep(theta, weigh)[1]
+        return gram_times(self.design, self.weights, theta)
 
     def _gram(self, precise: bool) -> Floats:
         require_square(self.design.n_columns, "columns")
@@ -112,8 +106,7 @@ class WeightedRows:
     @cached_property
     def noise(self) -> Floats:
         """For each column, the length of a change that rounding alone could have made."""
-        # X's own digits count: a sum of float32 columns depends on them to 7 digits only.
-        precision = max(float(np.finfo(self.X.dtype).eps), 4 * EPSILON)
+        precision = float(np.finfo(np.float32).eps) if self.is_rounded else 4 * EPSILON
         lengths = np.sqrt(self.squares)
         sizes = lengths + np.sqrt(self.total) * self._offsets
         return FACTOR_ROUNDING * lengths + precision * sizes
@@ -174,7 +167,8 @@ class WeightedRows:
             "Use fewer columns or fewer rows.",
         )
         block = self.design.block(slice(None))[:, self.design.slopes]
-        block -= self.mean
+        if self.design.intercept:  # Its own mean leaves less rounding than `mean` would.
+            block -= self.weights @ block / self.total
         block *= np.sqrt(self.weights)[:, None]
         return block
 
@@ -183,7 +177,7 @@ class WeightedRows:
         design = self.design
         require_square(design.n_rows, "rows")
         if issparse(self.X):
-            columns = design.uncentred_columns(np.arange(design.n_features))[0] * factors
+            columns = self.sparse_columns(factors)
             gram = (columns @ columns.T).toarray()
         else:
             gram = self._dense_row_gram(factors * self.varies / design.scale)
@@ -194,6 +188,12 @@ class WeightedRows:
             gram -= (gram @ shares)[:, None]
         roots = np.sqrt(self.weights)
         return gram * roots * roots[:, None], lengths
+
+    def sparse_columns(self, factors: Floats) -> Matrix:
+        """The features of Z that vary, uncentred, times their factors."""
+        columns = self.design.uncentred_columns(np.flatnonzero(self.varies))[0]
+        columns.data *= np.repeat(factors[self.varies], np.diff(columns.indptr))
+        return columns
 
     def _dense_row_gram(self, factors: Floats) -> Floats:
         n_rows, width = self.X.shape

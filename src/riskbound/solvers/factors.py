@@ -5,8 +5,10 @@ leaves too few digits, Householder reflections reduce Z itself, a block of rows 
 Grigori, Hoemmen and Langou, Communication-optimal parallel and sequential QR, 2012).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack, qr, solve_triangular
@@ -17,7 +19,9 @@ from riskbound.runtime.arrays import Floats, Ints
 # With no eigenvalue of a balanced Gram matrix below this, each refinement gains about five digits.
 LEAST_EIGENVALUE = 1e-9
 NULL_CORRECTIONS = 2  # So two take a dependence from the Gram matrix's accuracy to that of Z.
+LIGHT = 0.01  # A row with less than this share of the mean weight may be lost in others' rounding.
 
+Found = TypeVar("Found")
 _solve_upper = partial(solve_triangular, check_finite=False)
 
 
@@ -61,8 +65,29 @@ def factorise(rows: WeightedRows, penalty: Floats | None = None) -> Factor:
     live = np.flatnonzero(rows.squares)
     if not len(live):
         return Factor(np.zeros((0, 0)), live, live, np.zeros((0, len(penalty))), False)
-    factor = _by_cholesky(rows, penalty, live) or _by_reflections(rows, penalty, live)
-    return _without_stray_terms(factor, rows.noise)
+
+    def attempt(rows: WeightedRows) -> tuple[Factor, int]:
+        factor = _by_cholesky(rows, penalty, live) or _by_reflections(rows, penalty, live)
+        return _without_stray_terms(factor, rows.noise), len(factor.dependent)
+
+    return _with_light_rows_counted(attempt, rows)
+
+
+def _with_light_rows_counted(
+    attempt: Callable[[WeightedRows], tuple[Found, int]], rows: WeightedRows
+) -> Found:
+    """`attempt` gives a result, and how far it finds X short of full rank.
+
+    Weights cannot change a rank, but all that a light row says may be less than what float32 could
+    have rounded in a heavy one. If equal weights show that, X's values are taken as exact.
+    """
+    found, lacking = attempt(rows)
+    mean = rows.weights.mean()
+    if lacking and rows.is_rounded and rows.weights.min() < LIGHT * mean:
+        equal = WeightedRows(rows.X, rows.design, np.full_like(rows.weights, mean))
+        if attempt(equal)[1] < lacking:
+            return attempt(WeightedRows(rows.X, rows.design, rows.weights, exact=True))[0]
+    return found
 
 
 def cholesky(matrix: Floats, lengths: Floats, least: float = LEAST_EIGENVALUE) -> Floats | None:
@@ -152,11 +177,22 @@ def row_span(rows: WeightedRows, factors: Floats) -> tuple[Floats, Floats]:
     Reflections with the largest features first, and pivots, keep the digits of every feature
     (Cox and Higham, Stability of Householder QR factorization for weighted least squares, 1998).
     """
+    rank = _with_light_rows_counted(_row_rank, rows)
     order = np.argsort(-np.sqrt(rows.variance) * factors, kind="stable")
     features = (rows.centred() * factors).T[order]
     basis, root, pivots = qr(features, mode="economic", pivoting=True, check_finite=False)
-    # Each step leaves the noise of the features that are still to come.
-    noise = (rows.noise[rows.design.slopes] * factors)[order]
-    remaining = np.sqrt(np.cumsum(noise[::-1] ** 2)[::-1][: len(root)])
-    rank = int(np.argmax(np.r_[np.abs(np.diag(root)) <= remaining, True]))
     return basis[np.argsort(order), :rank], root[:rank, np.argsort(pivots)].T
+
+
+def _row_rank(rows: WeightedRows) -> tuple[int, int]:
+    """Judged in units of each feature's noise, so that no feature's size hides another's part."""
+    noise = rows.noise[rows.design.slopes]
+    live = np.flatnonzero(noise)
+    if not len(live):
+        return 0, 0
+    features = (rows.centred()[:, live] / noise[live]).T
+    triangle = np.linalg.qr(features, mode="r")  # Far quicker than pivoting, on the long side.
+    root = qr(triangle, mode="r", pivoting=True, check_finite=False)[0]
+    most = min(rows.design.n_rows - rows.design.intercept, len(live))
+    rank = int(np.count_nonzero(np.abs(np.diag(root)[:most]) > np.sqrt(len(live))))
+    return rank, most - rank

@@ -3,7 +3,8 @@
 Where many θ do equally well, the one with the least ‖units ∘ slopes‖ is chosen. A factorisation of
 the smaller side of Z gives a first solution, and corrections from its residuals remove the
 factorisation's rounding error (Björck, Numerical Methods for Least Squares Problems, 2.9 and 6.6).
-Sparse data with no small side is left to conjugate gradients (the same book, 7.4).
+Sparse data with no small side is left to conjugate gradients (the same book, 7.4), which start from
+a solution of the rows' equations if X is wide.
 """
 
 from collections.abc import Callable
@@ -20,8 +21,9 @@ from riskbound.design.moments import EPSILON, WeightedRows, require_square
 from riskbound.design.precise import PreciseDesign
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.progress import report_progress
-from riskbound.solvers.factors import Factor, cholesky, factorise, row_span
+from riskbound.solvers.factors import LEAST_EIGENVALUE, Factor, cholesky, factorise, row_span
 from riskbound.solvers.refinement import refine
+from riskbound.solvers.row_equations import row_amounts
 from riskbound.solvers.solution import Solution, Status
 
 CHEAP_PRECISION = 1e5  # Values in Z, for which extra digits cost nothing worth saving.
@@ -29,6 +31,7 @@ MAX_DENSIFIED = 2**24  # Values in a wide sparse X that may be copied to a dense
 PLAIN_STEPS = 1000  # Of conjugate gradients, before they give up the least norm for speed.
 SCALED_STEPS = 4000
 FINEST = 1e-12  # Below this, their gradient is rounding error.
+ROW_SLACK = 0.1  # The rows' equations are solved this much finer, to leave the slopes no work.
 NNLS_STEPS_PER_COLUMN = 30
 
 
@@ -57,6 +60,11 @@ class _Problem:
     def completed(self, slopes: Floats) -> Floats:
         """θ, with the intercept that centres the scores."""
         return np.c_[-slopes @ self.rows.mean, slopes] if self.rows.design.intercept else slopes
+
+    def mix_of_rows(self, amounts: Floats) -> Floats:
+        """θ with slopes that are these amounts of the weighted rows. They must be centred."""
+        sums = self.rows.products(amounts * np.sqrt(self.rows.weights))
+        return self.completed(sums[:, self.rows.design.slopes] / self.units**2)
 
     def spectrum(self, rank: int, root: Callable[[], Floats]) -> Spectrum | None:
         return None if self.ridge else Spectrum(rank, root())
@@ -151,7 +159,7 @@ def _by_rows(problem: _Problem, tol: float) -> Solution:
         more = cho_solve((triangle, False), residuals.T, check_finite=False).T
         more -= np.outer(more @ flat, flat)
         amounts[:] += more
-        return problem.completed(rows.products(more * roots)[:, design.slopes] / problem.units**2)
+        return problem.mix_of_rows(more)
 
     rank = design.n_rows - design.intercept
     state = problem.spectrum(rank, lambda: triangle - np.outer(triangle @ flat, flat))
@@ -161,13 +169,39 @@ def _by_rows(problem: _Problem, tol: float) -> Solution:
 def _in_row_span(problem: _Problem) -> Solution:
     """An orthonormal basis changes neither the ridge nor which solution is shortest."""
     basis, coordinates = row_span(problem.rows, 1 / problem.units)
-    n_rows, rank = coordinates.shape
+    rank = basis.shape[1]
     stacked = np.vstack([coordinates, np.sqrt(problem.ridge) * np.eye(rank)])
     reflections, triangle = qr(stacked, mode="economic", check_finite=False)
-    projected = (problem.targets * np.sqrt(problem.rows.weights)) @ reflections[:n_rows]
-    slopes = (basis @ solve_triangular(triangle, projected.T)).T / problem.units
+    design, roots = problem.rows.design, np.sqrt(problem.rows.weights)
+    theta, length = problem.zeros(), np.sqrt(problem.rows.total)
+
+    def correction(_: Floats) -> Floats:
+        """Sized by the change in the fit, since slopes may be free to move without changing it."""
+        residuals = (problem.targets - design.scores(theta)) * roots
+        pull = -np.sqrt(problem.ridge) * (theta[:, design.slopes] * problem.units) @ basis
+        change = np.hstack([residuals, pull]) @ reflections
+        slopes = (basis @ solve_triangular(triangle, change.T)).T / problem.units
+        theta[:] += problem.completed(slopes)
+        return change / length
+
     state = problem.spectrum(rank, lambda: triangle)
-    return Solution(problem.completed(slopes), Status.CONVERGED, 0.0, 1, state)
+    if not rank:
+        return Solution(theta, Status.CONVERGED, 0.0, 0, state)
+    return replace(refine(correction, np.zeros((len(theta), rank))), coef=theta, state=state)
+
+
+def _start(problem: _Problem, tol: float) -> Floats:
+    """For conjugate gradients. If X is wide, the solution with at least a trace of a ridge."""
+    rows, factors = problem.rows, 1 / problem.units
+    if rows.varies.sum() <= rows.design.n_rows:
+        return problem.zeros()
+    mean_diagonal = rows.squares[rows.design.slopes] @ factors**2 / rows.design.n_rows
+    ridge = max(problem.ridge, LEAST_EIGENVALUE * mean_diagonal)
+    targets, goal = problem.targets * np.sqrt(rows.weights), np.clip(ROW_SLACK * tol, FINEST, 0.5)
+    theta = problem.mix_of_rows(row_amounts(rows, factors, ridge, targets, goal))
+    errors = (problem.targets - rows.design.scores(theta)) ** 2 @ rows.weights
+    helps = errors + theta**2 @ problem.penalty < np.sum(targets**2, axis=1)
+    return np.where(helps[:, None], theta, 0.0)
 
 
 def _by_conjugate_gradients(problem: _Problem, tol: float) -> Solution:
@@ -183,7 +217,8 @@ def _by_conjugate_gradients(problem: _Problem, tol: float) -> Solution:
     if not problem.ridge:
         stages.insert(0, (problem.units**2, PLAIN_STEPS))
 
-    slopes, residuals = np.zeros((len(target_squares), design.n_features)), problem.targets.copy()
+    start = _start(problem, tol)
+    slopes, residuals = start[:, design.slopes], problem.targets - design.scores(start)
     steps, optimality = 0, np.inf
     for metric, allowed in stages:
         search, previous = np.zeros_like(slopes), np.ones(len(slopes))
