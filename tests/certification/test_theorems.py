@@ -217,12 +217,19 @@ def test_occam_deploys_the_model_that_it_coded(model):
     rounded, bits = proof.model, proof.details["code_bits"]
     assert decoded(rounded) <= bits + 1e-9
     assert type(rounded) is (LinearSVC if type(model) is SVC else type(model))
-    assert {name for name in vars(rounded) if name.endswith("_")} == {
+    assert {name for name in vars(rounded) if name.endswith("_")} - {"converged_"} == {
         *("coef_", "intercept_", "classes_", "n_features_in_")
     }
     wrong = (X @ rounded.coef_.ravel() + rounded.intercept_ > 0) != (y == "yes")
     assert proof.bound == occam_bound(wrong.sum(), len(y), bits, 0.05)
     assert wrong.sum() <= proof.details["unrounded_errors"] + 8
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("max_iter", "converged"), [(1, False), (100, True)])
+def test_rounding_keeps_whether_the_fit_converged(max_iter, converged):
+    model = LogisticRegression(max_iter=max_iter)
+    assert proved("occam", model, *problem()).model.converged_ == converged
 
 
 def test_rounding_keeps_probabilities_and_class_weights():

@@ -31,7 +31,7 @@ _MANTISSAS = np.array([1.0, 1.25, 1.5, 1.75])
 _SCALE_BITS = math.log2(len(_MANTISSAS))
 
 _BLOCK_ROWS = 2**14
-_KEPT_ATTRIBUTES = ("classes_", "n_features_in_", "feature_names_in_")
+_KEPT_ATTRIBUTES = ("classes_", "n_features_in_", "feature_names_in_", "converged_")
 
 
 def check(steps: Sequence[Any], model: Any, has_aside: bool) -> None:
@@ -119,7 +119,7 @@ def _undominated(errors: Ints, bits: Floats) -> list[int]:
 
 
 def _deployed(model: Any, roundings: Roundings, chosen: int) -> Any:
-    """The same class with the rounded weights, and nothing that describes the old ones."""
+    """The same class with the rounded weights. Of the old ones it keeps whether they converged."""
     if families.is_machine(model):  # Rounded weights have no support vectors.
         rounded = LinearSVC(C=model.C, loss="hinge", class_weight=model.class_weight)
     else:
