@@ -39,11 +39,13 @@ from riskbound.models.series import Series
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.progress import listening, stage
 from riskbound.tables.encoder import TableEncoder, first_step
 from riskbound.tables.surprises import Surprises
 
 SAMPLED_ROWS = 20_000  # For a report's curves, and for a cost threshold that needs scores.
 _SAMPLED_HASHES = 2**20
+_STAGES = 10  # Of the progress bar: the split, the plan, the search in seven, and the evidence.
 _MODELS = (LogisticRegression, LinearSVC, LinearDiscriminantAnalysis, LeastSquaresClassifier)
 
 Pairs = Counter[tuple[Any, Any]]  # Rows, by true label and prediction.
@@ -73,29 +75,30 @@ def search_parts(
         plan = Plan(settings.estimator, settings.param_grid, settings.prior)
     for model in plan.models if preprocessing is None else [preprocessing]:
         _require_distributed(model, X)
-    training, held_out = split_parts(X, y, weights, settings.holdout, seed)
+    with stage(0, _STAGES):
+        training, held_out = split_parts(X, y, weights, settings.holdout, seed)
     classes = classes_of(np.array([*training.class_rows, *held_out.class_rows], object))[0].tolist()
     check_classes(classes, [label for label in classes if label not in training.class_rows])
     costs = None if settings.cost is None else Costs.of(settings.cost, settings.positive, classes)
     if preprocessing is not None:
         request = Request(preprocessing, settings.family, settings.probability, seed, costs)
-        plan = partitioned_plan(request, training.rows)
+        with stage(1, _STAGES):
+            plan = partitioned_plan(request, training.rows)
     bench = _PartitionedBench(plan, training, held_out, costs, classes, weights is not None)
-    outcome = least_bound(
-        plan,
-        bench.trial,
-        partial(Search, end=end, bench=bench, spread=False),
-        bench.by_class,
-        classes,
-        costs,
-        float(settings.confidence),
-    )
+    search, confidence = partial(Search, end=end, bench=bench, spread=False), settings.confidence
+    with stage(2, _STAGES, span=_STAGES - 3):
+        outcome = least_bound(
+            plan, bench.trial, search, bench.by_class, classes, costs, float(confidence)
+        )
 
     model, confusion = outcome.winner.model, bench.confusions[outcome.winner.index]
     hashes = [_hashes(model, classes, side) for side in (training, held_out)]
     X_judged, y_judged, _ = held_out.rows.sample(SAMPLED_ROWS)
     truth = _positions(classes, y_judged)
-    evidence = Evidence.of(model, X_judged, truth, classes, held_out=True, importance=importance)
+    with listening(None):
+        evidence = Evidence.of(
+            model, X_judged, truth, classes, held_out=True, importance=importance
+        )
     return Searched(
         outcome,
         classes,
@@ -142,7 +145,7 @@ class _Prepared:
 
     def __init__(self, candidate: Any, training: Side, held_out: Side) -> None:
         self.head = candidate[:-1] if has_preprocessing(candidate) else None
-        with catching() as self.notices:
+        with catching() as self.notices, listening(None):
             if self.head is not None:
                 self.head.fit_transform(*training.rows.split(3)[:2])
         encode = partial(_encoded, self.head)

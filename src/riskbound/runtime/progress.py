@@ -32,12 +32,12 @@ def listening(listener: Listener | None) -> Iterator[None]:
 
 
 @contextmanager
-def stage(index: int, count: int) -> Iterator[None]:
-    """Count the reports made inside the block as part `index` of `count` equal parts."""
+def stage(index: int, count: int, span: int = 1) -> Iterator[None]:
+    """Count the reports made inside the block as `span` of `count` equal parts, from `index`."""
     outer = _listener.get()
-    with listening((lambda fraction: outer((index + fraction) / count)) if outer else None):
+    with listening((lambda fraction: outer((index + span * fraction) / count)) if outer else None):
         yield
-    report_progress((index + 1) / count)
+    report_progress((index + span) / count)
 
 
 @contextmanager
