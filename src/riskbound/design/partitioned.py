@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from riskbound.design.design import Design
-from riskbound.design.labels import distinct_labels
+from riskbound.design.labels import label_codes
 from riskbound.design.parts import Parts
 from riskbound.design.pieces import stack, take
 from riskbound.design.running import Seen
@@ -104,15 +104,12 @@ class PartitionedDesign(Design):
 
 def classes_of(y: np.ndarray) -> tuple[np.ndarray, Ints]:
     """The distinct labels, and each row's position among them."""
-    if y.dtype.kind in "iu" and len(y) and y.min() >= 0 and y.max() < MOST_CLASSES:
-        is_present = np.bincount(y.astype(np.intp, copy=False)) > 0  # Far quicker than sorting.
-        return np.flatnonzero(is_present).astype(y.dtype), (np.cumsum(is_present) - 1)[y]
-    classes = distinct_labels(y)
+    classes, codes = label_codes(y)
     if len(classes) > MOST_CLASSES:
         raise InputError(
             f"y has over {MOST_CLASSES:,} values, so it looks continuous. Give a column of classes."
         )
-    return classes, np.searchsorted(classes, y)
+    return classes, codes
 
 
 def _on(summarise: Callable[..., Any], intercept: bool, moments: Moments, block: Block) -> Any:

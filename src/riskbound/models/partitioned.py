@@ -1,7 +1,7 @@
 """Dask collections as the estimators' solvers take them."""
 
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,12 @@ def labelled_design(model: Any, X: Any, y: Any, weights: Any) -> tuple[Partition
     survey = Survey.of(blocks)
     labels, codes = classes_of(survey.sample.y)
     targets = _targets(labels, np.bincount(codes, survey.sample.weights), model.class_weight)
-    encode = partial(_encoded, targets.classes, targets.class_weights)
+    is_held = blocks.is_held
+    if not _are_positions(labels, targets):
+        encode = partial(_encoded, targets.classes, targets.class_weights)
+        blocks, survey = blocks.map(encode), survey._replace(samples=[encode(survey.sample)])
     # Dask would count a second reference to rows that it holds as a second copy, and spill them.
-    blocks = blocks.map(encode) if blocks.is_held else blocks.map(encode).kept(survey.n_bytes)
-    survey = survey._replace(samples=[encode(survey.sample)])
+    blocks = blocks if is_held else blocks.kept(survey.n_bytes)
     intercept = bool(model.fit_intercept)
     return PartitionedDesign.of(blocks, survey, intercept=intercept), targets.classes
 
@@ -100,15 +102,23 @@ def _blocks(model: Any, X: Any, y: Any, weights: Any, multi_output: bool = False
 def _block(multi_output: bool, X: Any, y: np.ndarray, weights: Any = None) -> Block | None:
     with text_explained():
         X = by_rows(canonical(check_array(X, ensure_all_finite=False, **ACCEPTED)))
-    y = y[:, 0] if y.shape[1:] == (1,) else y
+    y = np.require(y[:, 0] if y.shape[1:] == (1,) else y, requirements=["C", "W"])
     if y.ndim > 1 and not multi_output:
         raise InputError(f"y must have one label a row, not the shape {y.shape}.")
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise InputError("y contains NaN or infinity. Drop the rows that have no target.")
+    if weights is None:
+        return Block(X, y, _ones(len(y)))
     weights = _check_sample_weight(
         weights, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
     )
     return _counted(Block(X, y, in_float64(weights)))
+
+
+@lru_cache(maxsize=2)
+def _ones(count: int) -> Floats:
+    """Shared between tasks. A worker unmaps what is freed, so new memory is slow."""
+    return np.ones(count)
 
 
 def _counted(block: Block) -> Any:
@@ -120,6 +130,12 @@ def _counted(block: Block) -> Any:
 
 def _targets(labels: np.ndarray, totals: np.ndarray, class_weight: Any) -> Targets:
     return read_targets(labels.repeat(_COPIES), totals.repeat(_COPIES), class_weight)
+
+
+def _are_positions(labels: np.ndarray, targets: Targets) -> bool:
+    """Whether `_encoded` would change nothing."""
+    is_plain = labels.dtype == np.intp and np.all(targets.class_weights == 1)
+    return bool(is_plain) and np.array_equal(targets.classes, range(len(labels)))
 
 
 def _encoded(classes: np.ndarray, class_weights: Floats, block: Block) -> Any:
