@@ -44,11 +44,13 @@ def backwards_rows(matrix):
     return matrix
 
 
-def renamed(value, old, new):
-    """With that key changed in every dictionary."""
-    if not isinstance(value, dict):
-        return value
-    return {new if key == old else key: renamed(item, old, new) for key, item in value.items()}
+def write_changed(path, sample, owner, key, change):
+    raw = (SAMPLES / "format-1" / f"{sample}.rbm").read_bytes()
+    text, _, arrays = zlib.decompress(model_file._unseal(raw, sample)).partition(b"\n")
+    tree, block = json.loads(text)["model"], bytearray(arrays)
+    state = max((each for each in states(tree, owner) if key in each), key=len)
+    state[key] = encode(change(decode(state[key], memoryview(arrays))), block, key)
+    write(path, tree, block)
 
 
 @pytest.mark.parametrize(
@@ -78,17 +80,22 @@ def renamed(value, old, new):
         ("logistic", "TableEncoder", "feature_names_in_", lambda a: a[:1]),
         ("logistic", "CertifiedClassifier", "best_estimator_", lambda a: 3),
         ("logit-firth", "LogitFit", "data", lambda a: a | {"classes": ["no"]}),
-        ("logit-firth", "LogitFit", "data", lambda a: renamed(a, "size", 7)),
     ],
 )
 def test_parts_that_do_not_fit_are_refused(path, sample, owner, key, change):
-    raw = (SAMPLES / "format-1" / f"{sample}.rbm").read_bytes()
-    text, _, arrays = zlib.decompress(model_file._unseal(raw, sample)).partition(b"\n")
-    tree, block = json.loads(text)["model"], bytearray(arrays)
-    state = max((each for each in states(tree, owner) if key in each), key=len)
-    state[key] = encode(change(decode(state[key], memoryview(arrays))), block, key)
-    write(path, tree, block)
+    write_changed(path, sample, owner, key, change)
     with pytest.raises(ModelFileError, match="is damaged"):
+        rb.load(path)
+
+
+def test_a_formulas_names_are_checked_before_a_refusal_can_end_the_rehearsal(path):
+    def change(fit):
+        profiles = fit["encoding"]["profiles"]
+        profiles[7] = profiles.pop("size")
+        return fit
+
+    write_changed(path, "logit-firth", "LogitFit", "data", change)
+    with pytest.raises(ModelFileError, match="column 7 has an impossible name"):
         rb.load(path)
 
 
