@@ -166,3 +166,24 @@ def test_strict_refuses_an_svmlight_index_that_the_model_lacks(run):
     refused = run("predict", "m.rbm", "new", "--strict")
     assert (refused.status, refused.out) == (2, "")
     assert "index '2' in 1 row (line 2)" in refused.err
+
+
+def test_an_input_is_not_overwritten_under_its_name_at_home(run, monkeypatch, tmp_path):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    assert "is an input" in run("predict", "m.rbm", "~/new.csv", "-o", "~/new.csv").err
+    assert Path("new.csv").read_text() == NEW.write_csv()
+
+
+def test_strict_names_the_lines_of_every_column(run):
+    old = pl.DataFrame({name: ["x", "z"] * 5 for name in "abcd"})
+    save(make_pipeline(TableEncoder(), LogisticRegression()).fit(old, [0, 1] * 5), "m.rbm")
+    Path("new.csv").write_text("a,b,c,d\nq,q,q,q\n")
+    assert run("predict", "m.rbm", "new.csv").err.count("warning:") == 1
+    assert run("predict", "m.rbm", "new.csv", "--strict").err.count("warning:") == 4
+
+
+def test_export_takes_kept_columns_as_predict_does(run):
+    run("export", "m.rbm", "--to", "sql", "--keep", "id,town", "-o", "joined.sql")
+    run("export", "m.rbm", "--to", "sql", "--keep", "id", "--keep", "town", "-o", "apart.sql")
+    assert Path("joined.sql").read_text() == Path("apart.sql").read_text()

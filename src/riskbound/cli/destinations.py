@@ -11,7 +11,7 @@ _NOT_MODELS = _NOT_REPORTS | {".html", ".txt", ".parquet", ".sql", ".onnx"}
 
 
 def check_model_and_report(model: Path | None, report: Path | None, *inputs: Path) -> None:
-    if model and report and model.resolve() == report.resolve():
+    if model and report and at_home(model).resolve() == at_home(report).resolve():
         raise InputError(f"The model and the report cannot both go to {model}.")
     _check_model_file(model, *inputs)
     check_report(report, *inputs)
@@ -42,7 +42,8 @@ def check_destination(output: Path | None, *inputs: Path) -> None:
     path = at_home(output)
     if path.is_dir():
         raise InputError(f"{output} is a folder. Give the name of a file.")
-    if path.is_file() and any(path.samefile(each) for each in inputs if each.exists()):
+    present = (each for each in map(at_home, inputs) if each.exists())
+    if path.is_file() and any(map(path.samefile, present)):
         raise InputError(f"{output} is an input, and would be overwritten. Give another name.")
     folder = path.resolve().parent
     is_device = path.exists() and not path.is_file()

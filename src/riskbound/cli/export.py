@@ -38,7 +38,8 @@ def export(
     table
         The table or view that the SQL reads, as NAME or SCHEMA.NAME; by default "data".
     keep
-        A column of that table, such as its key, to copy in front. May be repeated.
+        A column of that table, such as its key, to copy in front. Repeat it, or join names by
+        commas.
     """
     inputs = [model] if verify is None else [model, verify]
     check_destination(output, *inputs)
@@ -49,24 +50,26 @@ def export(
     if to == "libsvm":
         check_destination(exports.range_file(output), *inputs)
     saved = load(model)
-    _note_unknown(keep or [], saved)
+    kept = _kept_columns(keep or [], saved)
     rows = None if verify is None else _rows(saved, model, verify, file)
-    options: dict[str, Any] = {"dialect": dialect, "table": table, "keep": keep or []}
+    options: dict[str, Any] = {"dialect": dialect, "table": table, "keep": kept}
     print(exports.export(saved, output, to, verify=rows, **options))
 
 
-def _note_unknown(keep: list[str], saved: Any) -> None:
+def _kept_columns(given: list[str], saved: Any) -> list[str]:
     """Verification makes kept columns up, so a misspelt one would fail only in the database."""
     from riskbound.tables.layout import Layout
     from riskbound.tables.notices import notify, suggestion
 
     columns = Layout.of(saved).columns
+    keep = [name for each in given for name in ([each] if each in columns else each.split(","))]
     for name in keep:
         if columns and name not in columns:
             notify(
                 f"The query keeps {name!r}, which the training file lacked, so check that the "
                 f"table has it. {suggestion(name, columns, columns)}"
             )
+    return keep
 
 
 def _rows(saved: Any, model: Path, data: Path, options: FileOptions | None) -> Any:

@@ -68,7 +68,7 @@ class Model:
             "target": self.layout.target,
             "rows": self.saved._n_rows if self._was_chosen else None,
             "classes": self.classes,
-            "features": self.saved.n_features_in_,
+            "columns": self.saved.n_features_in_,
             "dropped": self._dropped,
             "seed": self.saved.random_state_ if self._was_chosen else None,
             "certificate": self.certificate and certificate_json(self.certificate),

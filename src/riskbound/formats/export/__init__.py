@@ -31,7 +31,7 @@ class Exported:
     verification: Verification | None
     _usage: str
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = [f"Wrote {' and '.join(map(str, self.paths))}.", self._usage, self.verification]
         return "\n".join(str(line) for line in lines if line)
 
