@@ -1,11 +1,13 @@
 import json
+import shutil
+import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from riskbound import logit
+from riskbound import InputError, logit
 from riskbound.inference.table import with_interval
 
 AWKWARD = "<b>*a*_b_ | $5 & $6 [red]\\x{y}% #1"
@@ -61,7 +63,7 @@ def test_frames_and_json_keep_full_precision(summary):
 def test_long_tables_print_their_ends_and_export_whole():
     influence = logit("y ~ g", TABLE).influence()
     assert "280 more rows" in str(influence)
-    assert len(influence.to_text().splitlines()) == 303
+    assert len(influence.to_text().splitlines()) == 3 + 300 + 2  # The head, rows and note.
 
 
 @pytest.mark.parametrize(
@@ -88,3 +90,34 @@ def test_intervals_show_enough_digits(values, text):
 def test_an_interval_shows_on_which_side_of_one_it_ends(upper, shown):
     row = {"odds_ratio": 0.887, "lower": 0.775, "upper": upper}
     assert with_interval("odds_ratio")(row) == shown
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_with_no_package(tmp_path):
+    levels = ['say "--a"', "≥ 5", "a|b_c & 5%"]
+    latex = logit("y ~ g", {"y": [0, 1, 1, 1] * 3, "g": levels * 4}).summary().to_latex()
+    assert "--" not in latex
+    page = rf"\documentclass{{article}}\begin{{document}}{latex}\end{{document}}"
+    (tmp_path / "t.tex").write_text(page, encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "t.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_odds_ratios_of_chosen_terms(n_classes):
+    rng = np.random.default_rng(1)
+    data = {"y": rng.integers(0, n_classes, 90), "a": rng.random(90), "b": rng.random(90)}
+    fit = logit("y ~ a + b", data=data)
+    whole, chosen = fit.odds_ratios(), fit.odds_ratios(terms={"b": "Height", "a": "Age"})
+    assert chosen["term"].tolist() == ["Height", "Age"] * (n_classes - 1)
+    for column in ("odds_ratio", "lower", "upper", "p"):
+        assert chosen[column].tolist() == whole[column].reshape(-1, 3)[:, [2, 1]].ravel().tolist()
+    assert set(fit.odds_ratios(terms=fit.terms[1:])["term"]) == {"a", "b"}
+    with pytest.raises(InputError, match="no term 'c'"):
+        fit.odds_ratios(terms=["c"])
+
+
+def test_influence_names_the_row_that_drives_the_fit():
+    x, y = np.r_[np.linspace(-1, 1, 40), 6], [*[0, 0, 0, 1] * 5, *[1, 1, 1, 0] * 5, 0]
+    assert "greatest in rows 40 (" in str(logit("y ~ x", {"x": x, "y": y}).influence())

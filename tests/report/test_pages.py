@@ -248,3 +248,9 @@ def test_the_search_is_plotted_as_risk_plus_term():
     assert_allclose(drawn["Chosen"], model.certificate_.bound)
     with pytest.raises(InputError, match="fitted CertifiedClassifier"):
         structural_risk(pipeline)
+
+
+def test_logit_says_which_numbers_are_categories(report):
+    X, y = loans()
+    page = report(logit("y ~ noise + factor(k)", X.with_columns(y=y, k=np.arange(len(y)) % 3)))
+    assert page.after("k")[0][0] == "number, 0 to 2; as categories in factor(k)"

@@ -81,24 +81,24 @@ class LogitFit(Results):
         self._encoding, self._columns, self._offset_argument = encoding, columns, offset_argument
         self._predictor = Predictor.of(estimate, self._theta_covariance)
 
-    def predict(self, table: Any, *, offset: Any = None) -> Floats:
+    def predict(self, data: Any, *, offset: Any = None) -> Floats:
         """The event's probability in each row or, with K > 2 classes, an array of (rows, K).
 
         A row with a missing value gets NaN. `offset` is needed only if `logit` was given values.
         """
-        if is_partitioned(table):
+        if is_partitioned(data):
             if not isinstance(offset, str | None):
                 raise InputError("For a Dask data frame, give the offset as a column's name.")
-            return map_rows(partial(self.predict, offset=offset), table)
-        X, offsets, usable = self._encode(table, offset)
+            return map_rows(partial(self.predict, offset=offset), data)
+        X, offsets, usable = self._encode(data, offset)
         p = _spread(np.exp(self._predictor.log_probabilities(X, offsets)), usable)
         return p[1] if len(p) == 2 else p.T
 
-    def predict_interval(self, table: Any, level: float = 0.95, *, offset: Any = None) -> Table:
+    def predict_interval(self, data: Any, level: float = 0.95, *, offset: Any = None) -> Table:
         """The probabilities of `predict`, with Wald intervals that are made on the log odds."""
         z = normal_quantile(level)
         self._require_errors()
-        X, offsets, usable = self._encode(table, offset)
+        X, offsets, usable = self._encode(data, offset)
         p = _spread(np.exp(self._predictor.log_probabilities(X, offsets)), usable)
         lower, upper = _spread(self._predictor.intervals(X, offsets, z), usable)
         columns = self._by_class(

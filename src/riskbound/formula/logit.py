@@ -29,7 +29,7 @@ FEW_CLUSTERS = 20  # With fewer, sandwich errors are known to be too small.
 
 def logit(
     formula: str,
-    table: Any,
+    data: Any,
     method: str = "ml",
     *,
     weights: Any = None,
@@ -46,7 +46,7 @@ def logit(
     ----------
     formula : str
         In R's syntax, such as "low ~ age + factor(race) * smoke + ns(lwt, 3)".
-    table : data frame, or dict of columns
+    data : data frame, or dict of columns
         Rows with a missing value in a column that is used are dropped, and counted.
     method : {"ml", "firth", "flic"}
         Maximum likelihood; Firth's bias reduction, which is always finite; or Firth's with the
@@ -78,14 +78,14 @@ def logit(
     given = {"weights": weights, "offset": offset, "cluster": cluster}
     given = {role: value for role, value in given.items() if value is not None}
     with threads():
-        if is_partitioned(table):
+        if is_partitioned(data):
             from riskbound.formula.partitioned import specify_partitioned
 
             if method != "ml":
                 raise InputError("Firth's method needs the table in memory. A prior does not.")
-            model = specify_partitioned(formula, table, given, event, reference)
+            model = specify_partitioned(formula, data, given, event, reference)
         else:
-            model = specify(formula, table, given, event, reference)
+            model = specify(formula, data, given, event, reference)
         rows, encoding, sample, study = model
         study = replace(
             study,

@@ -34,11 +34,14 @@ _LATEX = str.maketrans(
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
         "`": r"\textasciigrave{}",
-        '"': r"\textquotedbl{}",
+        '"': r"\texttt{\char34}",  # LaTeX's default font has no straight quotes.
         "<": "$<$",
         ">": "$>$",
         "|": "$|$",
         "∞": r"$\infty$",
+        "≤": r"$\le$",
+        "≥": r"$\ge$",
+        "−": "$-$",
         "±": r"$\pm$",
         "χ": r"$\chi$",
         "²": "$^2$",
@@ -131,7 +134,7 @@ def as_latex(page: Page) -> str:
     """Needs no package."""
 
     def escape(text: str) -> str:
-        return visible(text).translate(_LATEX)
+        return re.sub("-(?=-)", "-{}", visible(text).translate(_LATEX))  # -- would be a dash.
 
     def grid(grid: Grid) -> str:
         count = len(grid.headings)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.json_text import to_json
 
 FEW_EVENTS = 10  # For each slope (Peduzzi and others, 1996).
+_MOST_INFLUENTIAL = 3
 _FIRTH = 'Firth\'s method (--method firth, or method="firth" in logit)'
 FIRTH_REMEDY = f"{_FIRTH} gives finite estimates."
 NO_P_VALUES = "A prior or penalty shrinks the estimates, so p-values would mislead."
@@ -47,6 +48,17 @@ class Coefficients(NamedTuple):
     level: float
     kind: str  # "profile", "wald" or "posterior"
     method: str
+
+    def only(self, names: Mapping[str, str]) -> Self:
+        """These terms, in this order, under their new names."""
+        at = [self.terms.index(term) for term in names]
+        return self._replace(
+            terms=list(names.values()),
+            coef=self.coef[..., at],
+            se=self.se[..., at],
+            ends=self.ends[..., at, :],
+            p=None if self.p is None else self.p[..., at],
+        )
 
     def columns(self) -> dict[str, Any]:
         classes, (lower, upper) = self.study.classes[1:], self.ends.reshape(-1, 2).T
@@ -249,7 +261,10 @@ def term_tests(
 def influence(positions: Ints, leverages: Floats, distances: Floats) -> Table:
     columns = {"row": positions, "leverage": leverages, "cooks_distance": distances}
     shown = {"row": text("row"), "leverage": number("leverage")}
-    return Table("Influence", columns, shown | {"Cook's distance": number("cooks_distance")})
+    greatest = np.argsort(-distances, kind="stable")[:_MOST_INFLUENTIAL]
+    rows = ", ".join(f"{positions[at]} ({rounded(distances[at], 3)})" for at in greatest)
+    shown["Cook's distance"] = number("cooks_distance")
+    return Table("Influence", columns, shown, [f"Cook's distance is greatest in rows {rows}."])
 
 
 def validation(found: Validation, resamples: int, study: Study) -> Table:

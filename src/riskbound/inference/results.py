@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from numbers import Integral, Real
 from typing import Any
@@ -97,9 +97,24 @@ class Results:
             raise InputError(f"There are no intervals. {report.NOT_SMOOTH}")
         return ends
 
-    def odds_ratios(self, level: float = 0.95, method: str | None = None) -> Table:
-        """Each odds ratio, with an interval and a p-value of the same kind; see `confint`."""
-        return report.odds_ratios(self._coefficients(level, method))
+    def odds_ratios(
+        self,
+        level: float = 0.95,
+        method: str | None = None,
+        *,
+        terms: Sequence[str] | Mapping[str, str] | None = None,
+    ) -> Table:
+        """Each odds ratio, with an interval and a p-value of the same kind; see `confint`.
+
+        `terms` lists the terms to show, in order. A dict also gives each one a name to print.
+        """
+        if terms is None:
+            return report.odds_ratios(self._coefficients(level, method))
+        chosen = [terms] if isinstance(terms, str) else terms
+        names = chosen if isinstance(chosen, Mapping) else {term: term for term in chosen}
+        if unknown := [term for term in names if term not in self.terms]:
+            raise InputError(f"There is no term {unknown[0]!r}. The terms are {self.terms}.")
+        return report.odds_ratios(self._coefficients(level, method).only(names))
 
     def lr_tests(self) -> Table:
         """A likelihood-ratio test of each term, given all the terms that do not contain it."""

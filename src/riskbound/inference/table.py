@@ -35,7 +35,7 @@ class Table:
         return list(self._columns)
 
     def __getitem__(self, column: str) -> np.ndarray:
-        if column not in self._columns:
+        if not isinstance(column, str) or column not in self._columns:
             raise KeyError(f"No column {column!r}. The columns are {', '.join(self._columns)}.")
         return self._columns[column]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from riskbound.certification.evidence import Evidence
+from riskbound.formula.encoding import Encoding
 from riskbound.formula.fit import LogitFit
 from riskbound.inference import table as inference
 from riskbound.inference.report import Summary, outcome, percent
@@ -106,8 +107,8 @@ class LogitReport:
         pairs: Any = {"File": self.layout.source}
         yield Facts(pairs | dict(line.split(": ", 1) for line in lines))
         yield from map(Caution, self.layout.notices)
-        profiles = self.fit._encoding.profiles
-        if rows := [Row([name, _read_as(profile)]) for name, profile in profiles.items()]:
+        encoding = self.fit._encoding
+        if rows := [Row([name, _read_as(name, encoding)]) for name in encoding.profiles]:
             yield Table("Columns", ["Column", "Read as"], rows, names=2)
 
     def _odds_ratios(self) -> Iterator[Block]:
@@ -233,11 +234,17 @@ def _headings(names: Any) -> list[str]:
     return [name if len(name) <= 2 else name[0].upper() + name[1:] for name in names]
 
 
-def _read_as(profile: Mapping[str, Any]) -> str:
+def _read_as(column: str, encoding: Encoding) -> str:
+    profile = encoding.profiles[column]
     if profile["kind"] == "text":
         return f"category: {listed(profile['levels'], 12)}"
     if profile["kind"] == "truth":
         return "true or false"
     low, high = profile["range"]
     unit = "" if profile["kind"] == "number" else f" of {profile['kind']}"
-    return f"number{unit}, {low:.6g} to {high:.6g}"
+    factors = [
+        f"; as categories in {name}"
+        for name, variable in encoding.formula.variables.items()
+        if name in encoding.levels and any(node.value == column for node in variable.names())
+    ]
+    return f"number{unit}, {low:.6g} to {high:.6g}{''.join(factors)}"
