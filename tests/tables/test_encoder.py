@@ -251,3 +251,44 @@ def test_rows_are_encoded_alone_and_finitely(rows, random):
     row = random.randrange(len(table))
     assert np.isfinite(encoded).all()
     assert_allclose(encoder.transform(table[row]), encoded[[row]], rtol=1e-12, atol=1e-12)
+
+
+def test_many_columns_with_one_finding_share_a_warning_led_by_the_worst():
+    old = pl.DataFrame({name: ["x", "z"] * 5 for name in "abcde"})
+    encoder = TableEncoder().fit(old)
+    new = old.clone()
+    new[0, "a"] = new[0, "b"] = new[1, "c"] = new[2, "c"] = "new"
+    with pytest.warns(DataWarning) as few:
+        encoder.transform(new)
+    assert len(few) == 3
+    new[0, "e"] = "new"
+    with pytest.warns(DataWarning) as many:
+        encoder.transform(new)
+    assert [str(each.message) for each in many] == [
+        "Column 'c' has a level unseen in training in 2 rows (rows 2, 3): 'new'. Scored as none "
+        "of the known levels. So too in 3 more columns: 'a' (1 row), 'b' (1 row), 'e' (1 row)."
+    ]
+    assert many[0].filename == __file__
+
+
+def test_pooling_a_few_rows_is_routine():
+    common = [f"town {i}" for i in range(12)] * 10
+    assert TableEncoder().fit_transform(pl.DataFrame({"x": [*common, "a", "b"]})).shape[1] == 13
+    with pytest.warns(DataWarning, match="The rarest 8 count as one"):
+        TableEncoder().fit(pl.DataFrame({"x": [*common, *"abcdeghi"]}))
+
+
+def test_no_level_is_unseen_where_only_being_filled_counts():
+    with pytest.warns(DataWarning, match="All are rare"):
+        encoder = TableEncoder().fit(pl.DataFrame({"x": [*"abcdefghijkl", None]}))
+    assert encoder.transform(pl.DataFrame({"x": ["new", "a"]})).tolist() == [[1, 0], [1, 0]]
+
+
+def test_codes_among_numbers_are_not_taken_for_spoilt_numbers():
+    def notices(others):
+        cells = [*map(str, range(1000, 1040)), *others]
+        with pytest.warns(DataWarning, match="identifier|is read as text"):
+            return TableEncoder().fit(pl.DataFrame({"x": cells, "z": [0, 1] * 26})).notices_
+
+    assert len(notices(f"{letter}C 175" for letter in "ABCDEFGHIJKL")) == 1
+    assert "--numeric" in notices(f"about {i}" for i in range(12))[0]

@@ -255,7 +255,6 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
         ("winequality-red.csv", {"sep": ";"}),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Column 'Ticket' is read as text")
 def test_public_tables_match_pandas(data, name, options):
     ours = read_table(data / "tables" / name)
     theirs = pd.read_csv(data / "tables" / name, na_values=["?", " "], **options)

@@ -2,7 +2,6 @@
 
 import re
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -14,6 +13,7 @@ from riskbound.cli.destinations import check_model_and_report
 from riskbound.cli.invocation import command_line
 from riskbound.cli.output import print_json, say, say_written
 from riskbound.cli.table_options import ColumnOptions, DataPath, FileOptions
+from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.tables.patterns import part_files
@@ -199,7 +199,7 @@ def _read_unlabelled(path: Path, table: "Training", file: FileOptions | None) ->
 
     from riskbound.tables.scoring import read_batch
 
-    with warnings.catch_warnings(action="ignore"):
+    with catching():
         reader = clone(table.encoder).fit(table.X)  # It only names the columns to read.
     return read_batch(path, reader, table.layout, None, file).X
 

@@ -1,7 +1,6 @@
 """`riskbound predict` for a fit from `logit`, which gives no prediction for a row with a gap."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,12 @@ import polars as pl
 
 from riskbound.formula.columns import far_out, read_again
 from riskbound.formula.fit import LogitFit
+from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.tables.categorical import distinct_spellings, report_unseen
 from riskbound.tables.cells import without_gaps
 from riskbound.tables.matching import match_levels
+from riskbound.tables.notices import notify
 from riskbound.tables.scoring import Batch, Reading, read_columns
 from riskbound.tables.source import Source
 from riskbound.tables.surprises import Surprises
@@ -57,9 +58,11 @@ class LogitScorer:
         has_gap = np.zeros(n_rows, bool)
         for column in X:
             has_gap |= self._inspect(column, surprises)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", self._told, DataWarning)
+        with catching(DataWarning) as caught:
             p = self._fit.predict(X if X.width else {"row": np.arange(n_rows)})
+        for message in (str(each.message) for each in caught):
+            if not re.match(self._told, message):
+                notify(message)
         p = np.column_stack([1 - p, p]) if p.ndim == 1 else p
         unscored = np.isnan(p[:, 0])
         surprises.add(

@@ -1,7 +1,6 @@
 """The rows that `riskbound predict` writes, chunk by chunk, from either kind of saved model."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +15,7 @@ from riskbound.formula.fit import LogitFit
 from riskbound.models.logistic import LogisticRegression
 from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Ints
+from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.tables.encoder import first_step
 from riskbound.tables.notices import counted, notify
@@ -53,7 +53,7 @@ def predictions(
             if clash := sorted(results.keys() & batch.kept.columns):
                 raise InputError(f"Cannot keep {clash[0]!r}: the output has a column of that name.")
             yield pl.DataFrame(batch.kept[rows].to_dict() | results)
-    problems = surprises.messages()
+    problems = surprises.messages(in_full=strict)
     problems += [text.replace("\0", counted(count, "row")) for text, count in others.items()]
     for problem in problems:
         notify(problem)
@@ -67,13 +67,9 @@ def predictions(
 @contextmanager
 def _summing_warnings(counts: dict[str, int]) -> Iterator[None]:
     """A model's own warnings about rows, which differ from chunk to chunk only in their count."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DataWarning)
+    with catching(DataWarning) as caught:
         yield
-    for text, category in dict.fromkeys((str(each.message), each.category) for each in caught):
-        if not issubclass(category, DataWarning):
-            warnings.warn(text, category, stacklevel=1)
-            continue
+    for text in dict.fromkeys(str(each.message) for each in caught):
         match, key = _ROW_COUNT.search(text), _ROW_COUNT.sub("\0", text, count=1)
         counts[key] = counts.get(key, 0) + (int(match[1].replace(",", "")) if match else 0)
 

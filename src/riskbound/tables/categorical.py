@@ -25,6 +25,7 @@ from riskbound.tables.surprises import Surprises
 # each is still kept, since a reader expects to find them all.
 FEWEST_ROWS = 5
 _SHORT_LIST = 10
+_NOTABLE_SHARE = 0.05  # Pooling fewer of the rows than this is routine.
 _NO_LEVEL = "Scored as none of the known levels."
 
 
@@ -60,7 +61,8 @@ class CategoryColumn:
             kept = common
             if not kept and not has_gaps:  # Pooling would leave nothing of the column.
                 kept = {level for level, _ in counts.most_common(max_levels)}
-        if rare := sorted({_checksum(level) for level in counts if level not in kept}):
+        rare = sorted({_checksum(level) for level in counts if level not in kept})
+        if sum(counts[level] for level in counts.keys() - kept) > _NOTABLE_SHARE * counts.total():
             notify(
                 f"Column {column.name!r} has {len(counts):,} levels. "
                 + (f"The rarest {len(counts) - len(kept):,}" if kept else "All are rare, and so")
@@ -102,7 +104,9 @@ class CategoryColumn:
         if self.has_gaps:
             codes[gaps] = len(self.levels) + self.is_pooled
         if surprises is not None:
-            if self.is_pooled:
+            if self.is_pooled and not self.levels:
+                others[:] = False  # The model asks only whether the cell is filled.
+            elif self.is_pooled:
                 checksums = [_checksum(level) for level in spellings.filter(others)]
                 others[others] = ~np.isin(checksums, self.rare)
             nothing = _NO_LEVEL if self.baseline is None else f"Scored as {self.baseline!r}."

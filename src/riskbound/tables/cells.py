@@ -39,6 +39,7 @@ TRUTH_VALUES = dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso"
 _STRAY_SHARE, _STRAY_SHARE_AMONG_LEVELS = 0.05, 0.01
 _MOST_NUMERIC_LEVELS = 10
 _FEWEST_CELLS_WITH_A_STRAY = 20
+_MOST_SPOILT_FORMS = 10
 _WITH_A_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°/²³]{1,8}$"
 
 
@@ -116,7 +117,7 @@ def as_numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
 
 
 def settle_column(cells: pl.Series, values: pl.Series) -> pl.Series:
-    """The values if few cells are left unread, and else the text, with a notice either way."""
+    """The values if few cells are left unread, and else the text. A doubt brings a notice."""
     strays = stray_cells(cells, values)
     filled = values.count() + len(strays)
     is_varied = not len(strays) or values.drop_nulls().n_unique() > _MOST_NUMERIC_LEVELS
@@ -133,7 +134,7 @@ def settle_column(cells: pl.Series, values: pl.Series) -> pl.Series:
             f"{listed(unordered[:1])}, do not show one order of day and month. "
             "Give --date-order dmy or mdy."
         )
-    elif is_varied:
+    elif is_varied and not _are_mixed_codes(strays):
         notify(
             f"Column {cells.name!r} is read as text, because of {counted(len(strays), 'cell')} "
             f"with {listed(strays.unique(maintain_order=True), 3)}. "
@@ -145,6 +146,12 @@ def settle_column(cells: pl.Series, values: pl.Series) -> pl.Series:
             + " those as missing."
         )
     return without_gaps(cells)
+
+
+def _are_mixed_codes(strays: pl.Series) -> bool:
+    """PC 17599, A/5 21171 and so on. Spoilt numbers have a few forms only, such as 12 kg or <5."""
+    forms = strays.filter(strays.str.contains("[0-9]")).str.replace_all(r"[^\pL]", "")
+    return forms.n_unique() > _MOST_SPOILT_FORMS
 
 
 def stray_cells(cells: pl.Series, values: pl.Series) -> pl.Series:

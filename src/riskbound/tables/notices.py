@@ -1,5 +1,6 @@
 """The wording that messages about data share."""
 
+import inspect
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from difflib import get_close_matches
 from riskbound.runtime.errors import DataWarning
 
 _LONGEST_QUOTE = 40
+_LIBRARIES = {"riskbound", "sklearn", "joblib", "contextlib"}
 
 _record: ContextVar[list[str] | None] = ContextVar("record", default=None)
 _is_quiet = ContextVar("is quiet", default=False)
@@ -18,7 +20,15 @@ def notify(message: str) -> None:
     if (record := _record.get()) is not None and message not in record:
         record.append(message)
     if not _is_quiet.get():
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warnings.warn(message, DataWarning, stacklevel=_users_level())
+
+
+def _users_level() -> int:
+    """The `stacklevel` at which the caller's warning points to the user's own line."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from riskbound.runtime.arrays import Bools, Ints
 from riskbound.tables.notices import counted, listed, notify
 
 _EXAMPLES = 3
+_MOST_ALIKE = 3  # More columns than this with one finding share a message.
+_MOST_NAMED = 12
 _ROWS_TO_SHOW_A_SHIFT = 10
 
 _current: ContextVar["Surprises | None"] = ContextVar("surprises", default=None)
@@ -103,24 +105,38 @@ class Surprises:
     def _places_of(self, rows: Bools) -> Ints:
         return np.flatnonzero(rows) + 1 if self._places is None else self._places[rows]
 
-    def messages(self) -> list[str]:
+    def messages(self, *, in_full: bool = False) -> list[str]:
+        """Of many columns with one finding, only the worst is told in full, unless asked."""
         tallies = self._tallies | {
             key: tally
             for key, (tally, among) in self._majorities.items()
             if among >= _ROWS_TO_SHOW_A_SHIFT and tally.count > among / 2
         }
-        return self.remarks + [
-            f"Column {column!r} {finding} in {counted(tally.count, 'row')} "
-            f"({tally.where(self.unit)}){f': {listed(tally.values)}' if tally.values else ''}. "
-            + outcome
-            for (column, finding, outcome), tally in sorted(
-                tallies.items(), key=lambda item: item[0]
-            )
-        ]
+        alike: dict[tuple[str, str], list[tuple[str, Tally]]] = {}
+        for column, finding, outcome in sorted(tallies, key=lambda key: (-tallies[key].count, key)):
+            tally = tallies[column, finding, outcome]
+            alike.setdefault((finding, outcome), []).append((column, tally))
+        messages = []
+        for (finding, outcome), columns in alike.items():
+            told = [
+                f"Column {column!r} {finding} in {counted(tally.count, 'row')} "
+                f"({tally.where(self.unit)}){f': {listed(tally.values)}' if tally.values else ''}. "
+                + outcome
+                for column, tally in columns
+            ]
+            is_short = in_full or len(told) <= _MOST_ALIKE
+            messages += told if is_short else [f"{told[0]} {_so_too(columns[1:])}"]
+        return self.remarks + sorted(messages)
 
     def report(self) -> None:
         for message in self.messages():
             notify(message)
+
+
+def _so_too(columns: list[tuple[str, Tally]]) -> str:
+    named = [f"{column!r} ({counted(tally.count, 'row')})" for column, tally in columns]
+    rest = ", ..." * (len(named) > _MOST_NAMED)
+    return f"So too in {len(named):,} more columns: {', '.join(named[:_MOST_NAMED])}{rest or '.'}"
 
 
 @contextmanager
