@@ -11,7 +11,7 @@ from riskbound.inference.cone import MOST_TAKEN, find_cone
 from riskbound.inference.estimate import estimate, require_mode
 from riskbound.inference.margins import Margins
 from riskbound.inference.sample import Sample
-from riskbound.inference.separation import MOST_NAMED, SeparationWarning, describe, named_limits
+from riskbound.inference.separation import MOST_NAMED, SeparationWarning, describe, leading_limits
 from riskbound.inference.study import coefficient_name
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.pairs import against_reference, with_reference
@@ -124,18 +124,10 @@ class CheckedFit:
         direction = against_reference(-ascent.reshape(objective.shape))
         if margins.of(direction).max() <= MOST_TAKEN:
             return solution, ""
-        return solution, f"The classes appear to be separated: {self._growth(direction)}"
-
-    def _growth(self, direction: Floats) -> str:
-        design = self.objective.design
-        slopes, names = direction[:, design.slopes], self.columns[design.slopes]
-        order = np.argsort(-np.abs(slopes), axis=None)[:MOST_NAMED]
-        limits = {
-            coefficient_name(self.classes, int(k), names[j]): np.copysign(np.inf, slopes[k, j])
-            for k, j in zip(*np.unravel_index(order, slopes.shape), strict=True)
-            if abs(slopes[k, j]) > 0.1 * abs(slopes.flat[order[0]])
-        }
-        return f"the coefficients grow without limit, led by {named_limits(limits)}."
+        slopes = self.objective.design.slopes
+        leaders = leading_limits(direction[:, slopes], self.classes, self.columns[slopes])
+        growth = f"the coefficients grow without limit, led by {leaders}."
+        return solution, f"The classes appear to be separated: {growth}"
 
     def _warn_of_columns(self, basis: Basis) -> None:
         if squashed := [self.columns[j] for j in basis.kept[squashed_columns(basis.design)]]:

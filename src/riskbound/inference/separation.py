@@ -1,9 +1,14 @@
 """Separation, as the user is told of it."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+
+from riskbound.inference.study import coefficient_name
+from riskbound.runtime.arrays import Floats
 
 MOST_NAMED = 6
 
@@ -41,6 +46,18 @@ def describe(limits: Mapping[str, float], count: int, complete: bool) -> str:
     return (
         f"{'Complete' if complete else 'Quasi-complete'} separation: the maximum-likelihood "
         f"estimate is infinite for {named_limits(limits)}{more}."
+    )
+
+
+def leading_limits(drift: Floats, classes: Sequence[Any], names: Sequence[str]) -> str:
+    """The slopes that move most along `drift`, of shape (classes − 1, names), with their limits."""
+    order = np.argsort(-np.abs(drift), axis=None)[:MOST_NAMED]
+    return named_limits(
+        {
+            coefficient_name(classes, int(k), names[j]): np.copysign(np.inf, drift[k, j])
+            for k, j in zip(*np.unravel_index(order, drift.shape), strict=True)
+            if abs(drift[k, j]) > 0.1 * abs(drift.flat[order[0]])
+        }
     )
 
 

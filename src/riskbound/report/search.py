@@ -124,7 +124,7 @@ def convergence(subject: Subject) -> Iterator[Block]:
             "The solver stopped short of the optimum, so the coefficients are not those that the "
             "settings describe. A bound still holds, since it is about the model as it stands."
         )
-    facts = {}
+    facts: dict[str, str] = {}
     if hasattr(last, "optimality_"):
         measure = _OPTIMALITY.get(type(last).__name__)
         facts["Optimality"] = f"{last.optimality_:.2g}" + (f", {measure}" if measure else "")
@@ -139,4 +139,4 @@ def convergence(subject: Subject) -> Iterator[Block]:
             facts[label] = format(np.max(values), style) + among
     if hasattr(last, "support_") and hasattr(last, "shape_fit_"):
         facts["Support vectors"] = f"{len(last.support_):,} of {counted(last.shape_fit_[0], 'row')}"
-    yield Facts(dict(facts))
+    yield Facts(facts)
