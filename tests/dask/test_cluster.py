@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 
 import riskbound as rb
 from riskbound.design import partitioned
+from riskbound.design.parts import Parts
 from riskbound.runtime import cluster
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import listening
@@ -123,7 +124,30 @@ def test_a_worker_with_another_version(client, run, parts, rows):
         pretend(rb.__version__)
 
 
-def test_an_interruption_cancels_the_pass(client, rows, monkeypatch, tmp_path):
+def test_paths_are_relative_to_the_command_and_not_the_workers(client, run, parts, monkeypatch):
+    monkeypatch.chdir(parts)
+    options = ["--target", "y", "--model", "lda", "--scheduler", client.scheduler.address]
+    assert run("fit", "*.parquet", *options)[::2] == (0, "")
+
+
+def test_rows_that_the_workers_hold_are_not_kept_again(client, rows, monkeypatch):
+    X, y = da.from_array(rows[0], (1000, -1)).persist(), da.from_array(rows[1], 1000).persist()
+    monkeypatch.delattr(Parts, "kept")
+    assert rb.LogisticRegression().fit(X, y).converged_
+
+
+def test_a_lazy_prediction_outlives_the_array_that_it_was_given(client, rows):
+    model = rb.LogisticRegression().fit(*rows)
+    X = (da.from_array(rows[0], (1000, -1)) * 1).persist()
+    keys, lazy = [key for (key,) in X.__dask_keys__()], model.predict(X)
+    del X
+    client.submit(os.getpid, pure=False).result()  # Any release has now been sent.
+    assert all(key in client.futures for key in keys)
+    assert (lazy.compute() == model.predict(rows[0])).all()
+
+
+@pytest.mark.parametrize("work", ["fit", "keep"])
+def test_an_interruption_cancels_the_pass(client, rows, monkeypatch, tmp_path, work):
     def slowly(block, block_id=None):
         (tmp_path / str(block_id[0])).touch()
         time.sleep(0.3)
@@ -135,10 +159,28 @@ def test_an_interruption_cancels_the_pass(client, rows, monkeypatch, tmp_path):
 
     monkeypatch.setattr(cluster, "stop_if_cancelled", interrupt_once_begun)
     X = da.from_array(rows[0], (10, -1)).map_blocks(slowly, meta=rows[0][:0])
-    with pytest.raises(KeyboardInterrupt):
-        rb.LogisticRegression().fit(X, rows[1])
+    with pytest.raises(KeyboardInterrupt) as _traceback:  # Held on to, as a notebook does.
+        rb.LogisticRegression().fit(X, rows[1]) if work == "fit" else Parts.of(X).kept(0)
     wait_until(lambda: not any(client.processing().values()))
     assert len(list(tmp_path.iterdir())) < X.npartitions
+
+
+def test_a_scheduler_that_is_lost():
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+
+    def work_until_it_is_gone(local):
+        with cluster.connected(local.scheduler_address):
+            own = cluster.current_client()
+            local.close()
+            wait_until(lambda: own.status != "running")
+            Parts([1, 2]).fold()
+
+    with (
+        LocalCluster(n_workers=1, processes=False, silence_logs=50, **options) as local,
+        pytest.raises(InputError, match="stopped answering"),
+    ):
+        work_until_it_is_gone(local)
 
 
 def test_a_worker_killed_in_mid_fit(client, rows):

@@ -17,7 +17,11 @@ from sklearn.pipeline import make_pipeline
 import riskbound as rb
 from riskbound.basis import NystroemBasis
 from riskbound.design import partitioned
+from riskbound.design.design import Design
 from riskbound.design.parts import Parts
+from riskbound.models.partitioned import labelled_design
+from riskbound.objectives.losses import LogisticLoss
+from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.runtime.errors import DataWarning, InputError
 
 LDA = rb.LinearDiscriminantAnalysis
@@ -150,6 +154,44 @@ def test_a_large_fit_takes_few_passes(monkeypatch):
         passes.clear()
         model.fit(da.from_array(X, (10_000, -1)), y)
         assert 0 < len(passes) <= most
+
+
+def test_a_large_fit_forms_one_hessian_of_all_the_rows(monkeypatch):
+    monkeypatch.setattr(partitioned, "SAMPLE_VALUES", 50_000)
+    X, y = problem(n_rows=60_000)
+    wanted, sizes, grams = clone(MODELS[0]).fit(X, y), [], Design.grams
+    monkeypatch.setattr(Design, "grams", lambda *a: sizes.append(a[0].n_rows) or grams(*a))
+    found = rb.LogisticRegression().fit(da.from_array(X, (10_000, -1)), y)
+    assert sizes.count(10_000) == 6
+    assert_same_model(found, wanted)
+
+
+def test_the_sample_s_hessian_never_ends_a_fit(monkeypatch):
+    monkeypatch.setattr(partitioned, "SAMPLE_VALUES", 10_000)
+    X, y = problem(n_rows=6000)
+    assert rb.LogisticRegression(tol=0.9).fit(da.from_array(X, (1000, -1)), y).n_iter_ == 2
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 99), st.booleans(), st.booleans())
+def test_a_step_that_is_called_short_moves_no_score_far(seed, is_sparse, intercept):
+    rng = np.random.default_rng(seed)
+    X = (rng.standard_t(3, (900, 20)) + 2) * (rng.random((900, 20)) < rng.random(20) ** 3)
+    X, model = sparse.csr_array(X) if is_sparse else X, rb.LinearSVC(fit_intercept=intercept)
+    design, _ = labelled_design(model, cut(X), np.arange(900) % 2, None)
+    objective = PartitionedObjective(design, lambda block: LogisticLoss(block.y, block.weights))
+    objective.at(objective.start())
+    step = design.on(X).block(rng.integers(900, size=1))[0]  # It moves that row most.
+    assert not objective.is_short(step * 0.2501 / objective.longest_move(step))
+    assert objective.is_short(step * 1e-6 / objective.longest_move(step))
+
+
+def test_a_sample_is_of_distinct_rows_in_order():
+    drawn = Parts.of(cut(np.arange(900))).sample(300)
+    assert len(drawn) == 300
+    assert np.all(np.diff(drawn) > 0)
+    assert abs(drawn.mean() - 450) < 50
+    assert_array_equal(Parts.of(cut(np.arange(900))).sample(1000), np.arange(900))
 
 
 def test_separation_and_aliases_are_reported():

@@ -17,7 +17,9 @@ from riskbound.runtime.progress import listening
 
 Result = tuple[Trial, list[Any]]  # With what each bench would start a neighbour from.
 
-_one_at_a_time = threading.Lock()  # A trial records the warnings of its whole process.
+_one_at_a_time = (
+    threading.Lock()
+)  # A worker's threads share the benches, and a trial uses every core.
 
 
 class _Job:
@@ -80,8 +82,8 @@ class Spread:
         return self._run(index)
 
     def close(self) -> None:
-        if self._job is not None:
-            self._client.cancel([*self._futures.values(), self._job])
+        for future in [*self._futures.values(), self._job] if self._job else []:
+            future.release()
         self._job, self._futures = None, {}
 
     def _parent(self, index: int) -> int | None:

@@ -104,15 +104,10 @@ class Parts:
 
     def beside(self, values: Any, name: str) -> "Parts":
         """An array for each partition, from `values`, which has an entry for each of these rows."""
-        if not is_partitioned(values):
-            import dask.array
-
-            values = dask.array.from_array(np.asarray(values), chunks=-1)
-        other = Parts.of(values)
+        other = Parts.of(values) if is_partitioned(values) else self._cut(np.asarray(values), name)
         known = self._knows_lengths and other._knows_lengths
         if other.count != self.count or (known and (other.lengths != self.lengths).any()):
-            if (theirs := other.lengths.sum()) != (own := self.lengths.sum()):
-                raise InputError(f"X has {own:,} rows, but {name} has {theirs:,}.")
+            self._require_rows(other.lengths.sum(), name)
             arrays = other.map(np.asarray, same_rows=True).to_dask()
             other = Parts.of(arrays.rechunk({0: tuple(self.lengths.tolist())}))
         paired = self.positions.map(partial(_beside, name), self, other)
@@ -181,6 +176,17 @@ class Parts:
     @property
     def _knows_lengths(self) -> bool:
         return "lengths" in vars(self)
+
+    def _require_rows(self, count: int, name: str) -> None:
+        if count != (own := self.lengths.sum()):
+            raise InputError(f"X has {own:,} rows, but {name} has {count:,}.")
+
+    def _cut(self, values: np.ndarray, name: str) -> "Parts":
+        """An array from the client's memory, cut as these rows are, and sent once."""
+        if not values.ndim:
+            raise InputError(f"Give {name} as an array with an entry for each row.")
+        self._require_rows(len(values), name)
+        return Parts(np.split(values, np.cumsum(self.lengths)[:-1])).kept(values.nbytes)
 
     def _view(self, function: Callable[..., Any], *others: "Parts") -> "Parts":
         """`map`, for a function that costs next to nothing and keeps every row."""

@@ -111,7 +111,8 @@ def checked_minimum(
 
     A Newton step that moves no margin by as much as 1 corrects the rows' probabilities into masses
     that balance, which proves that the optimum exists (see `cone`). Under separation every step
-    moves some margin by 1, while its gain fades.
+    moves some margin by 1, while its gain fades. `MOST_TAKEN` leaves room for a Hessian that was
+    kept from a short step before.
     """
     if objective.l1 is not None:
         return minimise_partitioned(objective, start, tol=tol, max_iter=max_iter), None

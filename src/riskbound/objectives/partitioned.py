@@ -109,7 +109,7 @@ class PartitionedObjective(LinearObjective):
         """A Newton step squares the optimality, and a short one hardly changes the curvature."""
         step = theta - last.theta
         decrement = self.l1_norm(last.theta) - self.l1_norm(theta) - last.gradient @ step
-        return 0 < decrement <= self.tol * self.size(last) and self.is_short(step)
+        return bool(0 < decrement <= self.tol * self.size(last)) and self.is_short(step)
 
 
 class _SummedLoss:

@@ -4,10 +4,12 @@ Nothing here imports Dask until it is needed, and nothing starts a server. With 
 runs the tasks on threads of this process.
 """
 
+import logging
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,11 +20,12 @@ from riskbound.runtime.threads import stop_if_cancelled
 
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 30
-_POLL_SECONDS = 0.2
+_POLL_SECONDS, _CLOSE_SECONDS = 0.2, 1
 
 Graph = dict[Any, Any]
 
 _checked: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()  # The workers, by client.
+_connection: ContextVar[Any] = ContextVar("connection", default=None)  # What `connected` opened.
 
 
 def is_dask(value: object) -> bool:
@@ -45,6 +48,9 @@ def current_client() -> Any:
         return None
     if hasattr(distributed.worker.thread_state, "execution_state"):
         return None
+    if (own := _connection.get()) is not None:
+        _require_running(own)  # Or else the work would carry on in this process.
+        return own
     try:
         return distributed.default_client()
     except ValueError:
@@ -64,25 +70,32 @@ def connected(address: str) -> Iterator[None]:
             f"No Dask scheduler answers at {address} ({str(error).splitlines()[0]}). Give the "
             "address that `dask scheduler` printed, such as tcp://127.0.0.1:8786."
         ) from None
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
-        except TimeoutError:
-            raise InputError(
-                f"The scheduler at {address} has no workers. Start one: dask worker {address}"
-            ) from None
+    token = _connection.set(client)
+    try:
+        _await_a_worker(client, address)
         check_workers(client)
         yield
+    except Exception:
+        _require_running(client)
+        raise
+    finally:
+        _connection.reset(token)
+        _close(client)
 
 
 def compute(graph: Graph, key: Any) -> Any:
-    """The value of one key. Whatever interrupts the wait cancels the tasks."""
+    """The value of one key."""
+    from dask.task_spec import TaskRef
+
     (found,) = persist(graph, [key])
-    return found if current_client() is None else result_of(found)
+    return result_of(found) if isinstance(found, TaskRef) else found
 
 
 def persist(graph: Graph, keys: list[Any]) -> list[Any]:
-    """The keys' futures, once they have ended. With no client, their values."""
+    """The keys' futures once they have ended, or with no client their values.
+
+    Whatever interrupts the wait cancels the tasks.
+    """
     stop_if_cancelled()
     if (client := current_client()) is None:
         import dask.threaded
@@ -122,6 +135,7 @@ def _wait_for(future: Any) -> None:
         future.add_done_callback(lambda _: ended.set())
         while not ended.wait(_POLL_SECONDS):
             stop_if_cancelled()
+            _require_running(future.client)  # What is submitted while it reconnects never ends.
 
 
 def memory_bytes() -> float:
@@ -157,6 +171,31 @@ def check_workers(client: Any) -> None:
         if theirs != version():
             raise _other_version(f"The worker at {worker}", theirs, version())
     _checked[client] |= new
+
+
+def _await_a_worker(client: Any, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
+    except TimeoutError:
+        raise InputError(
+            f"The scheduler at {address} has no workers. Start one: dask worker {address}"
+        ) from None
+
+
+def _require_running(client: Any) -> None:
+    if client.status != "running":
+        raise InputError("The Dask scheduler stopped answering. Start it again, and then the fit.")
+
+
+def _close(client: Any) -> None:
+    """A busy scheduler must not hold up Ctrl-C. It drops the tasks when the connection ends."""
+    log = logging.getLogger("distributed.client")  # It would print a traceback for a lost one.
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        with suppress(TimeoutError):
+            client.close(timeout=_CLOSE_SECONDS)
+    finally:
+        client.status, log.disabled = "closed", was_disabled  # Or its finaliser waits again.
 
 
 def _other_version(worker: str, theirs: str | None, own: str) -> InputError:

@@ -72,9 +72,10 @@ class Pass(NamedTuple):
 
         name, recipe, version = _name("pass"), _pickled(steps), cluster.version()
         graph = {key: node for source in sources for key, node in source.graph.items()}
-        keys = [(name, i, *[0] * (axes - 1)) for i in chosen]
-        for key in keys:
-            items = (source.items[key[1]] for source in sources)
+        keys = []
+        for i in chosen:
+            keys.append(key := (name, i, *[0] * (axes - 1)))
+            items = (source.items[i] for source in sources)
             graph[key] = Task(key, _evaluate, version, recipe, *items)
         return cls(cull(graph, keys)[0], keys)
 

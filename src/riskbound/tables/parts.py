@@ -66,7 +66,7 @@ def read_training_parts(
         features = feature_names(first.columns, roles, name, target=target, weight=weight)
         if first.source.kind != "parquet":
             file_options = replace(file_options, header=first.outline.header is not None)
-        cells = Parts(pieces).map(partial(_read, file_options))
+        cells = Parts(pieces).map(partial(_read, Path.cwd(), file_options))
         labels, remarks = cells.map(partial(_count_labels, target)).fold(_joined_counts)
         for remark in remarks:
             notify(remark)
@@ -138,10 +138,15 @@ def _require_same_kinds(seen: dict[str, tuple[str, Path]], schema: Any, file: Pa
             )
 
 
-def _read(options: FileOptions, piece: Piece) -> tuple[Table, Chunk, list[str]] | None:
+def _read(here: Path, options: FileOptions, piece: Piece) -> tuple[Table, Chunk, list[str]] | None:
+    """A path is relative to the command's folder, which is `here`, and not to the worker's."""
     path, start, length = piece
+    if not (here / path).exists():
+        raise InputError(
+            f"A worker cannot see {here / path}. Every machine must have the files at that path."
+        )
     with recording(quietly=True) as notices:
-        source = Source(Path(path), path, options)
+        source = Source(here / path, path, options)
         table = open_table(source, lambda _: bool(options.header))
         try:
             rows = _all_rows(table) if length is None else parquet_rows(table, start, length)
