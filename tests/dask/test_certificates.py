@@ -15,6 +15,7 @@ from riskbound.certification.fingerprint import Fingerprint, SeenRowsError
 from riskbound.certification.partitioned_split import split_parts
 from riskbound.design.parts import Parts
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.progress import listening
 
 GRID = {"logisticregression__C": [0.001, 1.0]}
 
@@ -140,3 +141,20 @@ def test_the_default_search_takes_nystroem_features_only_where_they_help():
 def test_what_would_gather_the_rows_is_refused(model):
     with pytest.raises(InputError, match="in memory"):
         model.fit(*lazy(draw(100)))
+
+
+def test_progress_ends_only_with_the_search():
+    reports = []
+    with listening(reports.append):
+        rb.CertifiedClassifier().fit(*lazy(draw(120), 2))
+    assert reports.index(0.2) < reports.index(0.9) == len(reports) - reports.count(0.9)
+    assert max(reports) == 0.9
+
+
+def test_a_step_that_works_in_place_leaves_the_partitions_alone():
+    table = draw(200)
+    X, y = table[["x"]].to_numpy(), table.y.to_numpy(str)
+    model = make_pipeline(StandardScaler(copy=False), rb.LogisticRegression()).fit(X.copy(), y)
+    held = da.from_array(X.copy(), (100, -1)).persist()
+    assert rb.certify(model, held, y) == rb.certify(model, X, y)
+    assert_array_equal(held.compute(), X)

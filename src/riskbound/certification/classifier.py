@@ -18,7 +18,7 @@ from riskbound.certification.fingerprint import Hashes, hash_inputs
 from riskbound.certification.in_memory import search_rows
 from riskbound.certification.rows import count_rows, take_columns, take_rows
 from riskbound.certification.settings import check_fit_arguments, check_partitioned, check_settings
-from riskbound.certification.task import Searched, check_classes
+from riskbound.certification.task import Searched
 from riskbound.certification.wrappers import only_transforms
 from riskbound.design.parts import by_partition, is_partitioned
 from riskbound.models.partitioned import partitioned_score
@@ -145,9 +145,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             from riskbound.certification.partitioned import search_parts
 
             check_partitioned(self.method, groups is not None)
-            found = Searched(
-                *search_parts(self, X, y, sample_weight, seed, importance, check_classes)
-            )
+            found = search_parts(self, X, y, sample_weight, seed, importance)
         else:
             found = search_rows(self, X, y, sample_weight, groups, X_unlabelled, seed, importance)
         self._keep(found, seed, weighted=sample_weight is not None)

@@ -11,8 +11,8 @@ import numpy as np
 
 from riskbound.design.design import Design
 from riskbound.design.partitioned import Block, PartitionedDesign
+from riskbound.design.products import row_sums
 from riskbound.objectives.losses import SquaredHingeLoss
-from riskbound.objectives.pairs import row_sum
 from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats
@@ -50,7 +50,7 @@ def _sums(label: int, C: float, theta: Floats, design: Design, block: Block) -> 
     shortfalls = np.maximum(1 - loss.signs * design.scores(np.array([theta]))[0], 0)
     alpha = 2 * loss.weights * shortfalls
     sides = alpha * (loss.signs == [[1.0], [-1.0]])
-    pulls = row_sum(design, sides).reshape(2, -1)
+    pulls = row_sums(design, sides)
     return sides.sum(axis=1), sides @ shortfalls / 2, pulls, design.rounding(alpha)
 
 
