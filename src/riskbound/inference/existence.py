@@ -124,10 +124,12 @@ class CheckedFit:
         direction = against_reference(-ascent.reshape(objective.shape))
         if margins.of(direction).max() <= MOST_TAKEN:
             return solution, ""
+        return solution, f"The classes appear to be separated: {self._growth(direction)}"
+
+    def _growth(self, direction: Floats) -> str:
         slopes = self.objective.design.slopes
         leaders = leading_limits(direction[:, slopes], self.classes, self.columns[slopes])
-        growth = f"the coefficients grow without limit, led by {leaders}."
-        return solution, f"The classes appear to be separated: {growth}"
+        return f"the coefficients grow without limit, led by {leaders}."
 
     def _warn_of_columns(self, basis: Basis) -> None:
         if squashed := [self.columns[j] for j in basis.kept[squashed_columns(basis.design)]]:
