@@ -5,13 +5,14 @@ thread, so results are the same to the last bit for any `n_jobs`.
 """
 
 import math
+import operator
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, so that the controlle
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from riskbound.runtime.crew import Crew, Job, stop_if_failed
 from riskbound.runtime.errors import InputError
 
 MAX_THREADS = os.cpu_count() or 1
@@ -27,27 +29,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-class _Crew:
-    """The threads that one fit may use. Nested maps draw on the same spare ones."""
-
-    def __init__(self, size: int) -> None:
-        self.spare = size - 1
-        self._lock = threading.Lock()
-
-    def hire(self, wanted: int) -> int:
-        with self._lock:
-            hired = max(0, min(wanted, self.spare))
-            self.spare -= hired
-        return hired
-
-    def release(self, count: int) -> None:
-        with self._lock:
-            self.spare += count
-
-
-_crew: ContextVar[_Crew] = ContextVar("crew")
-# The failures of each enclosing parallel_map: one entry anywhere stops all the work under it.
-_failures: ContextVar[tuple[list[BaseException], ...]] = ContextVar("failures", default=())
+_crew: ContextVar[Crew] = ContextVar("crew")
 _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
 
@@ -107,7 +89,7 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
         raise InputError("n_jobs=0 has no meaning. Give a number of threads, or None for all.")
     n_jobs = n_jobs or -1
     wanted = n_jobs if n_jobs > 0 else _usable_cores() + 1 + n_jobs
-    token = _crew.set(_Crew(min(MAX_THREADS, max(1, wanted))))
+    token = _crew.set(Crew(min(MAX_THREADS, max(1, wanted)), _process.pool))
     try:
         with _process.serial_blas():
             yield
@@ -115,10 +97,10 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
         _crew.reset(token)
 
 
-def idle_threads() -> int:
-    """How many more tasks could start now. Only for cutting work whose result cannot tell."""
+def thread_count() -> int:
+    """How many threads may share a map. Only for cutting work whose result cannot tell."""
     crew = _crew.get(None)
-    return max(0, crew.spare) if crew else 0
+    return crew.size if crew else 1
 
 
 @contextmanager
@@ -133,51 +115,26 @@ def deadline(moment: float) -> Iterator[None]:
 
 def stop_if_cancelled() -> None:
     """Ctrl-C reaches only the main thread, so long tasks call this between their steps."""
-    if any(_failures.get()):
-        raise CancelledError
+    stop_if_failed()
     if time.monotonic() > _deadline.get():
         raise OutOfTime
 
 
 def parallel_map(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """`[function(task) for task in tasks]`, shared with idle threads. Calls may nest."""
-    if len(tasks) == 1:
+
+    def run(task: Task) -> Result:
         stop_if_cancelled()
-        return [function(tasks[0])]
-    crew = _crew.get(None) or _Crew(1)
-    n_helpers = crew.hire(len(tasks) - 1)
-    results: list[Any] = [None] * len(tasks)
-    failures: list[BaseException] = []
-    waiting = iter(range(len(tasks)))
+        return function(task)
 
-    def work() -> None:
-        token = _failures.set((*_failures.get(), failures))
-        try:
-            for index in waiting:
-                stop_if_cancelled()
-                results[index] = function(tasks[index])
-        except BaseException as failure:
-            failures.append(failure)
-        finally:
-            _failures.reset(token)
-            crew.release(1)  # The caller too: while it waits, the others' nested maps may hire.
+    if len(tasks) <= 1 or thread_count() == 1:
+        return [run(task) for task in tasks]
+    return _crew.get().finish(Job(run, tasks))
 
-    helpers = [_process.pool.submit(copy_context().run, work) for _ in range(n_helpers)]
-    try:
-        work()
-        for helper in helpers:
-            if helper.cancel():
-                crew.release(1)
-            else:
-                helper.result()
-    except BaseException as interruption:
-        failures.append(interruption)
-        raise
-    finally:
-        crew.release(-1)
-    if failures:
-        raise failures[0]
-    return results
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """The results of calls that do not depend on each other. The caller makes the first."""
+    return parallel_map(operator.call, calls)
 
 
 def spans(length: int, step: int) -> list[slice]:

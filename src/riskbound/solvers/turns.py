@@ -2,15 +2,17 @@
 
 Until rows can be put to rest, every round would update every pull. A group catches up only when
 its turn comes, so a variable that has moved several times meanwhile is paid for once.
+Most of that catching up is done during the turn before, which gives the other threads work.
 """
 
-import itertools
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from riskbound.kernels.gram import Gram
 from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.threads import parallel_map, together
 from riskbound.solvers.working_set import Variables
 
 GROUP_ROWS = 4000
@@ -22,28 +24,44 @@ Turn = Callable[[Gram, Variables, Ints], Ints | None]
 
 
 def take_turns(gram: Gram, variables: Variables, turn: Turn) -> None:
-    beta, pull = variables.beta, variables.pull
+    beta, pull, lower, upper = variables
     n_groups = min(MAX_GROUPS, len(beta) // GROUP_ROWS)
     if n_groups < 2:
         return
     groups = [np.arange(first, len(beta), n_groups) for first in range(n_groups)]
-    seen = [beta.copy()] * n_groups  # β when each group last caught up.
-    last, last_pulls = groups[0][:0], pull[:0]
-    for index, group in itertools.cycle(enumerate(groups)):
-        catch_up(gram, variables, group, seen[index])
-        seen[index] = beta.copy()
-        guests = last % n_groups != index
+    seen = [beta.copy()] * n_groups  # β as each group's pulls know it.
+
+    def show(index: int, shown: Floats) -> None:
+        catch_up(gram, variables._replace(beta=shown), groups[index], seen[index])
+        seen[index] = shown
+
+    def play(index: int, now: Floats, last: Ints, last_pulls: Floats) -> tuple[Ints, Floats] | None:
+        show(index, now)
+        group, guests = groups[index], last % n_groups != index
         rows = np.concatenate([group, last[guests]])
         active = variables.take(rows)
         active.pull[len(group) :] = last_pulls[guests]
         places = np.where(guests, len(group) + np.cumsum(guests) - 1, last // n_groups)
         members = turn(gram.take(rows), active, places)
         if members is None:
-            break
-        last, last_pulls = rows[members], active.pull[members]
-        beta[last] = active.beta[members]
-    for group, old_beta in zip(groups, seen, strict=True):
-        catch_up(gram, variables, group, old_beta)
+            return None
+        beta[rows[members]] = active.beta[members]
+        return rows[members], active.pull[members]
+
+    def prepare(index: int, now: Floats, last: Ints) -> None:
+        """Show a group every move but those of the free members, which will move again."""
+        free, settled = last[(now[last] > lower[last]) & (now[last] < upper[last])], now.copy()
+        settled[free] = seen[index][free]
+        show(index, settled)
+
+    played, index = (groups[0][:0], pull[:0]), 0
+    while played:
+        now, following = beta.copy(), (index + 1) % n_groups
+        played, _ = together(
+            partial(play, index, now, *played), partial(prepare, following, now, played[0])
+        )
+        index = following
+    parallel_map(partial(show, shown=beta), range(n_groups))
 
 
 def catch_up(gram: Gram, variables: Variables, rows: Ints, old_beta: Floats) -> None:

@@ -1,0 +1,151 @@
+"""How the threads of one fit share out nested lists of tasks.
+
+A thread posts a job and works on it, and any free thread joins in. While it waits for those to
+finish, it helps with the jobs that they have posted, and with no other: it may be holding a lock.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Executor
+from contextvars import ContextVar, copy_context
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic
+
+from riskbound.runtime.arrays import Ints
+from riskbound.runtime.jit import jit
+
+# About a millisecond. A thread that sleeps through a short serial step is slow to wake.
+SPINS = 4_000_000
+
+_lineage: ContextVar[tuple["Job", ...]] = ContextVar("lineage", default=())
+
+
+def stop_if_failed() -> None:
+    """A failure in any enclosing job stops all the work under it."""
+    for job in _lineage.get():
+        if job.failures:
+            raise CancelledError
+
+
+class Job:
+    """Two or more tasks, of which the first is kept for the thread that posts them."""
+
+    def __init__(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> None:
+        self._function, self._tasks, self._context = function, tasks, copy_context()
+        self._waiting = iter(range(1, len(tasks)))
+        self._ancestors = _lineage.get()
+        self.results: list[Any] = [None] * len(tasks)
+        self.failures: list[BaseException] = []
+        self.guests = 0
+
+    def is_under(self, job: "Job | None") -> bool:
+        return job is None or job in self._ancestors
+
+    def work(self, *own: int) -> None:
+        """Do the `own` tasks, and then others until none is left."""
+        self._context.copy().run(self._work, own)
+
+    def _work(self, own: tuple[int, ...]) -> None:
+        _lineage.set((*self._ancestors, self))
+        try:
+            for index in chain(own, self._waiting):
+                self.results[index] = self._function(self._tasks[index])
+        except BaseException as failure:
+            self.failures.append(failure)
+
+
+class Crew:
+    """The caller's thread, and up to `size` − 1 helpers from a pool."""
+
+    def __init__(self, size: int, pool: Executor) -> None:
+        self.size, self._pool = size, pool
+        self._open: list[Job] = []  # Those that may have tasks left, the oldest first.
+        self._helpers, self._abandoned = 0, False
+        self._changed = threading.Condition(threading.Lock())
+        self._news = np.zeros(1, np.int64)  # Counts the changes, for threads that spin.
+
+    def finish(self, job: Job) -> list[Any]:
+        """The job's results, or its first failure."""
+        try:
+            self._post(job)
+            job.work(0)
+            with self._changed:
+                self._close(job)
+            while self._help(job):
+                pass
+        except BaseException as interruption:  # Ctrl-C may have left a count of guests wrong.
+            job.failures.append(interruption)
+            with self._changed:
+                self._abandoned = True
+                self._announce()
+            raise
+        if job.failures:
+            raise job.failures[0]
+        return job.results
+
+    def _post(self, job: Job) -> None:
+        _spin(self._news, 0, 0)  # Compiled here, lest a helper still be at it when the fit is over.
+        with self._changed:
+            self._open.append(job)
+            hired = min(self.size - 1 - self._helpers, len(job.results) - 1)
+            self._helpers += hired
+            self._announce()
+        for _ in range(hired):
+            self._pool.submit(self._serve)
+
+    def _serve(self) -> None:
+        while self._help(None):
+            pass
+
+    def _help(self, awaited: Job | None) -> bool:
+        """Join a job, or wait for one. False once `awaited` is done, or a helper is to leave."""
+        with self._changed:
+            if awaited and not awaited.guests:
+                return False
+            if self._abandoned:
+                raise CancelledError
+            news = int(self._news[0])
+            if job := next((each for each in self._open if each.is_under(awaited)), None):
+                job.guests += 1
+        if job:
+            job.work()
+            with self._changed:
+                job.guests -= 1
+                self._close(job)
+                self._announce()
+            return True
+        _spin(self._news, news, SPINS)
+        with self._changed:
+            if self._news[0] == news and not awaited:
+                self._helpers -= 1
+                return False
+            self._changed.wait_for(lambda: self._news[0] != news)
+        return True
+
+    def _close(self, job: Job) -> None:
+        if job in self._open:
+            self._open.remove(job)
+
+    def _announce(self) -> None:
+        self._news[0] += 1
+        self._changed.notify_all()
+
+
+@intrinsic
+def _read_afresh(typing_context: Any, counter: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(counter)(context, builder, arguments[0]).data
+        return builder.load_atomic(data, "monotonic", counter.dtype.bitwidth // 8)
+
+    return counter.dtype(counter), generate
+
+
+@jit
+def _spin(counter: Ints, value: int, looks: int) -> None:
+    """Wait, without the GIL, for the counter to leave `value`."""
+    for _ in range(looks):
+        if _read_afresh(counter) != value:
+            return
