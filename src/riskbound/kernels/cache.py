@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 
+from riskbound.kernels.block import add_rows
 from riskbound.kernels.gram import Gram, KernelGram, LinearGram
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
@@ -84,7 +85,7 @@ class CachedGram(Gram):
             for start in range(task.start, task.stop, step) if len(missing) else ():
                 values = points.values(self.rows[start : min(start + step, task.stop)], panels)
                 _store_columns(values, self._table, new_slots, start)
-            _add_rows(self._table, slots, weights, task.start, sums[task])
+            add_rows(self._table, slots, weights, task.start, sums[task])
 
         reading = len(sources) * 4 / self.cost
         parallel_map(run, points.tasks(len(self.rows), len(missing) + reading))
@@ -147,25 +148,6 @@ def _store_columns(values: Floats, table: Floats, slots: Ints, start: int) -> No
         row = table[slots[j], start : start + len(values)]
         for i in range(len(values)):
             row[i] = element(values, i * values.shape[1] + j)
-
-
-@jit
-def _add_rows(table: Floats, slots: Ints, weights: Floats, start: int, sums: Floats) -> None:
-    """Four rows at a time, since storing the sums is what takes longest."""
-    stop, last = start + len(sums), len(slots) - 1
-    for j in range(0, len(slots), 4):
-        a, b = table[slots[j], start:stop], table[slots[min(j + 1, last)], start:stop]
-        c, d = (
-            table[slots[min(j + 2, last)], start:stop],
-            table[slots[min(j + 3, last)], start:stop],
-        )
-        s, t = weights[j], weights[min(j + 1, last)] * (j + 1 <= last)
-        u, v = (
-            weights[min(j + 2, last)] * (j + 2 <= last),
-            weights[min(j + 3, last)] * (j + 3 <= last),
-        )
-        for i in range(len(sums)):
-            sums[i] += s * a[i] + t * b[i] + u * c[i] + v * d[i]
 
 
 @jit

@@ -4,14 +4,14 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
+from riskbound.kernels.block import Block
 from riskbound.kernels.expansion import Expansion
 from riskbound.kernels.kernel import Kernel
 from riskbound.kernels.points import Points, choose_layout, precise_points
-from riskbound.kernels.tiles import Recipe
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.jit import jit
 from riskbound.runtime.simd import MAX_LANES, aligned
@@ -25,18 +25,6 @@ PIECE_VALUES = 2**23  # 64 MB in float64: the most that a check converts at once
 LAZY_PANEL_VALUES = 3e6  # Filling a few rows reads the whole panel, which must stay in cache.
 
 Product = Callable[[Ints, Floats, Ints], Floats]
-
-
-class Block(NamedTuple):
-    """A square part of K. With a recipe the table starts empty, and rows are filled on demand."""
-
-    table: Floats
-    diagonal: Floats
-    recipe: Recipe | None
-
-    @classmethod
-    def of(cls, table: Floats) -> "Block":
-        return cls(table, table.diagonal().astype(np.float64), None)
 
 
 class Gram(ABC):
@@ -122,7 +110,8 @@ class KernelGram(Gram):
         recipe = self.points.recipe(rows)
         bias = recipe[4]
         table = aligned(bias, len(rows) * len(bias)).reshape(len(rows), len(bias))
-        return Block(table, self._kernel.diagonal(self.points.squared_norms[rows]), recipe)
+        diagonal = self._kernel.diagonal(self.points.squared_norms[rows])
+        return Block(table, diagonal, recipe, np.full(len(rows), -1))
 
     def block(self, chosen: Ints) -> Floats:
         rows = self.rows[chosen]

@@ -9,15 +9,17 @@ from riskbound.design.sparse import SparseStorage, compressed_rows
 from riskbound.kernels import tiles
 from riskbound.kernels.kernel import Kernel
 from riskbound.kernels.lattice import as_words, common_step
+from riskbound.kernels.sparse_tiles import VECTORS, pack_sparse, sparse_tiles
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense, in_float64
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.simd import VECTOR_BYTES
-from riskbound.runtime.threads import idle_threads, parallel_map, spans
+from riskbound.runtime.threads import parallel_map, spans, thread_count
 
 SPARSE_DENSITY = 0.3  # Below this, skipping the zeros beats the dense tiles.
 LATTICE_DENSITY = 0.15  # And below this, it beats dense tiles of counts.
 PANEL_BYTES = 2**18  # Half of a small second-level cache.
 MAX_PANEL_SOURCES = 1024
+SPARSE_PANEL_BYTES = 2**13  # Of one full column. Longer lists pay better for finding them.
 LINK_COST = 14  # The kernel function costs as much as this many multiply-adds.
 MIN_TASK_COST = 3e6  # About 0.1 ms: less is not worth a thread's wake-up.
 MAX_TASK_COST = 1e9  # Short enough for Ctrl-C.
@@ -84,17 +86,19 @@ class Points:
             if layout.sparse:
                 self._store_sparse(X, layout.centre)
                 products = 1.5 * len(self._matrix[2]) / self.n_rows  # Each has a load of its own.
-                lanes *= tiles.SPARSE_VECTORS
+                lanes *= VECTORS
             else:
                 self._store_dense(X, layout.centre)
                 products = self._depth
             self._bias: Floats = kernel.bias(self.squared_norms).astype(dtype)
-        self._loop = tiles.sparse_tiles if layout.sparse else tiles.dense_tiles
+        self._loop = sparse_tiles if layout.sparse else tiles.dense_tiles
         if layout.by_differences:  # Rounding then does not grow with the norms.
             self._loop, self._factor = tiles.difference_tiles, 1.0
             self._bias[:], self.squared_norms[:] = -kernel.factor / 2, 0.0
-        fitting = PANEL_BYTES // (self._depth * self.dtype.itemsize) * (4 if layout.sparse else 1)
-        self._panel_sources = max(1, min(fitting, MAX_PANEL_SOURCES) // lanes) * lanes
+        fitting = min(MAX_PANEL_SOURCES, PANEL_BYTES // (self._depth * self.dtype.itemsize))
+        if layout.sparse:
+            fitting = SPARSE_PANEL_BYTES // self.dtype.itemsize
+        self._panel_sources = max(1, fitting // lanes) * lanes
         self.cost = products + LINK_COST  # Of one kernel value, in multiply-adds.
 
     def _store_dense(self, X: Matrix, centre: Floats | None) -> None:
@@ -133,7 +137,7 @@ class Points:
             )
 
     def pack(self, sources: Ints, weights: Floats = _NO_WEIGHTS) -> list[Panel]:
-        pack = tiles.pack_sparse if self.layout.sparse else tiles.pack_dense
+        pack = pack_sparse if self.layout.sparse else tiles.pack_dense
         data, size = (self._matrix, self._bias, self._depth, self._factor), self._panel_sources
         panels = []
         for first in range(0, len(sources), size):
@@ -166,7 +170,7 @@ class Points:
     def tasks(self, n_targets: int, n_sources: float) -> list[slice]:
         """Each target's result is the same however they are shared out."""
         cost = n_targets * n_sources * self.cost * self.dtype.itemsize / 4
-        shares = 1 if cost < 2 * MIN_TASK_COST else 1 + idle_threads()
+        shares = 1 if cost < 2 * MIN_TASK_COST else thread_count()
         if shares > 1:  # Smaller tasks even out threads that run at different speeds.
             shares = min(4 * shares, 2 * int(cost / MIN_TASK_COST / 2))
         shares = max(shares, int(cost / MAX_TASK_COST))

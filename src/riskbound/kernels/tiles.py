@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.design.sparse import Rows
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
 from riskbound.runtime.simd import (
@@ -30,7 +29,6 @@ from riskbound.runtime.simd import (
 
 EXP2, TANH, POWER = -2, -1, 0  # Links. POWER + n is the n-th power.
 DENSE_TARGETS = 6  # Twelve accumulators and a source Vector just fit sixteen registers.
-SPARSE_VECTORS = 4  # A sparse target is used once for each stored value, so it meets more sources.
 
 Form = tuple[int, float]  # The link, and what a product of counts is worth in its argument.
 # What `fill_rows` needs: the matrix, its bias, some rows, their panel and bias, and the form.
@@ -50,7 +48,7 @@ def centre_rows(rows: Floats, centre: Floats, out: Floats, squared_norms: Floats
 
 
 @jit
-def _padded(bias: Floats, sources: Ints, weights: Floats, length: int) -> tuple[Floats, Floats]:
+def padded(bias: Floats, sources: Ints, weights: Floats, length: int) -> tuple[Floats, Floats]:
     """The sources' bias and weights (if any), in the panel's precision. Spare lanes weigh 0."""
     own_bias, shares = aligned(bias, length), aligned(bias, length)
     for i in range(length):
@@ -74,31 +72,7 @@ def pack_dense(
             at = np.uintp(first * depth + j * width)
             for lane in range(width):
                 panel[at + np.uintp(lane)] = factor * element(matrix, starts[lane] + j)
-    return panel, _padded(bias, sources, weights, length)
-
-
-@jit
-def pack_sparse(
-    matrix: Rows, bias: Floats, depth: int, factor: float, sources: Ints, weights: Floats
-) -> tuple[tuple[Floats, Ints], tuple[Floats, Floats]]:
-    """A panel of the columns that the sources use, and each column's place in it: 0 holds zeros."""
-    starts, columns, values = matrix
-    places, used = np.zeros(depth, np.uint32), 1
-    for row in sources:
-        for at in range(starts[row], starts[row + 1]):
-            if not places[columns[at]]:
-                places[columns[at]] = used
-                used += 1
-    width = SPARSE_VECTORS * lanes(values)
-    n_groups = -(-len(sources) // width)
-    flat = aligned(values, n_groups * used * width)
-    for at in range(len(flat)):
-        flat[at] = 0.0
-    panel = flat.reshape((n_groups, used, width))
-    for i in range(len(sources)):
-        for at in range(starts[sources[i]], starts[sources[i] + 1]):
-            panel[i // width, places[columns[at]], i % width] = factor * values[at]
-    return (panel, places), _padded(bias, sources, weights, len(panel) * width)
+    return panel, padded(bias, sources, weights, length)
 
 
 @inlined
@@ -114,7 +88,7 @@ def _link(x: Any, link: int, like: Floats) -> Any:
 
 
 @inlined
-def _emit(x: Any, link: int, weights: Floats, source: int, out: Floats, at: int, total: Any) -> Any:
+def emit(x: Any, link: int, weights: Floats, source: int, out: Floats, at: int, total: Any) -> Any:
     """Add a Vector of kernel values to a weighted total, or else store it."""
     values = _link(x, link, weights)
     if len(weights):
@@ -164,12 +138,12 @@ def dense_tiles(
             y3 = in_units(x3, unit) + b + element(bias, r3)
             y4 = in_units(x4, unit) + b + element(bias, r4)
             y5 = in_units(x5, unit) + b + element(bias, r5)
-            s0 = _emit(y0, link, weights, source, out, i0 * stride + first, s0)
-            s1 = _emit(y1, link, weights, source, out, i1 * stride + first, s1)
-            s2 = _emit(y2, link, weights, source, out, i2 * stride + first, s2)
-            s3 = _emit(y3, link, weights, source, out, i3 * stride + first, s3)
-            s4 = _emit(y4, link, weights, source, out, i4 * stride + first, s4)
-            s5 = _emit(y5, link, weights, source, out, i5 * stride + first, s5)
+            s0 = emit(y0, link, weights, source, out, i0 * stride + first, s0)
+            s1 = emit(y1, link, weights, source, out, i1 * stride + first, s1)
+            s2 = emit(y2, link, weights, source, out, i2 * stride + first, s2)
+            s3 = emit(y3, link, weights, source, out, i3 * stride + first, s3)
+            s4 = emit(y4, link, weights, source, out, i4 * stride + first, s4)
+            s5 = emit(y5, link, weights, source, out, i5 * stride + first, s5)
         if len(weights):
             totals = (
                 lane_sum(s0), lane_sum(s1), lane_sum(s2), lane_sum(s3), lane_sum(s4), lane_sum(s5)
@@ -212,44 +186,6 @@ def difference_tiles(
                 gap = load(panel, source * depth + j * width) - matrix[row, j]
                 square = fma(gap, gap, square)
             start = i * out.shape[1] + first
-            total = _emit(square * rates[row], link, weights, source, out, start, total)
+            total = emit(square * rates[row], link, weights, source, out, start, total)
         if len(weights):
             sums[i] += lane_sum(total)
-
-
-@jit
-def sparse_tiles(
-    matrix: Rows,
-    bias: Floats,
-    targets: Ints,
-    packed: tuple[Floats, Ints],
-    source_bias: Floats,
-    form: Form,
-    weights: Floats,
-    sums: Floats,
-    out: Floats,
-    first: int,
-) -> None:
-    (starts, columns, values), (panel, places) = matrix, packed
-    step, link = lanes(values), form[0]
-    width = SPARSE_VECTORS * step
-    for source in range(0, len(panel) * width, width):
-        for i in range(len(targets)):
-            row = targets[i]
-            x0 = load(source_bias, source) + bias[row]
-            x1 = load(source_bias, source + step) + bias[row]
-            x2 = load(source_bias, source + 2 * step) + bias[row]
-            x3 = load(source_bias, source + 3 * step) + bias[row]
-            for at in range(starts[row], starts[row + 1]):
-                place = source * panel.shape[1] + places[columns[at]] * width
-                x0 = fma(load(panel, place), values[at], x0)
-                x1 = fma(load(panel, place + step), values[at], x1)
-                x2 = fma(load(panel, place + 2 * step), values[at], x2)
-                x3 = fma(load(panel, place + 3 * step), values[at], x3)
-            start = i * out.shape[1] + first
-            total = _emit(x0, link, weights, source, out, start, filled(values, 0.0))
-            total = _emit(x1, link, weights, source + step, out, start, total)
-            total = _emit(x2, link, weights, source + 2 * step, out, start, total)
-            total = _emit(x3, link, weights, source + 3 * step, out, start, total)
-            if len(weights):
-                sums[i] += lane_sum(total)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from riskbound.kernels.block import Block
 from riskbound.kernels.tiles import DENSE_TARGETS, Recipe, fill_rows
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
@@ -17,16 +18,38 @@ from riskbound.runtime.simd import (
     store,
     tagged,
 )
+from riskbound.solvers.leaps import Leaps
+from riskbound.solvers.working_set import Variables
 
 BARRED = -1e30  # Added to the key of a variable at its bound. Finite, so that it can be tagged.
 DRIFT = 8.0  # In violations: how far the pulls may wander from 0 before they are centred again.
+BOUT = 0.3  # Steps for each variable, between two leaps.
+SHORTEST_BOUT = 800  # A leap takes as long as a few hundred steps.
+
+
+def optimise_block(block: Block, own: Variables, target: float, max_steps: int) -> tuple[int, bool]:
+    """Bouts of steps with leaps between them. Returns the steps, and whether `target` was met."""
+    usual = max(SHORTEST_BOUT, BOUT * len(own.beta))
+    leaps, total = Leaps(own, block.product, bold=True), 0
+    while True:
+        bout = min(int(usual * leaps.patience), max_steps - total)
+        steps, met = _optimise_pairs(*block, *own, target, bout)
+        total += steps
+        if met or steps < bout:
+            return total, met
+        sound = leaps.review()
+        if total >= max_steps:
+            return total, False
+        if sound:
+            leaps.take()
 
 
 @jit
-def optimise_pairs(
+def _optimise_pairs(
     table: Floats,
     diagonal: Floats,
     recipe: Recipe | None,
+    slots: Ints,
     beta: Floats,
     pull: Floats,
     lower: Floats,
@@ -36,22 +59,22 @@ def optimise_pairs(
 ) -> tuple[int, bool]:
     """Move pairs until the violation is below `target`. Updates `beta` and `pull` in place.
 
-    The first three arguments are a `Block`. The second of each pair is the one that gains most
-    (Fan, Chen and Lin, 2005). Returns the number of steps, and whether the target was met.
+    The first four arguments are a `Block`. The second of each pair is the one that gains most
+    (Fan, Chen and Lin, 2005). Pulls are only as precise as the table. Returns the number of steps,
+    and whether the target was met.
     """
     size, stride, width = len(beta), table.shape[1], lanes(table)
-    state, start = aligned(table, 4 * stride).reshape((4, stride)), np.empty(size)
+    state, batch = aligned(table, 4 * stride).reshape((4, stride)), np.empty(DENSE_TARGETS, np.intp)
     pulls, selves, rise_bar, fall_bar = state[0], state[1], state[2], state[3]
-    slots, batch = np.empty(size, np.intp), np.empty(DENSE_TARGETS, np.intp)
     flat = 1e-30  # Less curvature than this is rounding error, or an indefinite kernel.
     level = -np.inf  # Pulls are measured from the highest, where float32 has digits to spare.
     for k in range(size):
         level = pull[k] if (beta[k] < upper[k]) & (pull[k] > level) else level
     if level == -np.inf:
         return 0, True
+    used = slots[0] + 1
     for k in range(size):
-        pulls[k], selves[k], start[k] = pull[k] - level, diagonal[k], beta[k]
-        slots[k] = k if recipe is None else -1
+        pulls[k], selves[k], used = pull[k] - level, diagonal[k], max(used, slots[k] + 1)
         _set_bars(beta, lower, upper, k, rise_bar, fall_bar)
         flat = max(flat, abs(diagonal[k]) * (1e-7 if table.itemsize == 4 else 1e-16))
     for k in range(size, stride):
@@ -59,7 +82,6 @@ def optimise_pairs(
         rise_bar[k] = fall_bar[k] = BARRED
 
     steps = row_i = row_j = 0
-    used = np.intp(steps)  # A literal 0 would compile `_fetch` a second time.
     length = shift = violation = 0.0
     while True:
         best = filled(table, 2 * BARRED)
@@ -99,13 +121,10 @@ def optimise_pairs(
         _set_bars(beta, lower, upper, i, rise_bar, fall_bar)
         _set_bars(beta, lower, upper, j, rise_bar, fall_bar)
         shift = top if abs(top) > DRIFT * violation else 0.0
-        steps += 1
+        level, steps = level + shift, steps + 1
 
-    for i in range(size):  # Summed afresh in float64, free of the steps' rounding.
-        if beta[i] != start[i]:
-            row, change = table[slots[i]], beta[i] - start[i]
-            for k in range(size):
-                pull[k] -= change * row[k]
+    for k in range(size):
+        pull[k] = level + pulls[k]
     return steps, violation <= target
 
 

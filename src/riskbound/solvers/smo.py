@@ -66,6 +66,7 @@ def smo(
     while True:
         status = rounds.descend(gram, AIM * goal)
         error += gram.rounding(beta - checked)
+        error[rounds.leapt], rounds.leapt[:] = np.inf, False
         doubtful = suspects(*variables, error)
         _recompute(gram.precise_product, reward, variables, doubtful)
         error[doubtful], checked = 0.0, beta.copy()

@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from riskbound.kernels.block import Block
 from riskbound.kernels.cache import WORTH_CACHING, with_cache
-from riskbound.kernels.gram import Block, Gram
+from riskbound.kernels.gram import Gram
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.progress import report_progress
 from riskbound.runtime.simd import MAX_LANES
 from riskbound.solvers.face import descend_on_face
-from riskbound.solvers.pairs import optimise_pairs
+from riskbound.solvers.leaps import Leaps
+from riskbound.solvers.pairs import optimise_block
 from riskbound.solvers.solution import Status
 from riskbound.solvers.turns import catch_up, take_turns
 from riskbound.solvers.working_set import Variables, choose, contenders, extremes
@@ -39,6 +41,7 @@ BLURRED_ROWS = 8000
 TURNS_SHARE = 0.6  # Groups take turns until no more than this share of one are contenders.
 SHRINK_SHARE = 0.8  # Rows leave play once no more than this share would stay,
 SHRINK_COST = 5e6  # and a round then saves this many multiply-adds.
+LEAP_MOVES = 0.5  # For each free variable, between two leaps.
 MAX_IDLE_ROUNDS = 30
 # A hard margin narrower than this share of the data's radius is lost in rounding error.
 NARROWEST_MARGIN = 1e-6
@@ -71,6 +74,7 @@ class Rounds:
         self.steps = self._count = 0
         # A start counts as gain, or beside one that is already optimal rounding would look like it.
         self._total_gain, self._last = abs(float(variables.beta @ reward)), _NO_ROUND
+        self.leapt = np.zeros(len(reward), bool)  # Pulls whose rounding a leap has magnified.
         self._full: Gram | None = None
         self._cached: Gram  # Kept from one pass to the next, unless shrinking has narrowed it.
         # In float64, a block may take the room of the cache, or 50 MB.
@@ -98,6 +102,7 @@ class Rounds:
         members: Ints = rows[:0]
         resting: list[tuple[Ints, Floats]] = []  # Rows out of play, and β when they left.
         least, idle_rounds = math.inf, 0
+        leaps, moves = Leaps(active, gram.product, fixed_sum=self._fixed_sum), 0
         while True:
             high, low, n_free = self._extremes(active)
             violation = high - low
@@ -119,6 +124,7 @@ class Rounds:
                     resting.append((rows[leaving], self._all.beta.copy()))
                     members = _renumbered(members, staying)
                     rows, active, gram = rows[staying], active.take(staying), gram.take(staying)
+                    leaps = Leaps(active, gram.product, fixed_sum=self._fixed_sum)
 
             chosen, gain = self._choose(gram, active, members, high, low, n_free)
             members = rows[:0] if chosen is None else chosen
@@ -130,6 +136,11 @@ class Rounds:
                 moved, change = self._optimise(gram, members, part, target)
                 active.beta[members] = part.beta
                 active.pull[:] -= gram.product(members[moved], change)
+                moves += len(moved)
+                mostly_free = 2 * n_free > len(rows) > LARGEST_SET
+                if mostly_free and moves > LEAP_MOVES * n_free * leaps.patience:
+                    leaps.take()
+                    self.leapt[rows], moves = True, 0
 
         self._write_back(rows, active)
         for rested, old_beta in resting:
@@ -161,7 +172,8 @@ class Rounds:
             # Stopping half way lets rows rest, which pays if their values are cheap to find again.
             halt = size > LARGEST_SET and gram.cost < WORTH_CACHING and n_free < size / 2
             return None, BLOCK_GAIN * halt
-        if not gram.worth_shrinking and n_free > size:
+        # Gathering a block from cached rows pays once its variables have had to move again.
+        if not gram.worth_shrinking and size < n_free < self.steps / 2:
             staying = contenders(*active, low, high)[0]
             if len(staying) <= min(self._largest_block, 2 * n_free):
                 return staying, BLOCK_GAIN
@@ -213,11 +225,14 @@ class Rounds:
             block = Block.of(table)
             part = Variables(*map(np.append, own, (0.0, 0.0, -np.inf, np.inf)))
         allowed = min(STEPS_PER_MEMBER * max(len(members), 32), self._max_steps - self.steps)
-        steps, met = optimise_pairs(*block, *part, target, allowed)
+        steps, met = optimise_block(block, part, target, allowed)
         self.steps += steps
         self._count += 1
         if part is not own:
-            own.beta[:], own.pull[:] = part.beta[:-1], part.pull[:-1]
+            own.beta[:] = part.beta[:-1]
+        moved = (own.beta != old_beta).nonzero()[0]
+        # Summed afresh, free of the steps' rounding.
+        own.pull[:] = old_pull - block.product(moved, (own.beta - old_beta)[moved])[: len(members)]
         del block  # Before the next is made.
         if not met and gram.is_precise and self.steps < self._max_steps:
             self._take_newton_steps(gram, members, own)
