@@ -101,3 +101,8 @@ def test_sparse_moments_are_numpys(seed, density):
     assert_allclose(variance, X.var(axis=0), atol=1e-14)
     assert_allclose(reach, np.abs(X - X.mean(axis=0)).max(axis=0), atol=1e-14)
     assert variance[5] == variance[6] == 0
+
+
+def test_a_column_too_small_to_square_is_reported():
+    with pytest.warns(RuntimeWarning, match="Column 1 of X is too small"):
+        Design(np.arange(8.0).reshape(4, 2) * [1, 1e-170])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from problems import blobs
@@ -23,7 +23,7 @@ FORMULAS = {
 @pytest.mark.parametrize("name", FORMULAS)
 @given(
     seed=st.integers(0, 10**6),
-    shape=st.tuples(st.integers(2, 1200), st.sampled_from([1, 7, 40, 300])),
+    shape=st.tuples(st.integers(2, 1200), st.sampled_from([1, 7, 40, 300, 700])),
     density=st.sampled_from([0.05, 1]),
     form=st.sampled_from([np.array, sparse.csr_array]),
 )
@@ -40,6 +40,22 @@ def test_values_are_within_their_stated_rounding(name, seed, shape, density, for
     assert_allclose(precise.product(everything, weights), K @ weights, atol=1e-11 * size)
     block = precise.block(chosen)[:, : len(chosen)]
     assert_allclose(block, K[np.ix_(chosen, chosen)], atol=1e-13 * size)
+
+
+@given(seed=st.integers(0, 10**6), n_rows=st.sampled_from([3, 130, 300, 2100]))
+@settings(max_examples=8)
+def test_common_and_rare_words_give_the_same_values(seed, n_rows):
+    rng = np.random.default_rng(seed)
+    X = rng.random((n_rows, 900)) * (rng.random((n_rows, 900)) < 2 / np.arange(1, 901))
+    X[0] = 0
+    gram, weights = (
+        KernelGram(Kernel("poly", 0.05, 3, 0.7), sparse.csr_array(X)),
+        rng.random(n_rows),
+    )
+    K, everything = FORMULAS["poly"](X), np.arange(n_rows)
+    assert gram.points.layout.sparse
+    assert_allclose(gram.product(everything, weights), K @ weights, rtol=1e-5)
+    assert_allclose(gram.precise().block(everything)[:, :n_rows], K, rtol=1e-13)
 
 
 @given(seed=st.integers(0, 10**6), slots=st.integers(1, 90))

@@ -9,10 +9,11 @@ from problems import blobs, dense, gram, kkt_violation
 from scipy import sparse
 from sklearn import svm
 from sklearn.datasets import load_breast_cancer, load_svmlight_file, make_blobs
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import MinMaxScaler, scale
 
-from riskbound import SVC
+from riskbound import SVC, LogisticRegression
 from riskbound.models.duels import Duel
 
 KERNELS = [
@@ -280,3 +281,30 @@ def test_the_linear_weights_cannot_be_edited_apart_from_the_multipliers():
 def test_with_nothing_to_go_by_the_larger_class_sits_on_its_margin(C):
     X, y = np.ones((63, 2)), np.arange(63) % 2
     assert_allclose(SVC(kernel="linear", C=C).fit(X, y).decision_function(X), -1)
+
+
+def test_a_refit_that_fails_leaves_no_model():
+    X, y = blobs(200, 2)
+    model = SVC().fit(X, y)
+    with pytest.raises(ValueError, match="two classes"):
+        model.fit(np.c_[X, X], 0 * y)
+    with pytest.raises(NotFittedError):
+        model.predict(np.c_[X, X])
+
+
+def test_a_problem_that_is_mostly_free_meets_the_tolerance():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(6500, 14)), rng.integers(2, size=6500)
+    model = SVC(C=1000, gamma=0.15).fit(X, y)
+    assert np.count_nonzero(np.abs(model.dual_coef_) < 1000) > 5000
+    assert kkt_violation(model, X, y) <= model.tol
+
+
+@pytest.mark.parametrize(
+    "model", [SVC(max_iter=0, probability=True), LogisticRegression()], ids=repr
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_labels_follow_probabilities_that_rounding_would_tie(model):
+    for seed in range(6):
+        X, y = np.random.default_rng(seed).normal(size=(150, 3)).repeat(2, 0), np.arange(300) % 2
+        assert_array_equal(model.fit(X, y).predict_proba(X).argmax(axis=1), model.predict(X))

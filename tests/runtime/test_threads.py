@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info
 from riskbound import SVC, LogisticRegression
 from riskbound.runtime.jit import jit
 from riskbound.runtime.progress import listening
-from riskbound.runtime.threads import parallel_map, spans, threads
+from riskbound.runtime.threads import MAX_THREADS, parallel_map, spans, threads, together
 
 
 @given(st.integers(0, 500), st.integers(1, 60))
@@ -41,6 +41,21 @@ def test_nested_maps_keep_their_order_and_their_limit(n_jobs):
         rows = parallel_map(lambda i: parallel_map(leaf, range(5 * i, 5 * i + 5)), range(7))
     assert_array_equal(np.ravel(rows), range(35))
     assert max(most) <= n_jobs
+
+
+@pytest.mark.skipif(MAX_THREADS < 2, reason="one core")
+def test_a_thread_that_waits_joins_the_work_that_it_waits_for():
+    started, both = threading.Event(), threading.Barrier(2, timeout=60)
+
+    def meet(_):
+        started.set()
+        both.wait()
+        return threading.get_ident()
+
+    with threads(2):
+        _, workers = together(lambda: started.wait(60), lambda: parallel_map(meet, range(2)))
+    assert threading.get_ident() in workers
+    assert len(set(workers)) == 2
 
 
 def test_a_failure_is_raised_and_stops_the_other_tasks():

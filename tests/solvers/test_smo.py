@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose
 from riskbound.kernels.gram import MatrixGram
 from riskbound.models.platt import couple
 from riskbound.solvers.face import descend_on_face
+from riskbound.solvers.leaps import Leaps
 from riskbound.solvers.smo import Programme, smo
+from riskbound.solvers.working_set import Variables
 
 
 @pytest.mark.parametrize("fixed_sum", [True, False])
@@ -42,6 +44,40 @@ def test_a_face_step_ends_stationary_on_what_stays_free(seed, rank, fixed_sum):
     assert_allclose(free, free[:1].sum() * fixed_sum, atol=1e-6)
     assert np.abs(beta).max() <= 1
     assert not fixed_sum or abs(beta.sum()) < 1e-12
+
+
+@given(seed=st.integers(0, 10**6), fixed_sum=st.booleans(), bold=st.booleans())
+def test_a_leap_stays_feasible_and_in_the_end_loses_no_ground(seed, fixed_sum, bold):
+    rng = np.random.default_rng(seed)
+    root, reward = rng.normal(size=(60, 20)), rng.normal(size=60)
+    K, beta, pull = root @ root.T, np.zeros(60), reward.copy()
+    variables = Variables(beta, pull, -np.ones(60), np.ones(60))
+    leaps = Leaps(variables, lambda rows, by: by @ K[rows], fixed_sum=fixed_sum, bold=bold)
+    for _ in range(12):
+        for i, j in rng.permutation(60).reshape(-1, 2):
+            length = (pull[i] - pull[j]) / (K[i, i] + K[j, j] - 2 * K[i, j])
+            length = np.clip(length, max(-1 - beta[i], beta[j] - 1), min(1 - beta[i], 1 + beta[j]))
+            beta[[i, j]] += length, -length
+            pull -= length * (K[i] - K[j])
+        before = beta @ (reward + pull)  # Minus twice the objective.
+        leaps.take()
+        leaps.review()
+        assert beta @ (reward + pull) >= before - 1e-9
+        assert_allclose(pull, reward - K @ beta, atol=1e-8)
+        assert np.abs(beta).max() <= 1 + 1e-15
+        assert not fixed_sum or abs(beta.sum()) < 1e-10
+
+
+def test_a_leap_finds_the_minimum_in_the_span_of_the_moves():
+    K, reward = np.diag([1.0, 3.0, 9.0]), np.ones(3)
+    beta, pull = np.zeros(3), reward.copy()
+    variables = Variables(beta, pull, np.full(3, -9.0), np.full(3, 9.0))
+    leaps = Leaps(variables, lambda rows, by: by @ K[rows], fixed_sum=False)
+    leaps.take()
+    beta[:] = 0.01
+    pull[:] = reward - K @ beta
+    leaps.take()
+    assert_allclose(beta, 3 / 13)
 
 
 @given(st.lists(st.floats(0.01, 1), min_size=3, max_size=7))

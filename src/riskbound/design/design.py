@@ -4,6 +4,7 @@ Solvers work with coefficients θ on Z, which is well conditioned whatever the u
 Both θ and the user's coefficients have shape (scores, columns), with the intercept first.
 """
 
+import warnings
 from collections.abc import Callable
 from copy import copy
 from functools import reduce
@@ -49,6 +50,7 @@ class Design:
             if not intercept:
                 mean, variance, reach = 0 * mean, variance + mean**2, reach + np.abs(mean)
         _require_finite(X, mean + variance)
+        _warn_of_underflow(variance, reach)
         self.centre, self.reach = mean, reach
         self.scale = np.sqrt(np.where(variance > 0, variance, 1.0))
         self._factor = (variance > 0) / self.scale  # A constant column is exactly 0 in Z.
@@ -247,6 +249,16 @@ class Design:
 def _add(arrays: tuple[Floats, ...] | list[Floats]) -> Floats:
     """The sum, written over the first array."""
     return reduce(np.ndarray.__iadd__, arrays)
+
+
+def _warn_of_underflow(variance: Floats, reach: Floats) -> None:
+    for column in np.flatnonzero((variance == 0) & (reach > 0) & (reach < 1e-150))[:1]:
+        warnings.warn(
+            f"Column {column} of X is too small to square in float64, and is taken as constant. "
+            "Rescale it.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
 
 
 def _require_finite(X: Matrix, column_sums: Floats) -> None:

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from riskbound.kernels.block import add_rows
-from riskbound.kernels.gram import Gram, KernelGram, LinearGram
+from riskbound.kernels.gram import Gram, KernelGram
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
 from riskbound.runtime.simd import MAX_LANES, aligned, element
@@ -19,7 +19,7 @@ STAGING_VALUES = 2**17  # New values are turned into rows while still in the pro
 
 def with_cache(gram: Gram, megabytes: float) -> Gram:
     """The same matrix, remembering rows if that pays."""
-    if not isinstance(gram, KernelGram) or isinstance(gram, LinearGram):
+    if not isinstance(gram, KernelGram):
         return gram
     n_rows = len(gram.rows)
     capacity = int(min(megabytes * 2**20 / gram.points.dtype.itemsize, n_rows**2))

@@ -155,17 +155,6 @@ class KernelGram(Gram):
         return self._in_float64[0]
 
 
-class LinearGram(KernelGram):
-    """K = XXᵀ, whose products need only the weighted sum of the sources."""
-
-    def product(self, sources: Ints, weights: Floats, targets: Ints | None = None) -> Floats:
-        direction = weights @ self._X[self.rows[sources]]
-        rows = self._in_data(targets)
-        if 4 * len(rows) > self._X.shape[0]:
-            return (self._X @ direction)[rows]
-        return self._X[rows] @ direction
-
-
 class MatrixGram(Gram):
     """A matrix that the user has computed."""
 

@@ -99,7 +99,8 @@ def sparse_tiles(
     step, link, (_, n_full, width) = lanes(values), form[0], full.shape
     length, indexed = len(source_bias), len(places) > FEW_COLUMNS
     # The targets' values in the full columns, and their arguments but for those.
-    shared, factors, begun, room = columns, values, source_bias, 0
+    shared, factors, begun = columns, values, source_bias
+    room: Any = 0
     if indexed:
         for row in targets:
             room = max(room, 1 + np.intp(starts[row + 1] - starts[row]))

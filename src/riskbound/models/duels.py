@@ -1,11 +1,11 @@
 """One-vs-one: a two-class support vector machine for each pair of classes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, combinations, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,13 @@ from riskbound.models.machines import in_class_order
 from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.jit import jit
+from riskbound.runtime.threads import MAX_THREADS
 from riskbound.solvers.machine import Goal, Machine
 from riskbound.solvers.smo import Programme, smo
 from riskbound.solvers.solution import Solution
 from riskbound.solvers.widest_margin import WidestMargin
+
+FOLDS = 5  # For probabilities.
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,21 @@ class Duel:
     gram: Gram
     signs: Floats  # +1 for the first class and −1 for the second, as in LIBSVM.
     costs: Floats
+    cache_megabytes: float
 
-    def solve(
-        self, start: Floats | None = None, *, tol: float, max_steps: int, cache_megabytes: float
-    ) -> Solution:
+    def solve(self, start: Floats | None = None, *, tol: float, max_steps: int) -> Solution:
         ends = self.signs * self.costs
         programme = Programme(self.gram, self.signs, np.minimum(ends, 0), np.maximum(ends, 0))
-        return smo(programme, start, tol=tol, max_steps=max_steps, cache_megabytes=cache_megabytes)
+        return smo(
+            programme, start, tol=tol, max_steps=max_steps, cache_megabytes=self.cache_megabytes
+        )
 
     def fold(
         self, solution: Solution, kept: Ints, held_out: Ints, solve: "Solve"
     ) -> tuple[Solution, Floats]:
         """The machine for the `kept` rows, and its scores on the others."""
-        part = Duel(self.gram.take(kept), self.signs[kept], self.costs[kept])
+        megabytes = self.cache_megabytes / min(FOLDS, MAX_THREADS)  # Folds run side by side.
+        part = Duel(self.gram.take(kept), self.signs[kept], self.costs[kept], megabytes)
         fitted = solve(part, balanced(solution.coef[kept]))
         support = np.flatnonzero(fitted.coef)
         sums = self.gram.product(kept[support], fitted.coef[support], held_out)
@@ -118,6 +123,21 @@ class LinearDuel:
 
 
 Solve = Callable[[Any, Any], Solution]  # Given a duel and a start.
+
+
+class Outcome(NamedTuple):
+    """A duel that has been fought. Its solution's state has the intercept, and any slopes."""
+
+    rows: Ints
+    solution: Solution
+    margin: float
+    duality_gap: float
+    sigmoid: tuple[float, float] | None = None
+    folds: Sequence[Solution] = ()
+
+
+def step_limit(max_iter: int, n_rows: int) -> int:
+    return max_iter if max_iter >= 0 else max(10**7, 1000 * n_rows)
 
 
 def balanced(beta: Floats) -> Floats:

@@ -29,6 +29,14 @@ def winners(scores: Floats) -> np.ndarray:
     return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
+def keeping_winner(probabilities: Floats, scores: Floats) -> Floats:
+    """Where rounding has tied classes whose scores differ, give the winner one more last bit."""
+    best = winners(scores)
+    if len(tied := (probabilities.argmax(axis=1) != best).nonzero()[0]):
+        probabilities[tied, best[tied]] = np.nextafter(probabilities[tied].max(axis=1), 1)
+    return probabilities
+
+
 class LinearScoresMixin(ClassifierMixin):
     """A classifier with `classes_`, `coef_` and `intercept_`. Two classes share one score."""
 
@@ -69,7 +77,8 @@ class LogOddsMixin:
     def predict_proba(self: Any, X: Matrix) -> Floats:
         """The probability of each class, in the order of `classes_`."""
         scores = self.decision_function(X)
-        return expit(_both(scores)) if scores.ndim == 1 else softmax(scores, axis=1)
+        probabilities = expit(_both(scores)) if scores.ndim == 1 else softmax(scores, axis=1)
+        return keeping_winner(probabilities, scores)
 
     @by_partition
     def predict_log_proba(self: Any, X: Matrix) -> Floats:

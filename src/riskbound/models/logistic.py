@@ -17,10 +17,10 @@ from riskbound.design.design import Design
 from riskbound.design.parts import is_partitioned
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
-from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin
+from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, keep_coefficients
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.objectives.linear import LinearObjective
-from riskbound.objectives.losses import LogisticLoss, Loss, SoftmaxLoss
+from riskbound.objectives.losses import log_loss
 from riskbound.objectives.priors import ElasticNetPrior, Penalty, penalty_of
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
@@ -206,7 +206,8 @@ class LogisticRegression(
         return counted_rows(X, targets), targets
 
     def _solve(self, X: Matrix, design: Design, targets: Targets, start: Floats | None) -> Solution:
-        objective = LinearObjective(design, _loss(targets), self._penalty(design.n_features))
+        loss = log_loss(targets.labels, len(targets.classes), targets.weights)
+        objective = LinearObjective(design, loss, self._penalty(design.n_features))
         exact = self.solver == "irls"
         solve = partial(minimise, tol=self.tol, max_iter=self.max_iter, exact=exact)
         theta = None if start is None or start.shape != objective.shape else objective.start(start)
@@ -227,8 +228,7 @@ class LogisticRegression(
 
     def _keep(self, classes: Any, design: Design, coef: Floats, solution: Solution) -> Solution:
         self.classes_ = classes
-        self.coef_ = np.ascontiguousarray(coef[:, design.slopes])
-        self.intercept_ = coef[:, 0].copy() if design.intercept else np.zeros(len(coef))
+        keep_coefficients(self, design, coef)
         self.n_iter_ = np.array([solution.iterations], dtype=np.int32)
         self.converged_, self.optimality_ = solution.converged, solution.optimality
         return solution
@@ -265,9 +265,3 @@ class LogisticRegression(
     def _coefficients(self) -> Floats:
         coef = self.coef_ if isinstance(self.coef_, np.ndarray) else self.coef_.toarray()
         return np.c_[self.intercept_, coef] if self.fit_intercept else coef
-
-
-def _loss(targets: Targets) -> Loss:
-    if len(targets.classes) == 2:
-        return LogisticLoss(targets.labels, targets.weights)
-    return SoftmaxLoss(targets.labels, len(targets.classes), targets.weights)

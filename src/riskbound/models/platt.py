@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import expit
 
 from riskbound.design.design import Design
-from riskbound.models.duels import Duel, LinearDuel, Solve
+from riskbound.models.duels import FOLDS, Duel, LinearDuel, Solve
+from riskbound.models.machines import side_by_side
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss
 from riskbound.runtime.arrays import Floats
@@ -16,7 +17,6 @@ from riskbound.runtime.threads import parallel_map, spans
 from riskbound.solvers.minimise import minimise
 from riskbound.solvers.solution import Solution
 
-FOLDS = 5
 LEAST_PROBABILITY = 1e-7  # Of a duel, so that coupling leaves no class with none.
 
 
@@ -40,7 +40,7 @@ def held_out_scores(
         fitted, scores[held_out] = duel.fold(solution, kept, held_out, solve)
         return fitted
 
-    return scores, [score(fold) for fold in range(FOLDS)]
+    return scores, side_by_side(score, range(FOLDS))
 
 
 def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, float]:

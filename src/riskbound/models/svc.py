@@ -4,42 +4,37 @@ import math
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
-from weakref import WeakKeyDictionary
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix, issparse
-from scipy.special import expit, log_expit
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, _safe_indexing, check_consistent_length, check_random_state
 from sklearn.utils._param_validation import Hidden, Interval, StrOptions
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _num_samples, check_is_fitted, column_or_1d
+from sklearn.utils.validation import _num_samples, column_or_1d
 
-from riskbound.design.parts import by_partition
 from riskbound.kernels.distances import Distances
-from riskbound.kernels.expansion import Expansion
 from riskbound.kernels.gamma import resolve_gamma
-from riskbound.kernels.gram import Gram
-from riskbound.kernels.kernel import Kernel
+from riskbound.kernels.gram import Gram, KernelGram
 from riskbound.models import platt
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.duels import (
     Duel,
     LinearDuel,
+    Outcome,
     Solve,
     class_pairs,
-    duel_sums,
     pack_dual_coef,
-    votes,
+    step_limit,
 )
-from riskbound.models.inputs import Targets, counted_rows, read_targets, scoring_data, training_data
+from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
 from riskbound.models.machines import one_or_each, require_separated, side_by_side, worst_of
 from riskbound.models.parameters import QuickCheckMixin
-from riskbound.models.svc_kernels import called_kernel, given_gram, kernel_gram
+from riskbound.models.svc_kernels import called_kernel, dense_kernel, given_gram
+from riskbound.models.svc_scores import DuelScoresMixin
 from riskbound.objectives.hinges import Hinge
-from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
+from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.memory import usable_bytes
 from riskbound.runtime.progress import progress_bar
@@ -50,24 +45,13 @@ _KERNELS = {"linear", "poly", "rbf", "sigmoid", "precomputed"}
 _HARMLESS_BYTES = 2**25
 _FEW_ROWS = 600  # Duels among so few are over before a thread could wake.
 _LINEAR_STEPS = 5000  # Hard problems take a few hundred.
-# Kept outside the models, so that predicting changes nothing that is copied, pickled or saved.
-_EXPANSIONS: "WeakKeyDictionary[SVC, tuple[Any, Any, Any]]" = WeakKeyDictionary()
 
 DuelOf = Callable[[Ints, Floats], Duel | LinearDuel]  # Given the rows and their signs.
 Start = tuple[float, dict[tuple[int, int], Floats]]  # A C, and each duel's β there.
 SharedDistances = Callable[[Matrix, float], Distances | None]  # Given the rows and the megabytes.
 
 
-class _Outcome(NamedTuple):
-    rows: Ints
-    solution: Solution
-    margin: float
-    duality_gap: float
-    sigmoid: tuple[float, float] | None
-    folds: list[Solution]
-
-
-class SVC(QuickCheckMixin, ClassifierMixin, BaseEstimator):
+class SVC(QuickCheckMixin, DuelScoresMixin, BaseEstimator):
     """Minimises ½‖w‖² + C Σ weight · hinge loss, with a kernel and a free intercept.
 
     A replacement for scikit-learn's class of the same name. Many classes are one-vs-one.
@@ -188,6 +172,8 @@ class SVC(QuickCheckMixin, ClassifierMixin, BaseEstimator):
     ) -> Start:
         """Fit from the multipliers at another C, if given, and return this fit's own."""
         self._validate_params()
+        for stale in ("support_", "_slopes", "_support_rows"):  # A refit that fails is no fit.
+            self.__dict__.pop(stale, None)
         if callable(self.kernel):  # Its rows may be anything, such as strings.
             check_consistent_length(X, y)
             X, labels = X.tocsr() if issparse(X) else X, column_or_1d(y, warn=True)
@@ -196,16 +182,9 @@ class SVC(QuickCheckMixin, ClassifierMixin, BaseEstimator):
         targets = read_targets(labels, sample_weight, self.class_weight)
         tiny = len(labels) <= _FEW_ROWS and getattr(X, "size", 0) <= 100 * _FEW_ROWS
         n_jobs = 1 if tiny and self.n_jobs != 0 else self.n_jobs  # 0 is left to be refused.
-        with (
-            threads(n_jobs),
-            progress_bar("Fitting", shown=bool(self.verbose)),
-        ):
+        with threads(n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
             outcomes = self._fight(*self._arena(X, targets, shared), targets, start)
-        self._keep(X, len(labels), targets, outcomes)
-
-        worst = worst_of(each for one in outcomes for each in (one.solution, *one.folds))
-        self.converged_, self.optimality_ = worst.converged, worst.optimality
-        self.fit_status_ = int(not worst.converged)
+        worst = self._keep(X, len(labels), targets, outcomes)
         remedy = "Scale the columns (with StandardScaler, say), lower C, or raise tol."
         warn_unless_converged("SVC", worst, self.tol, remedy)
         pairs = class_pairs(len(targets.classes))
@@ -213,72 +192,11 @@ class SVC(QuickCheckMixin, ClassifierMixin, BaseEstimator):
             pair: each.solution.coef for pair, each in zip(pairs, outcomes, strict=True)
         }
 
-    @by_partition
-    def decision_function(self, X: Matrix) -> Floats:
-        """A score that is positive for `classes_[1]`, or with more classes one for each.
-
-        With probabilities these are the log odds, or the log probabilities.
-        """
-        scores = self._duel_scores(X)
-        if len(self.classes_) == 2:
-            return -scores[:, 0]
-        return scores if self.decision_function_shape == "ovo" else self._class_scores(scores)
-
-    @by_partition
-    def predict(self, X: Matrix) -> np.ndarray:
-        """The class that wins most duels, or with probabilities the likeliest."""
-        scores = self._duel_scores(X)
-        if len(self.classes_) == 2:
-            return self.classes_[(scores[:, 0] < 0).astype(int)]
-        return self.classes_[self._class_scores(scores).argmax(axis=1)]
-
-    @property
-    def _calibrates(self) -> bool:
-        return (
-            bool(self.probability) and self.probability != "deprecated"
-        )  # scikit-learn's default.
-
-    def _offers_probabilities(self) -> bool:
-        if not self._calibrates or (hasattr(self, "probA_") and not len(self.probA_)):
-            raise AttributeError("Probabilities need SVC(probability=True), set before fitting.")
-        return True
-
-    @available_if(_offers_probabilities)
-    @by_partition
-    def predict_proba(self, X: Matrix) -> Floats:
-        """The probability of each class, in the order of `classes_`."""
-        scores = self._duel_scores(X)
-        if len(self.classes_) == 2:
-            return expit(np.c_[scores, -scores])
-        return np.exp(self._class_scores(scores))
-
-    @available_if(_offers_probabilities)
-    @by_partition
-    def predict_log_proba(self, X: Matrix) -> Floats:
-        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
-        scores = self._duel_scores(X)
-        if len(self.classes_) == 2:
-            return log_expit(np.c_[scores, -scores])
-        return self._class_scores(scores)
-
-    @property
-    def coef_(self) -> Matrix:
-        """The weight vector of each pair of classes, for the linear kernel."""
-        if self.kernel != "linear":
-            raise AttributeError("coef_ is only available with the linear kernel.")
-        check_is_fitted(self)
-        coef = self._directions().T
-        coef.flags.writeable = False  # An edit would leave it at odds with `dual_coef_`.
-        return csr_matrix(coef) if issparse(self.support_vectors_) else coef
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
-
-    def _kernel(self) -> Kernel:
-        return Kernel(self.kernel, self._gamma, int(self.degree), float(self.coef0))
 
     def _arena(
         self, X: Matrix, targets: Targets, shared: SharedDistances | None
@@ -293,11 +211,10 @@ class SVC(QuickCheckMixin, ClassifierMixin, BaseEstimator):
                 partial(LinearDuel.solve, tol=self.tol, max_steps=steps),
             )
         gram, costs = self._gram(X, targets, shared), self.C * weights
-        return lambda rows, signs: Duel(gram.take(rows), signs, costs[rows]), partial(
-            Duel.solve,
-            tol=self.tol,
-            max_steps=self.max_iter if self.max_iter >= 0 else max(10**7, 1000 * len(costs)),
-            cache_megabytes=self._cache_megabytes(X) / min(math.comb(n_classes, 2), MAX_THREADS),
+        megabytes = self._cache_megabytes(X) / min(math.comb(n_classes, 2), MAX_THREADS)
+        return (
+            lambda rows, signs: Duel(gram.take(rows), signs, costs[rows], megabytes),
+            partial(Duel.solve, tol=self.tol, max_steps=step_limit(self.max_iter, len(costs))),
         )
 
     def _cache_megabytes(self, X: Matrix) -> float:
@@ -310,7 +227,7 @@ class SVC(QuickCheckMixin, ClassifierMixin, BaseEstimator):
         if callable(self.kernel):
             matrix = called_kernel(self.kernel, X, X, (_num_samples(X),) * 2)
         elif self.kernel == "precomputed":
-            matrix = _dense_kernel(X)
+            matrix = dense_kernel(X)
             if X.shape[0] != X.shape[1]:
                 raise InputError(f"A precomputed kernel matrix must be square, not {X.shape}.")
         else:
@@ -320,17 +237,17 @@ class SVC(QuickCheckMixin, ClassifierMixin, BaseEstimator):
                 shared(X, self._cache_megabytes(X)) if shared and self.kernel == "rbf" else None
             )
             known = distances.gram(self._kernel()) if distances else None
-            return known or kernel_gram(self._kernel(), X)
+            return known or KernelGram(self._kernel(), X)
         return given_gram(matrix).take(np.arange(len(matrix))[targets.rows])
 
     def _fight(
         self, duel_of: DuelOf, solve: Solve, targets: Targets, start: Start | None
-    ) -> list[_Outcome]:
+    ) -> list[Outcome]:
         n_classes = len(targets.classes)
         members = [np.flatnonzero(targets.labels == label) for label in range(n_classes)]
         seed = check_random_state(self.random_state or 0).randint(2**31) if self._calibrates else 0
 
-        def fight(pair: tuple[int, int]) -> _Outcome:
+        def fight(pair: tuple[int, int]) -> Outcome:
             rows = np.concatenate([members[label] for label in pair])
             signs = np.repeat([1.0, -1.0], [len(members[label]) for label in pair])
             duel, carried = duel_of(rows, signs), None
@@ -348,11 +265,12 @@ class SVC(QuickCheckMixin, ClassifierMixin, BaseEstimator):
                 scores, folds = platt.held_out_scores(duel, solution, solve, rng)
                 sigmoid = platt.fit_sigmoid(scores, signs, targets.sample_weights[rows])
             margin, gap = duel.margin(solution), duel.duality_gap(solution)
-            return _Outcome(rows, solution, margin, gap, sigmoid, folds)
+            return Outcome(rows, solution, margin, gap, sigmoid, folds)
 
         return side_by_side(fight, class_pairs(n_classes))
 
-    def _keep(self, X: Any, n_rows: int, targets: Targets, outcomes: list[_Outcome]) -> None:
+    def _keep(self, X: Any, n_rows: int, targets: Targets, outcomes: list[Outcome]) -> Solution:
+        """Set the fitted attributes, and return the solution that is furthest from optimal."""
         rows, solutions, margins, gaps, sigmoids, _ = zip(*outcomes, strict=True)
         n_classes = len(targets.classes)
         support, dual_coef = pack_dual_coef(
@@ -378,63 +296,7 @@ class SVC(QuickCheckMixin, ClassifierMixin, BaseEstimator):
         self.margin_, self.duality_gap_ = one_or_each(margins), one_or_each(gaps)
         self.n_iter_ = np.array([solution.iterations for solution in solutions], dtype=np.int32)
         self.shape_fit_ = getattr(X, "shape", (n_rows,))
-
-    def _duel_scores(self, X: Matrix) -> Floats:
-        """A column for each pair of classes, positive where the first wins."""
-        if "support_" not in vars(self):
-            check_is_fitted(self, "support_")
-        with threads(self.n_jobs):
-            scores = self._kernel_sums(X) + self.intercept_
-        scores = -scores if len(self.classes_) == 2 else scores
-        return -(self.probA_ * scores + self.probB_) if len(self.probA_) else scores
-
-    def _kernel_sums(self, X: Matrix) -> Floats:
-        if callable(self.kernel):
-            shape = (_num_samples(X), len(self.support_))
-            return self._reduce(called_kernel(self.kernel, X, self._support_rows, shape))
-        X = scoring_data(self, X)
-        if self.kernel == "precomputed":
-            return self._reduce(_dense_kernel(X)[:, self.support_])
-        if self.kernel == "linear" or not len(self.support_):
-            return X @ self._directions()
-        expansion, dual_coef = self._expansion()
-        if len(self.classes_) == 2:
-            return expansion.sums(X)[:, None]
-        reduce = partial(duel_sums, dual_coef=dual_coef, n_support=self.n_support_)
-        return expansion.reduced(X, reduce)
-
-    def _expansion(self) -> tuple[Expansion, Floats]:
-        """The packed support vectors and their dense coefficients, made again if either changes."""
-        kernel, vectors = self._kernel(), self.support_vectors_
-        expansion, weights, given = _EXPANSIONS.get(self, (None, None, None))
-        if (
-            given is not self.dual_coef_
-            or expansion.vectors is not vectors
-            or expansion.kernel != kernel
-        ):
-            weights = self._dual_coef()
-            expansion = Expansion(kernel, vectors, weights[0] if len(weights) == 1 else None)
-            _EXPANSIONS[self] = expansion, weights, self.dual_coef_
-        return expansion, weights
-
-    def _class_scores(self, scores: Floats) -> Floats:
-        if not len(self.probA_):
-            return votes(scores, len(self.classes_))
-        with threads(self.n_jobs):
-            return np.log(platt.couple(scores, len(self.classes_)))
-
-    def _dual_coef(self) -> Floats:
-        return dense(self.dual_coef_)
-
-    def _reduce(self, values: Matrix) -> Floats:
-        return duel_sums(values, self._dual_coef(), self.n_support_)
-
-    def _directions(self) -> Floats:
-        linear = self.kernel == "linear"
-        return self._slopes.T if linear else self._reduce(self.support_vectors_.T)
-
-
-def _dense_kernel(X: Matrix) -> Floats:
-    if issparse(X):
-        raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
-    return X
+        worst = worst_of(each for one in outcomes for each in (one.solution, *one.folds))
+        self.converged_, self.optimality_ = worst.converged, worst.optimality
+        self.fit_status_ = int(not worst.converged)
+        return worst

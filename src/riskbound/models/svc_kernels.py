@@ -1,19 +1,13 @@
-"""From SVC's kernel arguments and its input to a Gram matrix."""
+"""Kernel values that the user supplies, as a matrix or by a function, checked."""
 
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
-from riskbound.kernels.gram import Gram, KernelGram, LinearGram, MatrixGram
-from riskbound.kernels.kernel import Kernel
+from riskbound.kernels.gram import Gram, MatrixGram
 from riskbound.runtime.arrays import Floats, Matrix, dense
 from riskbound.runtime.errors import InputError
-
-
-def kernel_gram(kernel: Kernel, X: Matrix) -> Gram:
-    if kernel.name != "linear":
-        return KernelGram(kernel, X)
-    return LinearGram(kernel, X.astype(np.float64, copy=False))
 
 
 def given_gram(matrix: Floats) -> Gram:
@@ -39,3 +33,9 @@ def called_kernel(kernel: Any, left: Any, right: Any, shape: tuple[int, int]) ->
     if not np.isfinite(values).all():
         raise InputError("The kernel function returned NaN or infinity.")
     return values
+
+
+def dense_kernel(X: Matrix) -> Floats:
+    if issparse(X):
+        raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
+    return X

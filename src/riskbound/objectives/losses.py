@@ -233,6 +233,13 @@ class SoftmaxLoss:
         return scored.transpose(0, 2, 1, 3).reshape(self.n_scores * width, -1)
 
 
+def log_loss(labels: Ints, n_classes: int, weights: Floats) -> Loss:
+    """Logistic regression's, with one score for two classes and else one for each."""
+    if n_classes == 2:
+        return LogisticLoss(labels, weights)
+    return SoftmaxLoss(labels, n_classes, weights)
+
+
 def _class_totals(labels: Ints, weights: Floats, n_classes: int) -> Floats:
     totals = np.bincount(labels, weights, n_classes)
     return np.maximum(totals, 1e-9 * totals.max())  # An absent class still needs a finite start.

@@ -20,7 +20,7 @@ from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
 from riskbound.runtime.prefetch import prefetch
-from riskbound.runtime.progress import report_progress
+from riskbound.runtime.progress import closeness, report_progress
 from riskbound.runtime.simd import element, scatter
 from riskbound.runtime.threads import spans, stop_if_cancelled
 from riskbound.solvers.row_loops import row_squares, shuffled
@@ -84,7 +84,7 @@ def ascend_dual(objective: LinearObjective, tol: float, max_iter: int) -> Soluti
         ridge = slopes @ slopes / (2 * C)
         rough_value = ridge + 2 * float(alpha @ weights)  # The entropy itself is slow to find.
         gaps.append(gap / (rough_value + 1e-300))
-        report_progress(math.log(gaps[-1] + goal) / math.log(min(goal, 0.5)))
+        report_progress(closeness(gaps[-1], goal))
         # What a pass sees of the gap is about a pass old by its end.
         near = len(gaps) > 1 and gaps[-1] ** 2 <= goal * gaps[-2]
         slow = len(gaps) > WINDOW and not gaps[-1] <= WINDOW_GAIN * gaps[-1 - WINDOW]

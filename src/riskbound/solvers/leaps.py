@@ -92,7 +92,7 @@ def _restore_sum(new: Floats, variables: Variables, clipped: Bools) -> bool:
     beta, _, lower, upper = variables
     excess = (new - beta).sum()
     room = np.minimum(new - lower if excess > 0 else upper - new, np.abs(new).max()) * (new != beta)
-    count = min(len(new), max(FEWEST_SHARERS, np.count_nonzero(clipped)))
+    count = min(len(new), max(FEWEST_SHARERS, int(clipped.sum())))
     sharers = np.argpartition(room, -count)[-count:]
     if not room[sharers].sum() > 2 * abs(excess):
         return False

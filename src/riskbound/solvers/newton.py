@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from riskbound.objectives.objective import Objective, Point
 from riskbound.runtime.arrays import Floats
-from riskbound.runtime.progress import report_progress
+from riskbound.runtime.progress import closeness, report_progress
 from riskbound.runtime.threads import stop_if_cancelled
 from riskbound.solvers.solution import Solution, Status
 
@@ -63,7 +63,7 @@ def newton(
                 point = last if last.value <= point.value + _noise(objective, point) else point
                 theta = point.theta
             return Solution(theta, Status.CONVERGED, optimality, iteration, point)
-        report_progress(math.log(optimality + tol) / math.log(min(tol, 0.5)) if tol else 0.0)
+        report_progress(closeness(optimality, tol))
         better = _line_search(objective, point, step)
         if better is None:
             return Solution(point.theta, Status.STALLED, optimality, iteration, point)

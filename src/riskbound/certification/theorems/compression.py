@@ -14,20 +14,19 @@ the theorem counts it as an error.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix, issparse
 
 from riskbound.certification.theorems import families
-from riskbound.certification.theorems.lifted import LiftedGram
+from riskbound.certification.theorems.lifted import lifted_gram
 from riskbound.certification.theorems.pipelines import kind_of, require_fixed
 from riskbound.certification.theorems.proof import SET_ASIDE, Proof, Sample, refusal
 from riskbound.kernels.gram import Gram
+from riskbound.models.duels import Outcome, step_limit
 from riskbound.models.inputs import Targets, read_targets, training_data
-from riskbound.models.machines import in_class_order
-from riskbound.models.svc_kernels import kernel_gram
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.threads import threads
 from riskbound.solvers.smo import Programme, smo
@@ -99,7 +98,7 @@ def prove(model: Any, sample: Sample, log_delta: float) -> Proof:
     with threads(model.n_jobs):
         machine = solve(
             model,
-            LiftedGram(kernel_gram(kernel, X)),
+            lifted_gram(kernel, X),
             sample.signs(targets.classes) * model.C * targets.weights,
             families.lifted_norms(kernel, X),
         )
@@ -127,13 +126,12 @@ def solve(model: Any, gram: Gram, limits: Floats, norms: Floats) -> NearOptimum:
     programme = Programme(
         gram, np.sign(limits), np.minimum(limits, 0), np.maximum(limits, 0), fixed_sum=False
     )
-    allowed = model.max_iter if model.max_iter >= 0 else max(10**7, 1000 * len(limits))
+    allowed = step_limit(model.max_iter, len(limits))
     beta, steps = None, 0
     for tol in sorted({min(tol, model.tol) for tol in _TOLERANCES}, reverse=True):
         found = smo(programme, beta, tol=tol, max_steps=allowed - steps, cache_megabytes=0)
         beta, steps = found.coef, steps + found.iterations
-        solution = Solution(beta, found.status, found.optimality, steps)
-        machine = _examine(gram.precise(), limits, norms, solution)
+        machine = _examine(gram.precise(), limits, norms, replace(found, iterations=steps))
         doubtful = np.count_nonzero(machine.kept & (beta == 0))
         settled = doubtful <= _DOUBTFUL_SHARE * machine.kept.sum()
         if (settled and machine.drift < _LARGEST_DRIFT) or found.status is not Status.CONVERGED:
@@ -153,7 +151,7 @@ def _examine(gram: Gram, limits: Floats, norms: Floats, solution: Solution) -> N
 
     gap = float(np.maximum(gaps(margins - rounding), gaps(margins + rounding)).sum())
     drifts = math.sqrt(2 * max(gap, 0.0)) * norms + rounding
-    solution = Solution(beta, solution.status, solution.optimality, solution.iterations)
+    solution = replace(solution, coef=beta)
     return NearOptimum(
         solution, float(beta @ scores), gap, float(drifts.max()), margins <= 1 + drifts
     )
@@ -167,18 +165,12 @@ def _balanced(classes: np.ndarray, labels: np.ndarray) -> dict[Any, float]:
 
 def _deploy(model: Any, X: Matrix, targets: Targets, machine: NearOptimum, gamma: float) -> None:
     """Σ β (k + 1) is an ordinary SVC whose intercept is Σ β."""
-    solution = machine.solution
-    support, dual_coef = in_class_order(solution.coef[None], targets.labels)
-    model.classes_, model.class_weight_ = targets.classes, targets.class_weights
-    model.support_, model.support_vectors_ = support.astype(np.int32), X[support]
-    model.n_support_ = np.bincount(targets.labels[support], minlength=2).astype(np.int32)
-    model.dual_coef_ = csr_matrix(dual_coef) if issparse(X) else dual_coef
-    model.intercept_, model._gamma = dual_coef.sum(axis=1), gamma
-    if model.kernel == "linear":
-        model._slopes = (solution.coef @ X)[None]
-    model.probA_, model.probB_ = np.empty(0), np.empty(0)
-    model.margin_ = machine.squared_norm**-0.5 if machine.squared_norm > 0 else math.inf
-    model.duality_gap_, model.optimality_ = machine.duality_gap, solution.optimality
-    model.converged_ = bool(solution.optimality <= model.tol)
-    model.fit_status_ = int(not model.converged_)
-    model.n_iter_, model.shape_fit_ = np.array([solution.iterations], np.int32), X.shape
+    found = machine.solution
+    beta = -found.coef  # A duel's positive side is the first class.
+    state = SimpleNamespace(intercept=beta.sum(), slopes=beta @ X)
+    status = Status.CONVERGED if found.optimality <= model.tol else Status.STALLED
+    margin = machine.squared_norm**-0.5 if machine.squared_norm > 0 else math.inf
+    solution = replace(found, coef=beta, status=status, state=state)
+    outcome = Outcome(np.arange(len(beta)), solution, margin, machine.duality_gap)
+    model._gamma = gamma
+    model._keep(X, len(beta), targets, [outcome])

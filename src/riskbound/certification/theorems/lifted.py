@@ -2,8 +2,13 @@
 
 import numpy as np
 
-from riskbound.kernels.gram import Gram
-from riskbound.runtime.arrays import Floats, Ints
+from riskbound.kernels.gram import Gram, KernelGram
+from riskbound.kernels.kernel import Kernel
+from riskbound.runtime.arrays import Floats, Ints, Matrix
+
+
+def lifted_gram(kernel: Kernel, X: Matrix) -> Gram:
+    return LiftedGram((_LinearGram if kernel.name == "linear" else KernelGram)(kernel, X))
 
 
 class LiftedGram(Gram):
@@ -28,3 +33,14 @@ class LiftedGram(Gram):
 
     def take(self, chosen: Ints) -> "LiftedGram":
         return LiftedGram(self._gram.take(chosen))
+
+
+class _LinearGram(KernelGram):
+    """K = XXᵀ, whose products need only the weighted sum of the sources."""
+
+    def product(self, sources: Ints, weights: Floats, targets: Ints | None = None) -> Floats:
+        direction = weights @ self._X[self.rows[sources]]
+        rows = self._in_data(targets)
+        if 4 * len(rows) > self._X.shape[0]:
+            return (self._X @ direction)[rows]
+        return self._X[rows] @ direction
