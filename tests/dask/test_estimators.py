@@ -166,6 +166,22 @@ def test_a_large_fit_forms_one_hessian_of_all_the_rows(monkeypatch):
     assert_same_model(found, wanted)
 
 
+@pytest.mark.parametrize(("gap", "is_rounded"), [(1.0, True), (1e-4, False)])
+def test_float32_is_only_for_a_well_conditioned_hessian(monkeypatch, gap, is_rounded):
+    X, y = problem(n_rows=6000)
+    X[:, 4] = X[:, 3] + gap * X[:, 4]
+    wanted, precise, grams = rb.LogisticRegression(C=np.inf, tol=1e-10).fit(X, y), [], Design.grams
+
+    def watched(design, *arguments, **options):
+        precise.extend(arguments[2:] if design.n_rows == 1000 else [])
+        return grams(design, *arguments, **options)
+
+    monkeypatch.setattr(Design, "grams", watched)
+    found = rb.LogisticRegression(C=np.inf, tol=1e-6).fit(da.from_array(X, (1000, -1)), y)
+    assert (False in precise) == is_rounded
+    assert_same_model(found, wanted)
+
+
 def test_the_sample_s_hessian_never_ends_a_fit(monkeypatch):
     monkeypatch.setattr(partitioned, "SAMPLE_VALUES", 10_000)
     X, y = problem(n_rows=6000)

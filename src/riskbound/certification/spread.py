@@ -43,7 +43,7 @@ class Spread:
     def __init__(self, client: Any, run: Callable[[int], Trial], benches: Sequence[Bench]) -> None:
         import cloudpickle
 
-        cluster.check_workers(client)
+        cluster.check_workers()
         self._client, self._run, self._benches = client, run, benches
         job = _Job(cloudpickle.dumps((run, benches)))
         self._job = client.scatter(job, broadcast=True, hash=False)

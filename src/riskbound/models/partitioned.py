@@ -89,7 +89,9 @@ def _blocks(model: Any, X: Any, y: Any, weights: Any, multi_output: bool = False
     if y is None:
         raise InputError(f"{type(model).__name__} requires y to be passed, but y is None.")
     parts = Parts.of(X)
-    head = parts.head()
+    # An array tells its width, which saves computing one partition while the other workers wait.
+    is_told = hasattr(X, "numblocks") and X.ndim == 2 and X.shape[1] > 0
+    head = np.zeros((1, X.shape[1])) if is_told else parts.head()
     with text_explained():
         validate_data(model, head, ensure_all_finite=False, **ACCEPTED)
     given = [parts.beside(y, "y")]

@@ -54,6 +54,7 @@ class PartitionedObjective(LinearObjective):
         self.design, self.loss_of = design, loss_of
         self.formed = formed or self.n_parameters <= MAX_FORMED
         self.tol = tol
+        self.precise = True  # Whether the next Hessian needs float64. The solver decides.
         self._last: Point | None = None  # The point just evaluated, if its curvature is its own.
         self._radius: float | None = None  # Of the rows, with each column's reach as its unit.
 
@@ -67,7 +68,7 @@ class PartitionedObjective(LinearObjective):
     def estimated_at(self, theta: Floats) -> Point:
         """The true value and gradient, with the sample's curvature."""
         sampled = self.sampled
-        curvature = _curvature(sampled, sampled.at(theta), self.formed)
+        curvature = _curvature(self.formed, True, sampled, sampled.at(theta))
         return self._pass(theta, Curvature(*curvature, is_estimate=True))
 
     def is_short(self, step: Floats) -> bool:
@@ -99,7 +100,8 @@ class PartitionedObjective(LinearObjective):
         return point.curvature.matrices.copy()
 
     def _pass(self, theta: Floats, curvature: Curvature | None = None) -> Point:
-        wanted = partial(_at, self.loss_of, theta, self.formed, not curvature, self._radius is None)
+        curve = None if curvature else partial(_curvature, self.formed, self.precise)
+        wanted = partial(_at, self.loss_of, theta, curve, self._radius is None)
         (value, gradient, *sums), radius = self.design.total(wanted, _joined)
         self._radius = radius if self._radius is None else self._radius
         gradient = np.array(gradient).reshape(self.shape)
@@ -127,15 +129,14 @@ class _SummedLoss:
 def _at(
     loss_of: LossOf,
     theta: Floats,
-    formed: bool,
-    with_curvature: bool,
+    curve: Callable[[LinearObjective, Point], tuple[Floats, float]] | None,
     with_radius: bool,
     design: Design,
     block: Block,
 ) -> tuple[tuple[Any, ...], float]:
     objective = LinearObjective(design, loss_of(block))
     point = objective.at(np.array(theta))
-    curvature = _curvature(objective, point, formed) if with_curvature else ()
+    curvature = curve(objective, point) if curve else ()
     return (point.value, point.gradient, *curvature), _radius(design) if with_radius else 0.0
 
 
@@ -143,10 +144,12 @@ def _joined(left: Any, right: Any) -> tuple[tuple[Any, ...], float]:
     return add(left[0], right[0]), max(left[1], right[1])
 
 
-def _curvature(objective: LinearObjective, point: Point, formed: bool) -> tuple[Floats, float]:
+def _curvature(
+    formed: bool, precise: bool, objective: LinearObjective, point: Point
+) -> tuple[Floats, float]:
     design, loss = objective.design, objective.loss
     if formed:
-        matrices = design.grams(partial(loss.gram_weights, point.curvature))
+        matrices = design.grams(partial(loss.gram_weights, point.curvature), None, precise)
     else:
         matrices = design.gram_diagonals(loss.diagonal(point.curvature))
     return matrices, float(loss.traces(point.curvature).sum())

@@ -73,7 +73,7 @@ def connected(address: str) -> Iterator[None]:
     token = _connection.set(client)
     try:
         _await_a_worker(client, address)
-        check_workers(client)
+        check_workers()
         yield
     except Exception:
         _require_running(client)
@@ -101,7 +101,6 @@ def persist(graph: Graph, keys: list[Any]) -> list[Any]:
         import dask.threaded
 
         return list((dask.base.get_scheduler() or dask.threaded.get)(graph, keys))
-    check_workers(client)
     futures = client.get(graph, keys, sync=False)
     try:
         for future in futures:
@@ -156,7 +155,7 @@ def require_version(own: str) -> None:
         raise _other_version("A worker", version(), own)
 
 
-def check_workers(client: Any) -> None:
+def check_workers() -> None:
     """Refuse any that has another version of riskbound, or none."""
 
     def ask() -> str | None:  # A local function travels as code, so needs no riskbound there.
@@ -165,6 +164,8 @@ def check_workers(client: Any) -> None:
         except ImportError:
             return None
 
+    if (client := current_client()) is None:
+        return
     if not (new := set(client.nthreads()) - _checked.setdefault(client, set())):
         return
     for worker, theirs in client.run(ask, workers=list(new), on_error="ignore").items():

@@ -36,6 +36,7 @@ class Source(NamedTuple):
         import dask
         from dask.task_spec import Alias, Task, TaskRef
 
+        cluster.check_workers()
         if hasattr(collection, "numblocks"):
             partitions = collection.to_delayed().ravel().tolist()
             # Optimising drops the futures, without which the workers may forget their values.

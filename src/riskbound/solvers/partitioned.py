@@ -12,7 +12,7 @@ from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import listening
 from riskbound.solvers.conjugate import TruncatedNewton
-from riskbound.solvers.exact import exact_direction
+from riskbound.solvers.exact import SymmetricSolver, exact_direction
 from riskbound.solvers.minimise import minimise
 from riskbound.solvers.newton import Direction, Step, newton
 from riskbound.solvers.preconditioners import Operator, from_diagonal
@@ -23,6 +23,7 @@ from riskbound.solvers.solution import Solution, Status
 PILOT_TOL, PILOT_STEPS = 1e-4, 25
 PILOT_SLACK = 1.5  # All the rows' value at the sample's optimum may be this many times its own.
 ROWS_PER_PARAMETER = 100  # In a sample whose Hessian is good enough for the first step.
+FLOAT32_TOL, FLOAT32_PIVOT = 1e-6, 1e-2  # The least that allow a Hessian in float32.
 MAX_WORKING = 5000  # Parameters. Each partition's part of the Hessian then takes 200 MB.
 
 
@@ -50,7 +51,7 @@ def direction_of(objective: PartitionedObjective, tol: float) -> Direction:
         usual = TruncatedNewton(objective, _diagonal_preconditioner, tol)
 
     def direction(point: Point) -> Step:
-        step = usual(point)
+        step, objective.precise = usual(point), not _float32_will_serve(objective, point)
         return step._replace(trusted=False) if point.curvature.is_estimate else step
 
     return direction
@@ -80,6 +81,16 @@ def _sample_will_serve(objective: PartitionedObjective) -> bool:
         and len(weights) < design.n_rows
         and effective_rows >= ROWS_PER_PARAMETER * objective.n_parameters
         and bool(np.all(design.reach <= SPIKY * design.scale))
+    )
+
+
+def _float32_will_serve(objective: PartitionedObjective, point: Point) -> bool:
+    """For the next Hessian, which takes half the time then. The gradient is always in float64."""
+    return (
+        objective.formed
+        and objective.tol >= FLOAT32_TOL
+        and 1e-10 < objective.loss.weights[0] < 1e10
+        and SymmetricSolver(objective.hessian(point)).least_pivot > FLOAT32_PIVOT
     )
 
 
