@@ -23,8 +23,8 @@ from riskbound.inference.estimate import (
     require_room,
 )
 from riskbound.inference.sample import Sample
-from riskbound.inference.separation import MOST_NAMED, named_limits
-from riskbound.inference.study import Study, coefficient_name
+from riskbound.inference.separation import leading_limits
+from riskbound.inference.study import Study
 from riskbound.objectives.losses import Loss
 from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import Penalty
@@ -145,13 +145,7 @@ def growth(drift: Floats, to_coef: Floats | None, classes: Any, names: Any, inte
     if to_coef is not None:
         drift = drift @ to_coef.T / np.linalg.norm(to_coef, axis=1)
     slopes, names = drift[:, int(intercept) :], names[int(intercept) :]
-    order = np.argsort(-np.abs(slopes), axis=None)[:MOST_NAMED]
-    limits = {
-        coefficient_name(classes, int(k), names[j]): np.copysign(np.inf, slopes[k, j])
-        for k, j in zip(*np.unravel_index(order, slopes.shape), strict=True)
-        if abs(slopes[k, j]) > 0.1 * abs(slopes.flat[order[0]])
-    }
-    led = named_limits(limits)
+    led = leading_limits(slopes, classes, names)
     return f"The classes are separated: the coefficients grow without limit, led by {led}."
 
 

@@ -9,7 +9,7 @@ from riskbound.inference.existence import MOST_FACTORED, warn_of_aliases
 from riskbound.inference.partitioned import checked_minimum, growth, independent_partitioned
 from riskbound.inference.separation import SeparationWarning
 from riskbound.models.partitioned import labelled_design
-from riskbound.objectives.losses import LogisticLoss, Loss, SoftmaxLoss
+from riskbound.objectives.losses import Loss, log_loss
 from riskbound.objectives.pairs import against_reference
 from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.runtime.arrays import Floats
@@ -52,6 +52,4 @@ def solve_partitioned(
 
 
 def _loss(n_classes: int, block: Block) -> Loss:
-    if n_classes == 2:
-        return LogisticLoss(block.y, block.weights)
-    return SoftmaxLoss(block.y, n_classes, block.weights)
+    return log_loss(block.y, n_classes, block.weights)
