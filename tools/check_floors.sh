@@ -4,6 +4,7 @@
 #   tools/check_floors.sh PYTHON [pytest's arguments]
 #
 # The copy and its environment stay in build/floors, or in FLOORS, so that a second run is quick.
+# Run it in the foreground: a background job ignores Ctrl-C, and the tests of that then fail.
 set -euo pipefail
 repository=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 work=${FLOORS:-$repository/build/floors}
