@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from riskbound.design.storage import Moments
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.jit import jit
-from riskbound.runtime.simd import scatter
+from riskbound.runtime.simd import gather, scatter
 
 MIN_TASK_VALUES = 2**17  # Less is not worth a thread's wake-up.
 VALUES_PER_COLUMN = 8  # Each task has a dense sum of its own, which its rows must pay for.
@@ -140,10 +140,7 @@ def _scores(matrix: Rows, first: int, last: int, slopes: Floats) -> Floats:
     flat, totals = slopes.reshape(-1), np.empty(n_scores)
     for i in range(first, last):
         if n_scores == 1:
-            total = 0.0
-            for at in range(starts[i], starts[i + 1]):
-                total += values[at] * flat[columns[at]]
-            scores[0, i - first] = total
+            scores[0, i - first] = gather(columns, values, starts[i], starts[i + 1], flat)
         else:
             totals[:] = 0
             for at in range(starts[i], starts[i + 1]):
@@ -176,10 +173,7 @@ def _chosen_scores(matrix: Rows, rows: Ints, slopes: Floats) -> Floats:
     starts, columns, values = matrix
     scores = np.empty(len(rows))
     for i in range(len(rows)):
-        total = 0.0
-        for at in range(starts[rows[i]], starts[rows[i] + 1]):
-            total += values[at] * slopes[columns[at]]
-        scores[i] = total
+        scores[i] = gather(columns, values, starts[rows[i]], starts[rows[i] + 1], slopes)
     return scores
 
 

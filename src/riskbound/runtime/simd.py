@@ -289,6 +289,26 @@ def aligned(like: Floats, size: int) -> Floats:
 
 
 @inlined
+def gather(columns: Ints, values: Floats, start: Any, stop: Any, vector: Floats) -> float:
+    """values · vector[columns]. Four sums overlap, and beat the gather that LLVM would make."""
+    one, four = np.uint64(1), np.uint64(4)
+    at, a, b, c, d = start, 0.0, 0.0, 0.0, 0.0
+    while at + four <= stop:
+        at1 = at + one
+        at2 = at1 + one
+        at3 = at2 + one
+        a += values[at] * vector[columns[at]]
+        b += values[at1] * vector[columns[at1]]
+        c += values[at2] * vector[columns[at2]]
+        d += values[at3] * vector[columns[at3]]
+        at += four
+    while at < stop:
+        a += values[at] * vector[columns[at]]
+        at += one
+    return a + b + c + d
+
+
+@inlined
 def scatter(
     columns: Ints, values: Floats, start: Any, stop: Any, weight: float, total: Floats
 ) -> None:

@@ -8,12 +8,11 @@ A is sparse and Ω diagonal. Ω may have negative entries, so long as the whole 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import diags_array
 
 from riskbound.design.sparse import Rows, compressed_rows
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.jit import jit
-from riskbound.runtime.simd import scatter
+from riskbound.runtime.simd import gather, scatter
 from riskbound.runtime.threads import stop_if_cancelled
 from riskbound.solvers.face import descend_on_face
 
@@ -24,6 +23,9 @@ EXACTLY_SETTLED = 1e-9
 # those that gained most for their length take a Newton step together.
 SWEEPS_PER_NEWTON_STEP = 3
 BUSIEST = 300
+REVISITS = (
+    2  # After each sweep, for the columns that gained more than the average for their length.
+)
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,13 @@ def solve_lasso(lasso: Lasso, start: Floats, *, exact: bool) -> tuple[Floats, bo
         noise = 1e-26 * curvature @ x**2
         if gains.sum() <= max(noise, (EXACTLY_SETTLED if exact else SETTLED) * total):
             return x, True
+        rates = gains / lengths
+        eager = np.flatnonzero(rates > gains.sum() / lengths.sum())
+        for _ in range(REVISITS):
+            total += _sweep(columns, weighted, terms, rng.permutation(eager), x, image).sum()
         if count % SWEEPS_PER_NEWTON_STEP == 0:
             support = np.flatnonzero(x)
-            busiest = support[np.argsort(-(gains / lengths)[support])[:BUSIEST]]
+            busiest = support[np.argsort(-rates[support])[:BUSIEST]]
             _newton_on_support(lasso, start, x, image, support if exact else busiest)
     return x, False
 
@@ -66,7 +72,8 @@ def _newton_on_support(
 ) -> None:
     """While none of these coordinates changes sign, the problem is a smooth one on a box."""
     columns, signs = lasso.columns[:, support], np.sign(x[support]) * (lasso.l1[support] > 0)
-    weighted = diags_array(lasso.row_weights) @ columns
+    weighted = columns.copy()
+    weighted.data *= lasso.row_weights[columns.indices]
     if columns.nnz > 0.1 * np.prod(columns.shape):
         hessian = columns.toarray().T @ weighted.toarray()
     else:
@@ -109,8 +116,7 @@ def _sweep(
     gains = np.zeros(len(x))
     for j in order:
         slope = gradient[j] + ridge[j] * (x[j] - start[j])
-        for at in range(starts[j], starts[j + 1]):
-            slope += values[at] * image[rows[at]]
+        slope += gather(rows, values, starts[j], starts[j + 1], image)
         bend = max(curvature[j], 1e-30)
         free = bend * x[j] - slope
         best = np.sign(free) * max(abs(free) - l1[j], 0.0) / bend

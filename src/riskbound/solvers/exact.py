@@ -1,7 +1,7 @@
 """The exact Newton direction: for the logistic loss, iteratively reweighted least squares."""
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import blas, eigh, lapack
 
 from riskbound.objectives.objective import Objective, Point
 from riskbound.runtime.arrays import Floats
@@ -31,7 +31,8 @@ class SymmetricSolver:
         if not len(vector):
             return vector
         if self.least_pivot > SINGULAR_PIVOT:
-            return lapack.dpotrs(self._factor, vector, lower=True)[0] * self._units
+            half = blas.dtrsv(self._factor, vector, lower=True)
+            return blas.dtrsv(self._factor, half, lower=True, trans=True) * self._units
         if self._spectrum is None:
             self._spectrum = eigh(self._balanced, driver="evd", check_finite=False)
         values, vectors = np.abs(self._spectrum[0]), self._spectrum[1]

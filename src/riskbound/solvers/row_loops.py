@@ -5,7 +5,7 @@ import numpy as np
 from riskbound.design.sparse import Rows
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
-from riskbound.runtime.simd import scatter
+from riskbound.runtime.simd import gather, scatter
 
 RUN = 8  # Rows are shuffled in runs of this many, since memory is far quicker to read in order.
 
@@ -27,11 +27,9 @@ def dot_row(matrix: Rows, row: int, vector: Floats) -> float:
     starts, columns, values = matrix
     start, total = starts[row], 0.0
     if len(columns):
-        for at in range(start, starts[row + 1]):
-            total += values[at] * vector[columns[at]]
-    else:
-        for j in range(starts[row + 1] - start):
-            total += values[start + j] * vector[j]
+        return gather(columns, values, start, starts[row + 1], vector)
+    for j in range(starts[row + 1] - start):
+        total += values[start + j] * vector[j]
     return total
 
 
