@@ -78,11 +78,15 @@ def fashion_2(rows):
     return X, _numbered(np.isin(y, [0, 2, 4, 5, 8]))
 
 
-def news_2():
-    X = TfidfTransformer().fit_transform(load_npz(_public("news20_counts.npz")).astype(np.float64))
-    X.sort_indices()
+def news_counts():
+    X = load_npz(_public("news20_counts.npz")).astype(np.float64)
     groups = _numbered(np.loadtxt(_public("news20_labels.txt"), dtype=int))
-    return X, _numbered(groups < 10)
+    return X.sorted_indices(), _numbered(groups < 10)
+
+
+def news_2():
+    X, y = news_counts()
+    return TfidfTransformer().fit_transform(X).sorted_indices(), y
 
 
 def tall(rows=1_000_000):
@@ -93,6 +97,14 @@ def tall(rows=1_000_000):
     for block in np.array_split(X, max(1, rows // 10_000)):
         block[:] = lfilter([innovation], [1, -correlation], block, axis=1)
     return X, _numbered(rng.random(len(X)) < expit(X @ (0.2 * rng.standard_normal(100))))
+
+
+def few_rows():
+    """Like gene expression: 200 rows of 20,000 columns, which share 20 hidden causes."""
+    rng = np.random.default_rng(0)
+    causes = rng.standard_normal((200, 20))
+    X = causes @ rng.standard_normal((20, 20_000)) + 4 * rng.standard_normal((200, 20_000))
+    return scale(X), (causes[:, :4] + rng.standard_normal((200, 4))).argmax(axis=1)
 
 
 def some_rows(load, rows):

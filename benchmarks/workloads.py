@@ -84,6 +84,14 @@ WORKLOADS = {
     "more-logistic/C=0.01": (datasets.a9a, partial(races.logistic, C=0.01, peers=BINARY)),
     "more-logistic/C=10000": (datasets.a9a, partial(races.logistic, C=10_000, peers=BINARY)),
     "more-logistic/C=10000-text": (datasets.news_2, partial(races.logistic, C=10_000, peers=WIDE)),
+    "more-logistic/word-counts": (
+        partial(datasets.some_rows, datasets.news_counts, 6_000),
+        partial(races.logistic, C=1, peers=WIDE),
+    ),
+    "more-logistic/few-rows": (
+        datasets.few_rows,
+        partial(races.logistic, C=1, peers=("lbfgs", "newton-cg", "intelex")),
+    ),
     "more-logistic/1%-positive": (
         partial(datasets.rare_positives, TALL),
         partial(races.logistic, C=1, peers=BINARY),

@@ -10,7 +10,7 @@ from copy import copy
 from functools import reduce
 
 import numpy as np
-from scipy.sparse import csc_array, issparse
+from scipy.sparse import csc_array, csr_array, issparse
 
 from riskbound.design.dense import DenseStorage
 from riskbound.design.sparse import SparseStorage
@@ -200,7 +200,7 @@ class Design:
                 np.ndarray.__iadd__, (gram(part[b]) for b in spans(len(part), block_rows))
             )
 
-        worthwhile = max(2 * self.n_columns, GRAM_TASK_COST / (n_grams * self.storage.gram_cost))
+        worthwhile = max(self.n_columns, GRAM_TASK_COST / (n_grams * self.storage.gram_cost))
         n_tasks = min(GRAM_TASKS, 2 ** int(np.log2(max(1, len(chosen) / worthwhile))))
         total = _add(parallel_map(run, spans(len(chosen), -(-len(chosen) // n_tasks))))
         return total if self.intercept else total[:, 1:, 1:]
@@ -212,11 +212,21 @@ class Design:
         norms = parallel_map(lambda rows: self.storage.squared_norms(rows, centre, factor), blocks)
         return np.concatenate(norms)
 
+    def centred_columns(self, features: slice) -> Floats:
+        """Some columns of dense X − centre."""
+        return self.storage.matrix[:, features] - self._stored_centre[features]
+
     def uncentred_columns(self, features: Ints) -> tuple[Matrix, Floats]:
         """Some features of Z as sparse columns, and the constant still to be taken from each."""
         columns, factor = csc_array(self.storage.by_column[:, features]), self._factor[features]
         columns.data = columns.data * np.repeat(factor, np.diff(columns.indptr))
         return columns, self._stored_centre[features] * factor
+
+    def uncentred_rows(self, rows: Ints, column_weights: Floats) -> tuple[Matrix, Floats]:
+        """Some rows of Z's weighted features, sparse, and the row still to be taken from each."""
+        part, factor = csr_array(self.storage.matrix[rows]), self._factor * column_weights
+        part.data = part.data * factor[part.indices]
+        return part, self._stored_centre * factor
 
     def _tasks(self) -> list[slice]:
         return spans(self.n_rows, self.storage.task_rows)

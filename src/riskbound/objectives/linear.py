@@ -8,7 +8,7 @@ import numpy as np
 from riskbound.design.design import Design
 from riskbound.objectives.losses import Loss
 from riskbound.objectives.objective import Point
-from riskbound.objectives.priors import Penalty
+from riskbound.objectives.priors import Penalty, QuadraticPenalty
 from riskbound.runtime.arrays import Bools, Floats, Ints
 
 
@@ -78,6 +78,16 @@ class LinearObjective:
         weights[:, self.design.slopes] = self.penalty.l1 * self._per_scale
         return weights.ravel()
 
+    @cached_property
+    def plain_ridge(self) -> float:
+        """λ if the penalty is ½ λ ‖slopes‖², and else 0."""
+        penalty = self.penalty
+        if not isinstance(penalty, QuadraticPenalty) or not penalty.quadratic or penalty.mode.any():
+            return 0.0
+        precision = penalty.precision
+        alike = precision.ndim == 1 and len(precision) and precision.min() == precision.max()
+        return float(precision[0]) if alike else 0.0
+
     def l1_norm(self, theta: Floats) -> float:
         return 0.0 if self.l1 is None else float(self.l1 @ np.abs(theta))
 
@@ -128,9 +138,11 @@ class LinearObjective:
 
         def multiply(vector: Floats) -> Floats:
             vector = vector.reshape(self.shape)
-            size = 1.0 if precise else np.abs(vector).max() + 1e-300  # Keeps float32 in range.
-            product = self.design.sweep(vector / size, curve, fused)[1]
-            product *= size
+            if precise or not fused:
+                product = self.design.sweep(vector, curve, fused)[1]
+            else:
+                size = np.abs(vector).max() + 1e-300  # Keeps float32 in range.
+                product = size * self.design.sweep(vector / size, curve, fused)[1]
             product += diagonal * vector
             if self.penalty_coupling is not None:
                 product += vector @ self.penalty_coupling

@@ -82,13 +82,20 @@ def newton_ascent(
 
 
 class TruncatedNewton:
+    """With `fresh`, the preconditioner is so cheap that it is built for every step."""
+
     def __init__(
-        self, objective: LinearObjective, preconditioner: Preconditioner, tol: float
+        self,
+        objective: LinearObjective,
+        preconditioner: Preconditioner,
+        tol: float,
+        *,
+        fresh: bool = False,
     ) -> None:
         self._objective, self._preconditioner, self._tol = objective, preconditioner, tol
         self._last: Floats | None = None  # The rows' curvatures at the last step,
         self._built_for: Floats  # and when the preconditioner was built.
-        self._rough = True
+        self._rough, self._fresh = True, fresh
         self.sweeps = 0  # Passes over the data so far.
 
     def __call__(self, point: Point) -> Step:
@@ -120,7 +127,7 @@ class TruncatedNewton:
         last, self._last = self._last, curvature
         rough = last is None or drift(last, curvature) > SETTLED_DRIFT
         stale = last is None or drift(self._built_for, curvature) > STALE_DRIFT
-        if stale or (self._rough and not rough):
+        if stale or self._fresh or (self._rough and not rough):
             base = self._preconditioner(self._objective, point, rough)
             self._recycler = Recycler(lambda residual: self._objective.identified(base(residual)))
             self._built_for, self._rough = curvature, rough

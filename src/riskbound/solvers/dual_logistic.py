@@ -16,7 +16,6 @@ from scipy.special import entr, expit
 from riskbound.design.sparse import Rows, rows_in_place
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss
-from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
 from riskbound.runtime.prefetch import prefetch
@@ -38,26 +37,23 @@ ROWS_PER_CALL = 2**16  # A call cannot be interrupted.
 
 def suits_dual_ascent(objective: LinearObjective) -> bool:
     """Whether this is two classes of wide sparse rows in memory, under a plain, firm ridge."""
-    loss, penalty, design = objective.loss, objective.penalty, objective.design
-    if not isinstance(loss, LogisticLoss) or not isinstance(penalty, QuadraticPenalty):
+    loss, ridge, design = objective.loss, objective.plain_ridge, objective.design
+    if not isinstance(loss, LogisticLoss) or loss.offset is not None:
         return False
-    precision = penalty.precision
-    ridge = penalty.quadratic and precision.ndim == 1 and 0 < precision.min() == precision.max()
-    if not ridge or penalty.mode.any() or loss.offset is not None or design.is_shifted:
+    if not ridge or design.is_shifted:
         return False
     if not issparse(design.storage.matrix) or design.n_features < design.n_rows:
         return False
     # The mean of ‖x‖².
     square = design.centre @ design.centre + design.scale**2 @ (design.reach > 0)
-    return bool(square * loss.weights.mean() <= MAX_PULL * precision[0])
+    return bool(square * loss.weights.mean() <= MAX_PULL * ridge)
 
 
 def ascend_dual(objective: LinearObjective, tol: float, max_iter: int) -> Solution:
     """An iteration is a pass over the rows. `optimality` is √(2 · duality gap / value)."""
-    design, loss, penalty = objective.design, objective.loss, objective.penalty
+    design, loss = objective.design, objective.loss
     assert isinstance(loss, LogisticLoss)
-    assert isinstance(penalty, QuadraticPenalty)
-    rows, C = rows_in_place(design.storage.matrix), 1 / float(penalty.precision[0])
+    rows, C = rows_in_place(design.storage.matrix), 1 / objective.plain_ridge
     weights, norms = loss.weights, C * row_squares(rows, 0, design.n_rows)
     bias, coupling = 0.0, 0.0
     if design.intercept:

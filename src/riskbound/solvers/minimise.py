@@ -2,6 +2,10 @@
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import issparse
 
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
@@ -10,10 +14,16 @@ from riskbound.runtime.progress import listening
 from riskbound.solvers.conjugate import TruncatedNewton
 from riskbound.solvers.dual_logistic import ascend_dual, suits_dual_ascent
 from riskbound.solvers.exact import exact_direction
+from riskbound.solvers.heavy_rows import HeavyRows
 from riskbound.solvers.newton import Direction, newton
-from riskbound.solvers.preconditioners import block_preconditioner, diagonal_preconditioner
+from riskbound.solvers.preconditioners import (
+    Preconditioner,
+    block_preconditioner,
+    diagonal_preconditioner,
+)
 from riskbound.solvers.proximal import ProximalNewton
 from riskbound.solvers.quasi_newton import SampledNewton
+from riskbound.solvers.row_span import RowSpan, suits_row_span
 from riskbound.solvers.sampling import draw
 from riskbound.solvers.solution import Solution
 
@@ -24,7 +34,11 @@ MAX_BLOCK_VALUES = 1e8  # In the factors of all classes together.
 FEW_SCORES = 3  # With more, the whole Hessian costs more than its off-diagonal blocks save.
 SAMPLED_STEPS = 20  # Well-conditioned fits need about ten.
 PATIENCE = 6  # Conjugate gradients may spend as much as this many exact Hessians would.
-NEAR = 1e-2  # A warm start any further out is beaten by dual ascent from nothing.
+FEW_ROWS = 1.2  # Rows are few if there are at most this many for each feature,
+SMALL = 300  # or fewer than both this and the parameters.
+LIGHT_SWEEPS = 150  # A Hessian is then built only if this many products have not been enough,
+CHEAP_FOR_FEW_ROWS = 7e6  # or if it costs no more than this.
+NEAR = 1e-2  # A warm start any further out is beaten by a wide solver from nothing.
 PILOT_SHARE = 1 / 20  # With rows to spare, the start is the optimum of this share of them,
 PILOT_ROWS_PER_PARAMETER = 100  # provided that they are enough to settle it,
 PILOT_COST = 1e8  # and that a pass over all rows costs this many multiply-adds.
@@ -39,7 +53,8 @@ def minimise(
     exact: bool = False,
 ) -> Solution:
     """Minimise from θ = `start`. With `exact`, every step uses the exact Hessian."""
-    cheap = _hessian_cost(objective) < CHEAP_HESSIAN
+    few_rows = _has_few_rows(objective)
+    cheap = _hessian_cost(objective) < (CHEAP_FOR_FEW_ROWS if few_rows else CHEAP_HESSIAN)
     wide = objective.n_parameters > MAX_FACTORED
     if cheap or exact:
         tol = min(tol, FULL_PRECISION)
@@ -48,36 +63,73 @@ def minimise(
         if quick.converged:
             return quick
         start = quick.coef if quick.optimality < 1 else start
+    elif max_iter and suits_row_span(objective) and not _is_near(objective, start):
+        return _through_row_span(objective, tol, max_iter)
     first = start if start is not None else objective.start() if exact else _pilot(objective)
     direction = _direction(objective, tol, cheap or exact)
     return newton(objective, first, direction, tol, max_iter, objective.is_short)
 
 
+def _through_row_span(objective: LinearObjective, tol: float, max_iter: int) -> Solution:
+    span = RowSpan(objective)
+    small = minimise(span.objective, tol=tol, max_iter=max_iter)
+    spent = small.iterations - small.converged  # Its last one is repeated on the whole.
+    direction = _direction(objective, tol, exact=False)
+    start = span.lift(small.coef)
+    whole = newton(objective, start, direction, tol, max_iter - spent, objective.is_short)
+    return replace(whole, iterations=spent + whole.iterations)
+
+
 def _direction(objective: LinearObjective, tol: float, exact: bool) -> Direction:
-    (n_scores, n_columns), n_parameters = objective.shape, objective.n_parameters
     if objective.l1 is not None:
-        formed = exact or n_parameters <= min(MAX_FACTORED, objective.design.n_rows)
+        formed = exact or objective.n_parameters <= min(MAX_FACTORED, objective.design.n_rows)
         return ProximalNewton(objective, objective.l1, formed=formed)
     if exact:
         return exact_direction(objective)
+    usual = _approximate_direction(objective, tol)
+    if not _has_few_rows(objective) or objective.design.n_columns > MAX_FACTORED:
+        return usual
+    light = TruncatedNewton(objective, diagonal_preconditioner, tol)
+    return lambda point: (usual if light.sweeps > LIGHT_SWEEPS else light)(point)
+
+
+def _approximate_direction(objective: LinearObjective, tol: float) -> Direction:
+    (n_scores, n_columns), n_parameters = objective.shape, objective.n_parameters
     if n_scores <= FEW_SCORES and n_parameters <= MAX_FACTORED:
         steps = itertools.count(1)
         return _or_exact(
             objective, SampledNewton(objective, tol), lambda: next(steps) > SAMPLED_STEPS
         )
-    blocks = n_columns <= MAX_FACTORED and n_parameters * n_columns <= MAX_BLOCK_VALUES
-    preconditioner = block_preconditioner if blocks else diagonal_preconditioner
-    truncated = TruncatedNewton(objective, preconditioner, tol)
+    if n_columns <= MAX_FACTORED and n_parameters * n_columns <= MAX_BLOCK_VALUES:
+        truncated = TruncatedNewton(objective, block_preconditioner, tol)
+    else:
+        truncated = TruncatedNewton(objective, _wide_preconditioner(objective), tol, fresh=True)
     if n_parameters > 2 * MAX_FACTORED:
         return truncated
     budget = PATIENCE * max(10, _hessian_cost(objective) / objective.sweep_cost)
     return _or_exact(objective, truncated, lambda: truncated.sweeps > budget)
 
 
+def _wide_preconditioner(objective: LinearObjective) -> Preconditioner:
+    design, penalty = objective.design, objective.penalty
+    if issparse(design.storage.matrix) and penalty and penalty.quadratic:
+        ridge = objective.penalty_diagonal(np.zeros(objective.shape))[0]
+        if ridge[design.slopes].all():
+            return HeavyRows(objective, ridge)
+    return diagonal_preconditioner
+
+
 def _or_exact(objective: LinearObjective, fast: Direction, slow: Callable[[], bool]) -> Direction:
     """A fit that drags on is ill conditioned, and only the exact Hessian can be trusted there."""
     exact = exact_direction(objective)
     return lambda point: (exact if slow() else fast)(point)
+
+
+def _has_few_rows(objective: LinearObjective) -> bool:
+    """Whether the Hessian is a ridge plus a matrix of low rank, as suits conjugate gradients."""
+    n_rows, n_features = objective.design.n_rows, objective.design.n_features
+    few = n_rows <= FEW_ROWS * n_features or n_rows <= min(SMALL, objective.n_parameters)
+    return few and bool(objective.plain_ridge)
 
 
 def _is_near(objective: LinearObjective, start: Floats | None) -> bool:

@@ -1,0 +1,114 @@
+"""The ways round a Hessian that is too large, or needlessly so: more columns than rows."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from optimality import shortfall
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+
+from riskbound import LogisticRegression
+from riskbound.design.design import Design
+from riskbound.objectives.linear import LinearObjective
+from riskbound.objectives.losses import LogisticLoss
+from riskbound.objectives.priors import GaussianPrior, penalty_of
+from riskbound.solvers.conjugate import conjugate_gradients
+from riskbound.solvers.heavy_rows import HeavyRows
+from riskbound.solvers.minimise import minimise
+from riskbound.solvers.preconditioners import diagonal_preconditioner
+from riskbound.solvers.row_span import RowSpan, suits_row_span
+
+
+def genes(n_columns, n_classes=2):
+    """Forty rows of uneven columns away from zero, with a copy and a constant column."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 5)) @ rng.normal(size=(5, n_columns))
+    X = (X + rng.normal(size=X.shape) + 3) * rng.uniform(0.1, 2, n_columns)
+    X[0], X[:, 1] = X[1], 7.0
+    return X, np.arange(40) % n_classes
+
+
+def counts(n_classes=2):
+    """Word counts of documents whose lengths differ a hundredfold."""
+    rng = np.random.default_rng(0)
+    lengths = rng.lognormal(0, 1.5, (200, 1))
+    X = rng.poisson(lengths * 3 / np.arange(1, 1601) ** 0.7).astype(float)
+    return sparse.csr_array(X), rng.integers(n_classes, size=200)
+
+
+def ridge_objective(X, y, intercept):
+    penalty = penalty_of(GaussianPrior(precision=2.0), X.shape[1])
+    loss = LogisticLoss(y, np.ones(len(y)))
+    return LinearObjective(Design(X, intercept=intercept), loss, penalty)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_optimum_in_the_span_is_the_optimum(intercept):
+    X, y = genes(600)
+    whole = ridge_objective(X, y, intercept)
+    assert suits_row_span(whole)
+    span = RowSpan(whole)
+    assert span.objective.design.n_features < 40
+    coef = whole.to_coef(span.lift(minimise(span.objective, tol=1e-9, max_iter=100).coef))
+    peer = linear_model.LogisticRegression(
+        C=0.5, solver="newton-cholesky", tol=1e-12, fit_intercept=intercept
+    ).fit(X, y)
+    assert_allclose(coef[0], np.r_[peer.intercept_[:intercept], peer.coef_[0]], atol=1e-7)
+
+
+@pytest.mark.parametrize("n_columns", [100, 400])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("stretch", [1.0, 1e6])
+def test_few_dense_rows_reach_the_optimum(n_columns, n_classes, stretch):
+    X, y = genes(n_columns, n_classes)
+    X[:, 5] *= stretch
+    weights = np.random.default_rng(1).integers(4, size=40).astype(float)
+    model = LogisticRegression().fit(X, y, weights)
+    assert model.converged_
+    assert shortfall(model, X, y, weights) <= 1
+
+
+def test_the_span_counts_towards_the_iteration_limit():
+    with pytest.warns(ConvergenceWarning):
+        model = LogisticRegression(max_iter=2).fit(*genes(600))
+    assert model.n_iter_[0] == 2
+
+
+def test_rows_that_are_all_alike_span_nothing():
+    model = LogisticRegression().fit(np.ones((8, 600)), np.arange(8) < 2)
+    assert not model.coef_.any()
+    assert model.intercept_[0] == pytest.approx(np.log(2 / 6))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_heavy_rows_save_products_and_change_no_answer(intercept):
+    objective = ridge_objective(*counts(), intercept)
+    point = objective.at(objective.start())
+    exact = np.linalg.solve(objective.hessian(point), point.gradient)
+
+    def products(precondition):
+        shares = []
+
+        def enough(energy, share, residual):
+            shares.append(share)
+            return share < 1e-9
+
+        multiply = objective.hessian_product(point)
+        step = conjugate_gradients(multiply, precondition, point.gradient, enough)[0]
+        assert_allclose(step, exact, atol=1e-5)
+        return len(shares)
+
+    heavy = HeavyRows(objective, objective.penalty_diagonal(point.theta)[0])
+    plain = diagonal_preconditioner(objective, point)
+    assert products(heavy(objective, point, False)) < products(plain)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("C", [1, 1e4])
+def test_raw_counts_reach_the_optimum(n_classes, C):
+    X, y = counts(n_classes)
+    model = LogisticRegression(C=C).fit(X, y)
+    assert model.converged_
+    peer = linear_model.LogisticRegression(C=C, solver="newton-cg", tol=1e-10, max_iter=999)
+    assert_allclose(model.predict_proba(X), peer.fit(X, y).predict_proba(X), atol=1e-4)
