@@ -17,7 +17,7 @@ from riskbound.design.sparse import SparseStorage
 from riskbound.design.storage import Fused, Moments, Storage, Sums
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.threads import parallel_map, spans, stop_if_cancelled
+from riskbound.runtime.threads import parallel_map, spans, spans_within, stop_if_cancelled
 
 # A mean this many deviations from 0 would cost the products too many digits, so X is copied.
 FAR_FROM_ZERO = 1e4
@@ -239,8 +239,7 @@ class Design:
 
     def _blocks(self, task: slice) -> list[slice]:
         stop_if_cancelled()
-        blocks = spans(task.stop - task.start, self.storage.block_rows)
-        return [slice(task.start + block.start, task.start + block.stop) for block in blocks]
+        return spans_within(task, self.storage.block_rows)
 
     def _on_storage(self, theta: Floats) -> tuple[Floats, Floats]:
         slopes = self.storage.arrange(theta[:, self.slopes] * self._factor)

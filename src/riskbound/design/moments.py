@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse import issparse
 
 from riskbound.design.design import FAR_FROM_ZERO, Design
-from riskbound.design.products import gram_times, row_sums
+from riskbound.design.products import gram_times, row_products, row_sums
 from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix
 from riskbound.runtime.memory import require_memory
 from riskbound.runtime.progress import report_progress
-from riskbound.runtime.threads import parallel_map, spans, stop_if_cancelled
+from riskbound.runtime.threads import parallel_map, spans, spans_within, stop_if_cancelled
 
 EPSILON = float(np.finfo(np.float64).eps)
 FACTOR_ROUNDING = 1e-13  # What an orthogonal factorisation may leave of a dependent column.
@@ -55,7 +55,7 @@ class WeightedRows:
             return summarise(block)
 
         def run(task: slice) -> Floats:
-            return reduce(merge, map(summary, _blocks_of(task, block_rows)))
+            return reduce(merge, map(summary, spans_within(task, block_rows)))
 
         parts = parallel_map(run, spans(n_rows, max(block_rows, -(-n_rows // TASKS))))
         while len(parts) > 1:
@@ -180,7 +180,7 @@ class WeightedRows:
             columns = self.sparse_columns(factors)
             gram = (columns @ columns.T).toarray()
         else:
-            gram = self._dense_row_gram(factors * self.varies / design.scale)
+            gram = row_products(self.design, factors * self.varies / design.scale)
         shares = self.weights / self.total
         lengths = np.sqrt(self.weights * (np.diag(gram) + np.diag(gram) @ shares))
         if design.intercept:
@@ -194,25 +194,6 @@ class WeightedRows:
         columns = self.design.uncentred_columns(np.flatnonzero(self.varies))[0]
         columns.data *= np.repeat(factors[self.varies], np.diff(columns.indptr))
         return columns
-
-    def _dense_row_gram(self, factors: Floats) -> Floats:
-        n_rows, width = self.X.shape
-
-        def run(task: slice) -> Floats:
-            gram = np.zeros((n_rows, n_rows))
-            for columns in _blocks_of(task, max(2048, BLOCK_VALUES // n_rows)):
-                stop_if_cancelled()
-                block = (self.X[:, columns] - self.design.centre[columns]) * factors[columns]
-                gram += np.dot(block, block.T)
-            return gram
-
-        task_columns = max(-(-width // TASKS), 2 * n_rows, 2048)
-        return np.sum(parallel_map(run, spans(width, task_columns)), axis=0)
-
-
-def _blocks_of(task: slice, step: int) -> list[slice]:
-    blocks = spans(task.stop - task.start, step)
-    return [slice(task.start + block.start, task.start + block.stop) for block in blocks]
 
 
 def require_square(side: int, of_what: str) -> None:

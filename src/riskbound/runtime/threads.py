@@ -137,6 +137,11 @@ def together(*calls: Callable[[], Any]) -> list[Any]:
     return parallel_map(operator.call, calls)
 
 
+def spans_within(whole: slice, step: int) -> list[slice]:
+    parts = spans(whole.stop - whole.start, step)
+    return [slice(whole.start + part.start, whole.start + part.stop) for part in parts]
+
+
 def spans(length: int, step: int) -> list[slice]:
     """Cut `range(length)` into nearly equal slices of at most `step`."""
     count = max(1, -(-length // max(1, step)))

@@ -9,16 +9,13 @@ from scipy.linalg import lapack, solve_triangular
 from scipy.sparse import issparse
 
 from riskbound.design.design import Design
-from riskbound.design.products import row_sums
+from riskbound.design.products import row_products, row_sums
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats
-from riskbound.runtime.threads import parallel_map, spans
 
 COLUMNS_PER_ROW = 3  # With fewer, the restated problem is not much smaller.
 MOST_ROWS = 1000  # With more, their products cost more than conjugate gradients would.
-BLOCK_VALUES = 2**17
-TASKS = 4  # Each holds a matrix of its own.
 
 
 def suits_row_span(objective: LinearObjective) -> bool:
@@ -32,7 +29,7 @@ class RowSpan:
 
     def __init__(self, objective: LinearObjective) -> None:
         self._design = design = objective.design
-        factor, pivots, rank, _ = lapack.dpstrf(_row_products(design), lower=True)
+        factor, pivots, rank, _ = lapack.dpstrf(row_products(design), lower=True)
         coordinates = np.tril(factor[:, :rank])
         self._basis, self._basis_rows = coordinates[:rank], pivots[:rank] - 1
         self.objective = LinearObjective(
@@ -51,15 +48,3 @@ class RowSpan:
         lifted[:, design.slopes] *= design.scale**2
         lifted[:, : design.intercept] = coef[:, : design.intercept]
         return lifted.ravel()
-
-
-def _row_products(design: Design) -> Floats:
-    def run(task: slice) -> Floats:
-        total = np.zeros((design.n_rows, design.n_rows))
-        for part in spans(task.stop - task.start, max(256, BLOCK_VALUES // design.n_rows)):
-            block = design.centred_columns(slice(task.start + part.start, task.start + part.stop))
-            total += np.dot(block, block.T)
-        return total
-
-    width = max(-(-design.n_features // TASKS), BLOCK_VALUES // design.n_rows)
-    return np.sum(parallel_map(run, spans(design.n_features, width)), axis=0)
