@@ -15,6 +15,7 @@ from sklearn import preprocessing
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
@@ -130,6 +131,7 @@ class Subclass(LogisticRegression):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
+        (lambda: GridSearchCV(SVC(), {"C": [1]}).fit(X, y), "Save the search's best_estimator_"),
         (lambda: SVC(kernel=lambda A, B: A @ B.T).fit(X, y), r"SVC\.kernel: it is a function"),
         (lambda: CertifiedClassifier(DecisionTreeClassifier()).fit(X, y), "DecisionTreeClassifier"),
         (lambda: Subclass().fit(X, y), "Subclass"),

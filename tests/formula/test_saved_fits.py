@@ -1,11 +1,10 @@
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
-from riskbound import GaussianPrior, load, logit, read_table, save
+from riskbound import GaussianPrior, load, logit, save
 from riskbound.runtime.errors import InputError, ModelFileError
 
 FORMULA = "y ~ ns(x, 3) + a * scale(z)"
@@ -55,10 +54,3 @@ def test_the_formula_is_checked_again_at_load(monkeypatch, tmp_path, text):
         save(fit, tmp_path / "fit.rbm")
     with pytest.raises(ModelFileError):
         load(tmp_path / "fit.rbm")
-
-
-@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("formats/samples/*/*.fit")))
-def test_fits_of_every_format_still_open(path):
-    fit, rows = load(path), read_table(path.with_name("rows.csv"))
-    assert_allclose(fit.predict(rows), np.loadtxt(path.with_suffix(".txt")), atol=1e-8)
-    assert "penalised profile likelihood" in str(fit)

@@ -88,6 +88,10 @@ class Certificate:
         """Whether the bound is below `majority_error`. If not, it promises nothing of use."""
         return self.bound < self.majority_error
 
+    def __repr__(self) -> str:
+        shown = ("bound", "confidence", "method", "errors", "rows", "candidates")
+        return f"Certificate({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)}, ...)"
+
     def __str__(self) -> str:
         promise = (
             f"With {100 * self.confidence:.12g}% confidence, the error rate on new rows from the "

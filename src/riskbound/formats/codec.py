@@ -76,6 +76,13 @@ def _encode_array(array: np.ndarray, block: bytearray) -> dict[str, Any]:
     return {"type": "array", "dtype": dtype.str, "shape": array.shape, "order": order, "at": start}
 
 
+_PICKLE = "Use joblib.dump for anything else."
+_REMEDIES = {
+    "ColumnTransformer": f"TableEncoder can take its place. {_PICKLE}",
+    **dict.fromkeys(("GridSearchCV", "RandomizedSearchCV"), "Save the search's best_estimator_."),
+}
+
+
 def _unsaveable(value: Any, where: str) -> InputError:
     if callable(value):
         return InputError(
@@ -85,7 +92,7 @@ def _unsaveable(value: Any, where: str) -> InputError:
     return InputError(
         f"Cannot save {where}: a model file cannot hold a {type(value).__module__}."
         f"{type(value).__name__}. It holds riskbound's estimators, and pipelines of them with "
-        "scikit-learn's scalers and SimpleImputer."
+        f"scikit-learn's scalers and SimpleImputer. {_REMEDIES.get(type(value).__name__, _PICKLE)}"
     )
 
 

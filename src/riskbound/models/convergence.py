@@ -16,8 +16,8 @@ def warn_unless_converged(model: str, solution: Solution, tol: float, remedy: st
     against = f"against tol = {tol:.3g}" if solution.optimality > tol else "not yet confirmed"
     warnings.warn(
         f"{model} stopped short of the optimum: the solver {solution.status.value} after "
-        f"{solution.iterations} iterations, with optimality_ = {solution.optimality:.3g} "
-        f"{against}. {remedy}",
+        f"{solution.iterations} iteration{'s' * (solution.iterations != 1)}, with "
+        f"optimality_ = {solution.optimality:.3g} {against}. {remedy}",
         ConvergenceWarning,
         stacklevel=3,
     )
