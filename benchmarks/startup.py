@@ -16,9 +16,9 @@ PEERS = {"SVC": "sklearn.svm", "LogisticRegression": "sklearn.linear_model"}
 WORKER_THREADS = """
 from joblib import Parallel, delayed
 def count():
-    from riskbound.runtime.threads import idle_threads, threads
+    from riskbound.runtime.threads import thread_count, threads
     with threads():
-        return 1 + idle_threads()
+        return thread_count()
 print("Threads in each of two joblib workers:", Parallel(2)(delayed(count)() for _ in range(2)))
 """
 
