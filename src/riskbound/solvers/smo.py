@@ -23,6 +23,7 @@ from riskbound.solvers.working_set import Variables, extremes, suspects
 AIM = 0.75  # Of tol, which leaves room for rounding.
 POLISHED_ROWS = 256  # Problems this small are solved to full precision, which costs little.
 POLISHED = 1e-11
+NEGLIGIBLE = 1e-8  # Of the tolerance: rounding that is not worth a check.
 MAX_SETBACKS = 4  # Float64 passes that fail to halve the violation.
 
 
@@ -67,9 +68,11 @@ def smo(
         status = rounds.descend(gram, AIM * goal)
         error += gram.rounding(beta - checked)
         error[rounds.leapt], rounds.leapt[:] = np.inf, False
-        doubtful = suspects(*variables, error)
-        _recompute(gram.precise_product, reward, variables, doubtful)
-        error[doubtful], checked = 0.0, beta.copy()
+        checked = beta.copy()
+        if not error.max() <= NEGLIGIBLE * tol:
+            doubtful = suspects(*variables, error)
+            _recompute(gram.precise_product, reward, variables, doubtful)
+            error[doubtful] = 0.0
         violation = rounds.violation()
         if violation <= goal or status in {Status.ITERATION_LIMIT, Status.UNBOUNDED}:
             break
