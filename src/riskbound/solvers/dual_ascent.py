@@ -27,7 +27,8 @@ INTERCEPT_SHARE = 0.03  # The constraint acts as one more column, with this shar
 RESTING = 3.0  # A row at a bound rests while it is this many times further out than free rows are.
 CHECK_GAIN = 0.03  # All rows are looked at again when the others have gained this factor.
 CHEAPEST_SWEEP = 0.03  # In passes: what a sweep costs however few rows it visits.
-PLAIN_PASSES = 20  # Enough for nearly orthogonal rows. Leaps come after these.
+PLAIN_PASSES = 20  # Enough for nearly orthogonal rows. Leaps come after these,
+NEARLY_DONE = 30  # unless sweeps look like finishing within these, since a leap costs about ten.
 SWEEPS_PER_LEAP = 5  # Sweeps find out which forces are free, and a leap then settles those.
 PRODUCTS_PER_LEAP, LEAP_SHARE = 40, 0.1  # It ends sooner if this share of the residual is left.
 LEAP_LENGTHS = 0.4 ** np.arange(8)  # The first that gains, once clipped to the bounds, is taken.
@@ -66,7 +67,7 @@ class DualAscent:
         pace, target = _Pace(budget), max(1.0, CHECK_GAIN / goal.tol)
         sweeps, hopeless = itertools.count(), True
         while True:
-            leaping = next(sweeps) % SWEEPS_PER_LEAP == 0 and dogged and pace.passes > PLAIN_PASSES
+            leaping = next(sweeps) % SWEEPS_PER_LEAP == 0 and dogged and pace.needs_leaps()
             if leaping:
                 bias, rows_read = self._leap(hinge, coupling, forces, slopes, bias)
                 pace.passes += rows_read / n_rows
@@ -155,8 +156,15 @@ class _Pace:
         self._levels.append(min([math.log(min(max(shortfall, 1.0), 1e300)), *self._levels[-1:]]))
         if self.passes < max(4.0, self._budget / 20) or self.passes >= self._budget:
             return self.passes >= self._budget
+        return self._outlasts(self._budget)
+
+    def needs_leaps(self) -> bool:
+        spare = NEARLY_DONE - self.passes
+        return self.passes > PLAIN_PASSES and (spare <= 0 or self._outlasts(spare))
+
+    def _outlasts(self, more_passes: float) -> bool:
         gain = self._levels[bisect(self._times, self.passes / 2) - 1] - self._levels[-1]
-        return self._levels[-1] * self.passes / 2 > gain * self._budget
+        return self._levels[-1] * self.passes / 2 > gain * more_passes
 
 
 def _restless(forces: Floats, surpluses: Floats, ceiling: float) -> Ints:
