@@ -18,13 +18,14 @@ app = App(
     name="riskbound",
     help="Fit a classifier to a table, with a certified bound on its error.",
     version=__version__,
+    help_format="plaintext",  # The Markdown parser is slow to import.
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )
 _SPARE_WORDS = {"fit": " Name the target with --target.", "logit": " Put the formula in quotes."}
 COMMANDS: list[Callable[..., None]] = [fit, predict, evaluate, show, logit, export, demo]
 for position, command in enumerate(COMMANDS):
-    app.command(command, sort_key=position)
+    app.command(command, sort_key=position, help_format="markdown")  # Which reflows lines.
 
 
 def run(arguments: Sequence[str]) -> None:
