@@ -221,13 +221,12 @@ def test_types_can_be_overridden(table):
     assert encoder.dropped_ == {"ratio": "requested"}
 
 
-@pytest.mark.parametrize("kind", ["number", "category", "gap"])
+@pytest.mark.parametrize("kind", ["number", "category"])
 def test_a_column_that_gives_the_target_away_is_reported(table, kind):
     y = np.arange(60) % 3 == 0
     leak = {
         "number": np.where(y, 5, 0) + table["ratio"].to_numpy(),
         "category": np.where(y, "closed", "open"),
-        "gap": np.where(y, table["ratio"].to_numpy(), np.nan),
     }[kind]
     assert TableEncoder().fit(table, y).notices_ == []
     with pytest.warns(DataWarning, match="Column 'leak' gives the target away"):

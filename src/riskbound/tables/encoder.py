@@ -22,7 +22,7 @@ from riskbound.tables.dates import DateColumn
 from riskbound.tables.frames import as_frame, has_names
 from riskbound.tables.header import position_name
 from riskbound.tables.identifiers import is_identifier
-from riskbound.tables.leaks import LeakDetector
+from riskbound.tables.leaks import find_leaks
 from riskbound.tables.matching import assign_roles, require_names
 from riskbound.tables.notices import counted, listed, notify, recording
 from riskbound.tables.number_text import uses_decimal_comma
@@ -44,8 +44,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     Numbers and dates are standardised, after a logarithm if their tails are heavy. Categories
     become 0/1 indicators, and many of them give a sparse matrix. Gaps are filled with the median
-    and marked by an indicator. Identifiers and constant columns are dropped with a warning, and
-    a column that gives `y` away is reported. A sparse matrix is only scaled, and stays sparse.
+    and marked by an indicator. Identifiers, constant columns and those that are filled for one
+    class of `y` alone are dropped with a warning. A sparse matrix is only scaled.
 
     `transform` finds columns by name, takes `Yes` for `yes`, and warns of unseen levels, new gaps
     and values far outside the training range.
@@ -66,7 +66,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     dropped_ : dict
-        The reason, "identifier", "constant" or "requested", for each column that is not used.
+        For each column that is not used, the reason: "identifier", "constant", "requested" or
+        "recorded after the outcome".
     notices_ : list of str
         The warnings that `fit` gave about the data.
     n_features_in_, feature_names_in_
@@ -138,7 +139,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for reason in ("identifier", "constant"):
             if names := [name for name, why in self.dropped_.items() if why == reason]:
                 notify(f"Ignoring {counted(len(names), f'{reason} column')}: {listed(names)}.")
-        self._report_leaks(table if n_rows is None or y is None else table[: len(y)], y)
+        self._drop_leaks(table if n_rows is None or y is None else table[: len(y)], y, roles)
 
     def _learn(
         self, cells: pl.Series, role: str | None, all_names: list[str], n_rows: int
@@ -169,22 +170,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             return NumberColumn.learn(column, self.log_scale, decimal_comma=comma) or "constant"
         return CategoryColumn.learn(column, self.max_levels) or "constant"
 
-    def _report_leaks(self, table: pl.DataFrame, y: object) -> None:
-        detector = LeakDetector(y, table.height)
-        if not len(detector.rows) or len(self._columns) == 1:
-            return
-        leaks = []
-        for encoding in self._columns:
-            column = table[encoding.name].gather(detector.rows)
-            if isinstance(encoding, NumberColumn):
-                is_leak = detector.gives_away(encoding.values(column), is_ordered=True)
-            else:
-                is_leak = detector.gives_away(encoding.codes(column), is_ordered=False)
-            leaks += [encoding.name] * is_leak
-        if leaks:
+    def _drop_leaks(self, table: pl.DataFrame, y: object, roles: dict[str, str]) -> None:
+        """A column whose type was named is wanted, and stays."""
+        after_outcome, decisive = find_leaks(table, self._columns, y)
+        if dropped := [name for name in after_outcome if name not in roles]:
+            self.dropped_ |= dict.fromkeys(dropped, "recorded after the outcome")
+            self._columns = [each for each in self._columns if each.name not in dropped]
             notify(
-                f"{'Column' if len(leaks) == 1 else 'Each of the columns'} {listed(leaks)} gives "
-                "the target away: alone, it predicts nearly every training row. If it is not "
+                f"Ignoring {counted(len(dropped), 'column')} filled for one class and blank or 0 "
+                f"for the rest, as if recorded after the outcome: {listed(dropped, 10)}. To keep "
+                "one that is known beforehand, name it with --numeric or --categorical."
+            )
+        if decisive:
+            notify(
+                f"{'Column' if len(decisive) == 1 else 'Each of the columns'} {listed(decisive)} "
+                "gives the target away: alone, it predicts nearly every training row. If it is not "
                 "known when a prediction is needed, leave it out with --drop."
             )
 

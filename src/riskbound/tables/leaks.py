@@ -1,10 +1,15 @@
-"""Find a column that gives the target away, as a cancellation date does for churn."""
+"""Find columns that know the outcome, as a cancellation date does for churn."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from riskbound.runtime.arrays import Ints
+from riskbound.runtime.arrays import Bools, Ints
+from riskbound.tables.categorical import CategoryColumn, distinct_spellings
+from riskbound.tables.cells import is_gap_among_numbers
+from riskbound.tables.matching import truth_value
+from riskbound.tables.numeric import NumberColumn
 
 _MOST_ROWS = 20_000
 _MOST_CLASSES = 100  # With more, y is taken for a measurement.
@@ -12,38 +17,104 @@ _MOST_CLASSES = 100  # With more, y is taken for a measurement.
 # ones come near it: a mushroom's odour removes 97%.
 _ERRORS_REMOVED = 0.98
 _FEWEST_ERRORS = 10  # Ten rows and ten others are separated by chance once in 90,000 columns.
+_MOST_LEAKS = 10  # More are the nature of the data, as with the pixels that only one digit inks.
 
 
-class LeakDetector:
-    """Compares columns with a sample of the labels."""
+class _Pattern(NamedTuple):
+    """A column that is filled in a share s of one class's rows, and hardly ever in the others."""
 
-    def __init__(self, y: Any, n_rows: int) -> None:
-        self.rows, self._classes = np.arange(0), np.arange(0)
-        labels = np.asarray(y)
-        if labels.shape not in ((n_rows,), (n_rows, 1)):
-            return
-        # A stride could fall in step with a pattern in the rows.
-        rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _MOST_ROWS), replace=False)
-        names, classes = np.unique(labels.ravel()[rows].astype(str), return_inverse=True)
-        self._guessing_errors = len(rows) - int(np.bincount(classes).max())
-        if (
-            len(names) <= min(_MOST_CLASSES, len(rows) / 2)
-            and self._guessing_errors >= _FEWEST_ERRORS
-        ):
-            self.rows, self._classes = rows, classes
+    least_share: float
+    contrast: float  # The others' share is at most s² over this: the rarer, the more exclusive.
 
-    def gives_away(self, values: np.ndarray, is_ordered: bool) -> bool:
-        """`values` are a column's in `rows`. Each distinct one predicts its commonest class."""
-        distinct, groups = np.unique(values, return_inverse=True)
-        counts = _cross_table(groups, self._classes)
-        errors = len(values) - counts.max(axis=1).sum()
-        # Distinct values are all pure, so the rule pays for each piece that it has to memorise.
-        if is_ordered:
-            runs = 1 + np.count_nonzero(np.diff(counts.argmax(axis=1)[~np.isnan(distinct)]))
-            errors += max(0, runs - counts.shape[1])
-        else:
-            errors += max(0, np.count_nonzero(counts.sum(axis=1) == 1) - counts.shape[1])
-        return bool(errors <= (1 - _ERRORS_REMOVED) * self._guessing_errors)
+    def holds(self, filled: Bools, classes: Ints) -> bool:
+        rows = np.bincount(classes)
+        own = np.bincount(classes[filled], minlength=len(rows))
+        others, other_rows, share = own.sum() - own, rows.sum() - rows, own / rows
+        allowed = share**2 / self.contrast * other_rows
+        is_common = (share >= self.least_share) & (own >= _FEWEST_ERRORS)
+        # With too few other rows to allow even half of one, an empty column there shows nothing.
+        is_exclusive = (np.maximum(others, 0.5) <= allowed) & (others <= own / 20)
+        return bool((is_common & is_exclusive).any())
+
+
+# Honest columns that stay: the word "george", in 28% of personal mail and 0.4% of spam; a foul
+# smell, in 55% of poisonous mushrooms and no others; a test that is right 99 times in 100.
+_ENTRY, _FLAG = _Pattern(0.2, 50), _Pattern(0.8, 200)
+
+
+class Leaks(NamedTuple):
+    after_outcome: list[str]  # Filled for one class, and blank or 0 for the rest.
+    decisive: list[str]  # Right about nearly every row, which an honest column may be too.
+
+
+def find_leaks(table: pl.DataFrame, encodings: list[Any], y: Any) -> Leaks:
+    """From a sample of the rows. A table's only column is all that there is to learn from."""
+    rows, classes = _sample(y, table.height)
+    found = Leaks([], [])
+    for encoding in encodings if len(rows) and len(encodings) > 1 else ():
+        column = table[encoding.name].gather(rows)
+        is_number = isinstance(encoding, NumberColumn)
+        values = encoding.values(column) if is_number else encoding.codes(column)
+        if _follows_outcome(encoding, column, values, classes):
+            found.after_outcome.append(encoding.name)
+        elif _is_decisive(values, is_number, classes):
+            found.decisive.append(encoding.name)
+    if len(found.after_outcome) > min(_MOST_LEAKS, len(encodings) - 1):
+        return Leaks([], found.decisive)
+    return found
+
+
+def _sample(y: Any, n_rows: int) -> tuple[Ints, Ints]:
+    """Some rows and their classes, or none if the labels could not show a leak."""
+    labels, nothing = np.asarray(y), (np.arange(0), np.arange(0))
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        return nothing
+    # A stride could fall in step with a pattern in the rows.
+    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _MOST_ROWS), replace=False)
+    names, classes = np.unique(labels.ravel()[rows].astype(str), return_inverse=True)
+    has_classes = len(names) <= min(_MOST_CLASSES, len(rows) / 2)
+    return (rows, classes) if has_classes and _guessing(classes) >= _FEWEST_ERRORS else nothing
+
+
+def _guessing(classes: Ints) -> int:
+    return len(classes) - int(np.bincount(classes).max())
+
+
+def _follows_outcome(encoding: Any, column: pl.Series, values: np.ndarray, classes: Ints) -> bool:
+    if isinstance(encoding, CategoryColumn):
+        gaps, zeros = _empty_levels(column)
+    else:
+        gaps, zeros = np.isnan(values), values == 0
+    # A closing date is blank for one class and filled for all the others.
+    if _ENTRY.holds(~gaps, classes) or _FLAG.holds(gaps, classes):
+        return True
+    filled = ~gaps & ~zeros
+    if filled.any() and np.ptp(values[filled]) > 0:
+        return _ENTRY.holds(filled, classes)
+    # Among many classes, a flag that marks one is ordinary: only birds have feathers.
+    return classes.max() == 1 and _FLAG.holds(filled, classes)
+
+
+def _empty_levels(column: pl.Series) -> tuple[Bools, Bools]:
+    """The rows that are blank, and those that say 0, no or none."""
+    spellings, rows = distinct_spellings(column)
+    says_no = np.array([each is not None and truth_value(each) == 0 for each in spellings])
+    says_no |= is_gap_among_numbers(spellings).fill_null(False).to_numpy()
+    return spellings.is_null().to_numpy()[rows], says_no[rows]
+
+
+def _is_decisive(values: np.ndarray, is_ordered: bool, classes: Ints) -> bool:
+    """Each distinct value predicts its commonest class."""
+    distinct, groups = np.unique(values, return_inverse=True)
+    counts = _cross_table(groups, classes)
+    errors = len(values) - counts.max(axis=1).sum()
+    # Distinct values are all pure, so the rule pays for each piece that it has to memorise.
+    if is_ordered:
+        runs = 1 + np.count_nonzero(np.diff(counts.argmax(axis=1)[~np.isnan(distinct)]))
+        errors += max(0, runs - counts.shape[1])
+    else:
+        errors += max(0, np.count_nonzero(counts.sum(axis=1) == 1) - counts.shape[1])
+    return bool(errors <= (1 - _ERRORS_REMOVED) * _guessing(classes))
 
 
 def _cross_table(groups: Ints, classes: Ints) -> Ints:

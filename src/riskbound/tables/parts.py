@@ -34,6 +34,7 @@ from riskbound.tables.training import (
     is_header,
     read_weights,
     refuse_infinity,
+    unused,
 )
 
 PIECE_CELLS, PIECE_ROWS = 2**23, 2**17  # Of Parquet. A text file is one piece.
@@ -209,7 +210,7 @@ def _training(
     if not len((rows := rows.filter(labels.is_not_null())).lines):
         return None
     codes = labels.drop_nulls().cast(pl.Enum(list(classes))).to_physical().to_numpy()
-    X = rows.cells.select(features).with_columns(pl.lit(None, pl.Boolean).alias(n) for n in dropped)
+    X = rows.cells.select(features).with_columns(unused(rows.cells[name]) for name in dropped)
     weights = None
     if weight is not None:
         with recording(quietly=True):

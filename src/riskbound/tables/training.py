@@ -19,6 +19,7 @@ from riskbound.tables.labels import as_classes, labelled_rows
 from riskbound.tables.layout import Layout as Layout
 from riskbound.tables.matching import assign_roles, choices, find_column, group_name, match_names
 from riskbound.tables.notices import listed, notify, recording
+from riskbound.tables.numeric import is_text
 from riskbound.tables.opening import open_table
 from riskbound.tables.options import ColumnOptions, FileOptions
 from riskbound.tables.outline import Rows
@@ -166,12 +167,19 @@ def feature_names(
 def _feature(reader: ColumnReader, cells: pl.Series, role: str | None) -> pl.Series:
     """Numbers or dates if every part of the rows would show that, and else as it is."""
     if role == "drop":
-        return pl.repeat(None, len(cells), dtype=pl.Boolean, eager=True).alias(cells.name)
+        return unused(cells)
     if role == "numeric":
         return reader.numbers(cells)
     if role == "categorical" or (values := reader.values(cells)) is None:
         return require_plain(cells)
     return cells if len(stray_cells(cells, values)) else settle_column(cells, values)
+
+
+def unused(cells: pl.Series) -> pl.Series:
+    """A dropped column may hold anything. Names and dates stay, to show how rows are related."""
+    if is_text(cells) or cells.dtype.is_integer() or cells.dtype.is_temporal():
+        return cells
+    return pl.repeat(None, len(cells), dtype=pl.Boolean, eager=True).alias(cells.name)
 
 
 def encoder_for(X: pl.DataFrame, roles: dict[str, str], layout: Layout) -> TableEncoder:
