@@ -91,10 +91,10 @@ def test_surprises_are_summed_over_chunks_and_strict_refuses_them(run, small_chu
 
 
 def test_a_late_fault_leaves_the_old_output(run, small_chunks):
-    Path("p.csv").write_text("old")
+    Path("p.csv").write_text("prediction\n1\n")
     Path("new.csv").write_text(NEW.write_csv() + "1,2\n")
     assert "line 62: 2 fields" in run("predict", "m.rbm", "new.csv", "-o", "p.csv").err
-    assert Path("p.csv").read_text() == "old"
+    assert Path("p.csv").read_text() == "prediction\n1\n"
 
 
 def test_a_quoted_line_break_may_span_chunks(run, small_chunks):

@@ -53,11 +53,13 @@ def files(tmp_path, monkeypatch):
 def test_a_file_is_verified_as_predict_reads_it(run, files, fitting):
     assert run(*fitting, "-o", "model.rbm")[0] == 0
     for engine, flags in TARGETS:
-        status, out, err = run("export", "model.rbm", *flags, "-o", "out", "--verify", "rows.csv")
+        status, out, err = run(
+            "export", "model.rbm", *flags, "-o", flags[1], "--verify", "rows.csv"
+        )
         assert status == 0, err
         assert f"Verified in {engine}: it agrees with predict on 90 rows" in out
         assert "tolerance 1e-08" in out
-    assert files() == ["model.rbm", "out", "rows.csv"]
+    assert files() == ["model.rbm", "onnx", "rows.csv", "sql"]
 
 
 def test_an_svmlight_file_from_fit_to_svm_predict(run, files, libsvm):
@@ -68,7 +70,7 @@ def test_an_svmlight_file_from_fit_to_svm_predict(run, files, libsvm):
     assert "svm-scale -r 'my model.range' DATA > SCALED" in out
     expected = [float(line) for line in run("predict", "model.rbm", "rows.svm")[1].split()[1:]]
     assert libsvm("my model", "rows.svm")[:, 0].tolist() == expected
-    assert run("export", "model.rbm", "--to", "onnx", "-o", "out", "--verify", "rows.svm")[0] == 0
+    assert run("export", "model.rbm", "--to", "onnx", "-o", "onnx", "--verify", "rows.svm")[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,7 @@ def test_an_svmlight_file_from_fit_to_svm_predict(run, files, libsvm):
 def test_a_refusal_leaves_the_old_file(run, files, tmp_path, flags, reason):
     rb.save(rb.SVC().fit(pl.DataFrame(X, ["a", "b", "c"]), y), "model.rbm")
     (tmp_path / "out").write_text("old")
-    status, out, err = run("export", "model.rbm", *flags, "-o", "out")
+    status, out, err = run("export", "model.rbm", *flags, "-o", "out", "--force")
     assert (status, out) == (2, "")
     assert reason in err
     assert (files(), (tmp_path / "out").read_text()) == (["model.rbm", "out", "rows.csv"], "old")

@@ -30,7 +30,9 @@ def evaluate(
     target: str | None = None,
     group: str | None = None,
     confidence: float | None = None,
+    allow_shift: bool = False,
     report: Path | None = None,
+    force: bool = False,
     json: bool = False,
     file: FileOptions | None = None,
 ) -> None:
@@ -48,18 +50,23 @@ def evaluate(
         The column that says which rows belong together, if not that of the fit.
     confidence
         The chance that the bound holds, if not that of the fit.
+    allow_shift
+        Go on even if a column seems to have changed its unit, decimal mark or century.
     report
         Where to write an HTML report.
+    force
+        Let the report replace a file of another kind.
     json
         Print the result as JSON.
     """
-    check_report(report, model, data)
+    check_report(report, model, data, force=force)
     from riskbound.certification.fingerprint import remembers_rows
     from riskbound.cli.summary import Model
     from riskbound.formats.model_file import load
     from riskbound.formula.fit import LogitFit
     from riskbound.tables.layout import Layout
     from riskbound.tables.notices import recording
+    from riskbound.tables.unit_check import UnitCheck, seen_by
 
     if isinstance(saved := load(model), LogitFit):
         raise InputError(
@@ -69,6 +76,9 @@ def evaluate(
     opened = Model.of(saved, model)
     with recording() as notices:
         batch = _read(opened, data, target, group, file)
+        units = UnitCheck(seen_by(opened.estimator))
+        units.add(batch.X)
+        units.settle(data, allow_shift)
         evaluation = _evaluation(opened, batch, data, confidence)
     if not remembers_rows(saved):
         _warn_of_no_record(model)

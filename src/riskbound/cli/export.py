@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from riskbound.cli.destinations import check_destination
+from riskbound.cli.file_kinds import EXPORTS, RANGES
 from riskbound.cli.table_options import DataPath, FileOptions
 
 
@@ -15,6 +16,7 @@ def export(
     *,
     to: Literal["onnx", "sql", "libsvm"],
     output: Annotated[Path, Parameter(alias="-o")],
+    force: bool = False,
     verify: DataPath | None = None,
     dialect: Literal["sqlite", "postgresql", "duckdb"] | None = None,
     table: str | None = None,
@@ -31,6 +33,8 @@ def export(
         The format. SQL is for linear models, and LIBSVM for complete numeric columns.
     output
         The file to write. For LIBSVM, svm-scale's ranges go beside it, with .range added.
+    force
+        Replace the file even if it is not an export in that format.
     verify
         A data file. The ONNX or SQL is run on it, and is written only if it agrees with predict.
     dialect
@@ -42,13 +46,13 @@ def export(
         commas.
     """
     inputs = [model] if verify is None else [model, verify]
-    check_destination(output, *inputs)
+    check_destination(output, EXPORTS[to], *inputs, force=force)
     from riskbound.formats import export as exports
     from riskbound.formats.model_file import load
 
     exports.check_arguments(to, verify is not None, dialect, table, keep or [])
     if to == "libsvm":
-        check_destination(exports.range_file(output), *inputs)
+        check_destination(exports.range_file(output), RANGES, *inputs, force=force)
     saved = load(model)
     kept = _kept_columns(keep or [], saved)
     rows = None if verify is None else _rows(saved, model, verify, file)

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,7 +12,7 @@ from cyclopts import Group, Parameter
 
 from riskbound.cli.destinations import check_model_and_report
 from riskbound.cli.invocation import command_line
-from riskbound.cli.output import print_json, say, say_written
+from riskbound.cli.output import print_json, say, say_if_private, say_written
 from riskbound.cli.table_options import ColumnOptions, DataPath, FileOptions
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import InputError
@@ -47,6 +48,7 @@ def fit(
     target: str | None = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     report: Path | None = None,
+    force: bool = False,
     json: bool = False,
     model: Annotated[Family, _SEARCH] = "auto",
     probability: Annotated[bool, _SEARCH] = False,
@@ -77,6 +79,8 @@ def fit(
         Where to save the model.
     report
         Where to write an HTML report.
+    force
+        Let the model or the report replace a file of another kind.
     json
         Print the result as JSON.
     model
@@ -109,7 +113,7 @@ def fit(
     """
     files = part_files(data)
     inputs = [*(files or [data]), *([unlabelled] if unlabelled else [])]
-    check_model_and_report(output, report, *inputs)
+    check_model_and_report(output, report, *inputs, force=force)
     from riskbound.certification.classifier import CertifiedClassifier
     from riskbound.certification.settings import check_fit_arguments, check_settings
     from riskbound.cli.summary import Model
@@ -117,6 +121,7 @@ def fit(
     from riskbound.report.provenance import this_run
     from riskbound.runtime.cluster import connected
     from riskbound.tables.notices import notify
+    from riskbound.tables.surprises import columns_with_gaps
     from riskbound.tables.training import read_training
 
     fitted = CertifiedClassifier(
@@ -154,7 +159,8 @@ def fit(
                 further,
                 importance=report is not None,
             )
-    fitted._layout, fitted._provenance = table.layout, this_run(command_line())
+    fitted._layout = replace(table.layout, gaps=columns_with_gaps(table.X))
+    fitted._provenance = this_run(command_line())
     if output is not None:
         save(fitted, output)
     if report is not None:
@@ -163,9 +169,11 @@ def fit(
         write_report(fitted, report)
     if json:
         print_json(Model(fitted).as_json())
+        say_if_private(fitted, output, aside=True)
         return
     Model(fitted).describe()
     say_written(output, report)
+    say_if_private(fitted, output)
     if output is None:
         say()
         say("The model was not saved. Add -o FILE to keep it.")

@@ -33,6 +33,7 @@ def logit(
     format: Literal["text", "markdown", "html", "latex"] = "text",
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     report: Path | None = None,
+    force: bool = False,
     json: bool = False,
     columns: ColumnRoles | None = None,
     file: FileOptions | None = None,
@@ -71,12 +72,14 @@ def logit(
         Where to save the fit, for `predict`, `show` and `export`.
     report
         Where to write an HTML report.
+    force
+        Let the fit or the report replace a file of another kind.
     json
         Print the results as JSON.
     """
     if json and format != "text":
         raise InputError("Give --json or --format, not both.")
-    check_model_and_report(output, report, data)
+    check_model_and_report(output, report, data, force=force)
     import riskbound
     from riskbound.runtime.progress import progress_bar
     from riskbound.tables.read import read_source

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from riskbound.formula.columns import far_out, read_again
+from riskbound.formula.columns import far_out, read_again, seen_in
 from riskbound.formula.fit import LogitFit
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
@@ -25,6 +25,8 @@ _NO_PREDICTION = "Such rows get no prediction."
 
 
 class LogitScorer:
+    known_gaps = ()  # A row with one has no prediction, whatever training had.
+
     def __init__(self, fit: LogitFit, model: Path) -> None:
         if fit._offset_argument is True:
             raise InputError(
@@ -48,6 +50,11 @@ class LogitScorer:
                 self._levels.setdefault(name, levels)
                 told.append(f"{re.escape(term)} was never")
         self._told = "|".join(told)
+        self.seen = {
+            name: seen
+            for name, profile in self._profiles.items()
+            if name not in self._levels and (seen := seen_in(profile))
+        }
 
     def read(self, source: Source, surprises: Surprises, keep: Sequence[str]) -> Iterator[Batch]:
         readings = {name: _reading(profile) for name, profile in self._profiles.items()}

@@ -28,6 +28,15 @@ def say_written(model: Path | None, report: Path | None) -> None:
         say(f"The report is in {report}.")
 
 
+def say_if_private(model: Any, path: Path | None, aside: bool = False) -> None:
+    """Of a model that was just saved. `aside` is for when standard output holds JSON."""
+    from riskbound.formats.privacy import about_private_file, rows_held
+
+    if path and (forms := rows_held(model)):
+        text = about_private_file(path, forms)
+        print(text, file=sys.stderr) if aside else say(text)
+
+
 def print_page(page: str) -> None:
     print(page if "utf" in (sys.stdout.encoding or "utf").lower() else page.translate(_ASCII))
 

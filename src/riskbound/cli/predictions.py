@@ -22,6 +22,7 @@ from riskbound.tables.notices import counted, notify
 from riskbound.tables.scoring import Batch, read_batches
 from riskbound.tables.source import Source
 from riskbound.tables.surprises import Surprises
+from riskbound.tables.unit_check import UnitCheck, seen_by
 
 Columns = dict[str, Any]
 
@@ -31,18 +32,19 @@ _FEWEST_ROWS, _MOST_ROWS = 256, 2**17
 _ROW_COUNT = re.compile(r"(\d[\d,]*) rows?\b")
 
 
-def predictions(
-    saved: Any, model: Path, source: Source, keep: Sequence[str], strict: bool
-) -> Iterator[pl.DataFrame]:
-    """Whatever is odd in the rows is reported once, after the last."""
-    surprises = Surprises(source.unit, every_gap=True)
-    scorer: Any
+def scorer_for(saved: Any, model: Path) -> Any:
     if isinstance(saved, LogitFit):
         from riskbound.cli.logit_predictions import LogitScorer
 
-        scorer = LogitScorer(saved, model)
-    else:
-        scorer = _ClassifierScorer(Model.of(saved, model))
+        return LogitScorer(saved, model)
+    return _ClassifierScorer(Model.of(saved, model))
+
+
+def predictions(
+    scorer: Any, source: Source, keep: Sequence[str], strict: bool, checks: Sequence[UnitCheck]
+) -> Iterator[pl.DataFrame]:
+    """Whatever is odd in the rows is reported once, after the last. `checks` get every row."""
+    surprises = Surprises(source.unit, every_gap=not strict, known_gaps=scorer.known_gaps * strict)
     step = int(np.clip(_VALUES_AT_ONCE // scorer.width, _FEWEST_ROWS, _MOST_ROWS))
     others: dict[str, int] = {}
     for batch in scorer.read(source, surprises, keep):
@@ -53,6 +55,8 @@ def predictions(
             if clash := sorted(results.keys() & batch.kept.columns):
                 raise InputError(f"Cannot keep {clash[0]!r}: the output has a column of that name.")
             yield pl.DataFrame(batch.kept[rows].to_dict() | results)
+        for check in checks:
+            check.add(batch.X)
     problems = surprises.messages(in_full=strict)
     problems += [text.replace("\0", counted(count, "row")) for text, count in others.items()]
     for problem in problems:
@@ -77,6 +81,7 @@ def _summing_warnings(counts: dict[str, int]) -> Iterator[None]:
 class _ClassifierScorer:
     def __init__(self, model: Model) -> None:
         self._model, self._saved = model, model.saved
+        self.seen, self.known_gaps = seen_by(model.estimator), model.layout.gaps
         self._classes = self._saved.classes_
         names = [model.layout.spell(label) for label in self._classes.tolist()]
         is_plain = self._classes.dtype.kind in "iu" and not model.layout.spellings

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from riskbound.cli.destinations import check_report
 from riskbound.cli.invocation import command_line
-from riskbound.cli.output import print_json, print_page, say_written
+from riskbound.cli.output import print_json, print_page, say, say_written
 
 
-def show(model: Path, /, *, report: Path | None = None, json: bool = False) -> None:
+def show(
+    model: Path, /, *, report: Path | None = None, force: bool = False, json: bool = False
+) -> None:
     """Describe a saved model: its columns, its candidates and its certificate.
 
     Parameters
@@ -16,12 +18,15 @@ def show(model: Path, /, *, report: Path | None = None, json: bool = False) -> N
         A model file.
     report
         Where to write an HTML report.
+    force
+        Let the report replace a file of another kind.
     json
         Print the description as JSON, as `fit --json` or `logit --json` does.
     """
-    check_report(report, model)
+    check_report(report, model, force=force)
     from riskbound.cli.summary import Model
     from riskbound.formats.model_file import load
+    from riskbound.formats.privacy import about_rows, rows_held
     from riskbound.formula.fit import LogitFit
 
     saved = load(model)
@@ -36,6 +41,9 @@ def show(model: Path, /, *, report: Path | None = None, json: bool = False) -> N
     else:
         opened.describe()
         opened.describe_columns()
+        if forms := rows_held(saved):
+            say()
+            say(about_rows(model, forms))
     if not json:
         say_written(None, report)
 

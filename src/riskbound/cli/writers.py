@@ -24,7 +24,7 @@ _PIPE_BYTES = 2**12
 
 def write_table(chunks: Iterable[pl.DataFrame], output: Path | None, all_or_nothing: bool) -> None:
     """A file is always complete or untouched. `all_or_nothing` asks the same of a pipe."""
-    if output is None or str(output) == "-":
+    if output is None:
         if not all_or_nothing:
             _write_csv(chunks, sys.stdout.buffer)
             return

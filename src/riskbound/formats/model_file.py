@@ -15,6 +15,7 @@ from typing import Any
 from riskbound.formats.atomic import replacing
 from riskbound.formats.codec import UnknownTypeError, decode, encode
 from riskbound.formats.fitted import require_fitted
+from riskbound.formats.privacy import rows_held
 from riskbound.formats.registry import name_of
 from riskbound.formats.soundness import rehearse
 from riskbound.runtime.errors import InputError, ModelFileError
@@ -34,7 +35,8 @@ _HARMLESS_BYTES = 2**25
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model, with its encoding and certificate, to one file that holds no code.
 
-    The file is complete or untouched. A model that could not be loaded again is refused.
+    The file is complete or untouched. A model that could not be loaded again is refused. If the
+    model holds training rows, as an SVM does, only its owner can read the file.
     """
     block = bytearray()
     tree = encode(model, block, "the model")
@@ -49,7 +51,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             f"This {type(model).__name__} could not be loaded again ({error}). If it was changed "
             "after it was fitted, fit it again."
         ) from error
-    with replacing(path) as file:
+    with replacing(path, private=bool(rows_held(model))) as file:
         file.write(seal(zlib.compress(text.encode() + b"\n" + block, level=1)))
 
 

@@ -81,6 +81,9 @@ def _check_column(name: str, state: dict[str, Any]) -> None:
         keys += ["knee"] * (state["knee"] is not None)
         is_sound &= are(float, *keys) and all(abs(state[key]) <= largest for key in keys)
         is_sound &= state["scale"] > 0 and state["knee"] != 0
+        sizes = state.get("sizes", ())
+        is_sound &= len(sizes) in (0, 7) and all(0 < each <= largest for each in sizes)
+        is_sound &= 0 <= state.get("step", 0.0) <= largest
     if not is_sound:
         raise ValueError(f"column {state['name']!r} has an impossible encoding")
 

@@ -23,11 +23,12 @@ from riskbound.tables.cells import (
 from riskbound.tables.frames import as_frame, as_text, is_frame
 from riskbound.tables.matching import level_key, match_levels
 from riskbound.tables.notices import counted, listed, notify, suggestion
+from riskbound.tables.units import Seen, measure
 
 MOST_NUMERIC_LEVELS = 20  # Text with more distinct values than this is tried as numbers.
 _MICROSECONDS = {"days": 86_400e6, "seconds": 1e6}  # As in R, dates count days and times seconds.
 
-# How a column was read: its "kind", and its "levels" or its "range".
+# How a column was read: its "kind", and its "levels" or its "range" and "sizes".
 Profile = dict[str, Any]
 
 
@@ -174,7 +175,20 @@ def read_again(series: pl.Series, profile: Profile) -> tuple[Any, Bools]:
 def profile_of(value: Any, kind: str) -> Profile:
     if isinstance(value, Factor):
         return {"kind": kind, "levels": value.levels}
-    return {"kind": kind, "range": [float(value.min()), float(value.max())]}
+    profile = {"kind": kind, "range": [float(value.min()), float(value.max())]}
+    return profile | {"sizes": measure(value)} if kind == "number" else profile
+
+
+def seen_in(profile: Profile) -> Seen | None:
+    """For numbers and dates."""
+    if profile["kind"] == "number" and "range" in profile:
+        return Seen(*profile["range"], *profile.get("sizes", ()))
+    if profile["kind"] not in _MICROSECONDS:
+        return None
+    low, high = (
+        end * _MICROSECONDS[profile["kind"]] / _MICROSECONDS["days"] for end in profile["range"]
+    )
+    return Seen(low, high, is_date=True)
 
 
 def far_out(values: Any, profile: Profile) -> Bools:

@@ -22,6 +22,7 @@ class Layout:
     separator: str | None = None
     decimal_commas: dict[str, bool] | None = None  # By column, as is the next.
     date_orders: dict[str, DateOrder] | None = None
+    gaps: tuple[str, ...] = ()  # The columns that had some, if only in the held-out rows.
 
     @staticmethod
     def of(model: Any) -> "Layout":

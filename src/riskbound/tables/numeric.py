@@ -13,10 +13,12 @@ from riskbound.tables.cells import are_words, truth_values, without_gaps
 from riskbound.tables.notices import listed
 from riskbound.tables.number_text import parse_numbers, uses_decimal_comma
 from riskbound.tables.surprises import Surprises
+from riskbound.tables.units import Seen, measure
 
 # A normal column's kurtosis is 3 and an exponential's 9. Far above that, a few values set the
 # standard deviation, and dividing by it would squeeze all the others into one point.
 _HEAVY_KURTOSIS = 12.0
+_NORMAL_QUARTILE = 0.674
 _LARGEST = 1e150
 _MICROSECONDS_A_DAY = 86_400e6
 _HEAVY_TAIL_SPANS = 5  # A heavy tail often sets a new record by more than its whole range.
@@ -41,6 +43,8 @@ class NumberColumn:
     centre: float
     scale: float
     decimal_comma: bool = False  # For text that does not show its decimal mark.
+    sizes: tuple[float, ...] = ()  # This and the next are from `measure`.
+    step: float = 0.0
 
     @classmethod
     def learn(cls, column: pl.Series, log_scale: bool = True, **notation: Any) -> Self | None:
@@ -51,6 +55,7 @@ class NumberColumn:
         if not len(x) or (x.min() == x.max() and not has_gaps):
             return None
         low, high, median = float(x.min()), float(x.max()), float(np.median(x))
+        sizes, step = ((), 0.0) if cls.is_date else measure(x)
         pivot, knee = 0.0, None
         if ((x == low) | (x == high)).all():  # A rare flag must not become a huge number.
             centre, scale = low, (high - low) or 1.0
@@ -60,7 +65,23 @@ class NumberColumn:
                 knee = float(np.quantile(np.abs(x[x != pivot] - pivot), 0.25))
                 x = np.arcsinh((x - pivot) / knee)
             centre, scale = float(x.mean()), _deviation(x)
-        return cls(column.name, low, high, median, has_gaps, pivot, knee, centre, scale, **notation)
+        figures = low, high, median, has_gaps, pivot, knee, centre, scale
+        return cls(column.name, *figures, sizes=sizes, step=step, **notation)
+
+    @property
+    def seen(self) -> Seen:
+        return Seen(self.low, self.high, self.sizes or self._rough_sizes(), self.step, self.is_date)
+
+    def _rough_sizes(self) -> tuple[float, ...]:
+        """Without measured quantiles, those of a log-normal column with this median and spread."""
+        if self.is_date or self.low < 0 or not self.low < self.fill < self.high:
+            return ()
+        if self.knee is None:
+            ratio = (1 + self.scale / self.fill) ** _NORMAL_QUARTILE
+        elif (ratio := self.fill / self.knee) <= 1:
+            return ()
+        quartiles = self.fill / ratio, self.fill, self.fill * ratio
+        return self.low, self.low or quartiles[0] / ratio**2, *quartiles, self.high, self.high
 
     @property
     def features(self) -> list[str]:

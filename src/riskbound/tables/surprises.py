@@ -1,14 +1,16 @@
 """What new rows hold that training did not, summed by column over any number of chunks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
 
 from riskbound.runtime.arrays import Bools, Ints
+from riskbound.tables.cells import without_gaps
 from riskbound.tables.notices import counted, listed, notify
 
 _EXAMPLES = 3
@@ -43,10 +45,16 @@ class Tally:
 
 
 class Surprises:
-    """`unit` is what places count: a file's lines, or a table's rows from 1."""
+    """`unit` is what places count: a file's lines, or a table's rows from 1.
 
-    def __init__(self, unit: str = "row", *, every_gap: bool = False) -> None:
-        self.unit, self.every_gap = unit, every_gap
+    Gaps are no surprise in the columns of `known_gaps`, nor, unless `every_gap`, in those that had
+    some when the encoder was fitted.
+    """
+
+    def __init__(
+        self, unit: str = "row", *, every_gap: bool = False, known_gaps: Container[str] = ()
+    ) -> None:
+        self.unit, self.every_gap, self._known_gaps = unit, every_gap, known_gaps
         self.remarks: list[str] = []  # Findings that belong to no column.
         self._tallies: dict[tuple[str, str, str], Tally] = {}
         self._majorities: dict[tuple[str, str, str], tuple[Tally, int]] = {}
@@ -97,6 +105,8 @@ class Surprises:
         self._majorities[key] = tally, before + among
 
     def add_gaps(self, column: str, gaps: Bools, had_gaps: bool, outcome: str) -> None:
+        if column in self._known_gaps:
+            return
         if not had_gaps:
             self.add(column, "had no gaps in training, but is missing", outcome, gaps)
         elif self.every_gap:
@@ -131,6 +141,15 @@ class Surprises:
     def report(self) -> None:
         for message in self.messages():
             notify(message)
+
+
+def columns_with_gaps(X: object) -> tuple[str, ...]:
+    def has_gaps(cells: pl.Series) -> bool:
+        if cells.dtype.is_float():
+            return cells.fill_nan(None).has_nulls()
+        return (without_gaps(cells.unique()) if cells.dtype == pl.String else cells).has_nulls()
+
+    return tuple(each.name for each in X if has_gaps(each)) if isinstance(X, pl.DataFrame) else ()
 
 
 def _so_too(columns: list[tuple[str, Tally]]) -> str:

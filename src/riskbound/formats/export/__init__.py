@@ -13,10 +13,11 @@ from typing import Any, Literal
 from riskbound.formats.atomic import replacing
 from riskbound.formats.export.engines import Database, Engine, OnnxRuntime, required
 from riskbound.formats.export.libsvm import write_libsvm
-from riskbound.formats.export.lower import lower
+from riskbound.formats.export.lower import lower, rows_exported
 from riskbound.formats.export.sql import Target, write_sql
 from riskbound.formats.export.sql_dialects import DIALECTS
 from riskbound.formats.export.verification import Verification, compare
+from riskbound.formats.privacy import about_private_file
 from riskbound.runtime.errors import InputError
 from riskbound.tables.notices import listed
 
@@ -48,7 +49,8 @@ def export(
 ) -> Exported:
     """Write a fitted model, with its preprocessing, for another program to score with.
 
-    What cannot be exported is refused with the reason, and then no file is touched.
+    What cannot be exported is refused with the reason, and then no file is touched. If the export
+    holds training rows, as that of a kernel SVM does, only its owner can read the file.
 
     Parameters
     ----------
@@ -93,9 +95,13 @@ def export(
         engine = None if verify is None else OnnxRuntime(plan, contents[path])
 
     verification = None if engine is None else compare(model, plan, engine, verify)
+    if forms := rows_exported(model, plan):
+        usage += f"\n{about_private_file(path, forms)}"
     with ExitStack() as stack:  # No file takes its place until all are written.
         for each, content in contents.items():
-            stack.enter_context(replacing(each)).write(content)
+            stack.enter_context(replacing(each, private=bool(forms) and each == path)).write(
+                content
+            )
     return Exported(tuple(contents), verification, usage)
 
 

@@ -10,9 +10,10 @@ from sklearn.base import BaseEstimator
 from riskbound.formats.export.blocks import Block, Input, join
 from riskbound.formats.export.decisions import DECISIONS, with_threshold
 from riskbound.formats.export.logit_fit import lower_fit
-from riskbound.formats.export.plan import Plan
+from riskbound.formats.export.plan import KernelSums, Plan
 from riskbound.formats.export.steps import STEPS, encode, input_of, takes_numbers
 from riskbound.formats.fitted import require_fitted
+from riskbound.formats.privacy import rows_held
 from riskbound.formats.registry import name_of
 from riskbound.runtime.errors import InputError
 from riskbound.tables.encoder import TableEncoder
@@ -51,6 +52,13 @@ def lower(model: Any) -> Plan:
     columns = columns or list(map(position_name, range(first.n_features_in_)))
     base = 1 if layout.index_base is None else layout.index_base
     return Plan(inputs, features, decision, _labels(classes, names) or None, names, columns, base)
+
+
+def rows_exported(model: Any, plan: Plan) -> list[str]:
+    """As `rows_held`, for the plan. A linear SVM goes out as its weights alone."""
+    parts = [] if _name(model) == "LogitFit" else _parts(model)
+    is_kernel = isinstance(plan.decision.scorer, KernelSums)
+    return rows_held([each for each in parts if _name(each) in STEPS or is_kernel])
 
 
 def _name(part: Any) -> str:

@@ -1,0 +1,73 @@
+"""The kinds of file that the commands write, and how to tell an earlier one by its content."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+_HEAD_BYTES = 2**20  # Room for a header that names thousands of classes.
+
+
+class Kind(NamedTuple):
+    name: str
+    describes: Callable[[Path], bool]
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def _starting_with(name: str, pattern: bytes) -> Kind:
+    return Kind(name, lambda path: bool(re.match(pattern, _head(path), re.DOTALL)))
+
+
+MODEL = _starting_with("a riskbound model", rb"\x89RBM")
+REPORT = _starting_with(
+    "a riskbound report", rb'\s*<!DOCTYPE html>.{0,999}<meta name="generator" content="riskbound '
+)
+RANGES = _starting_with("a range file for svm-scale", rb"x\r?\n0 1\r?\n")
+EXPORTS = {
+    "sql": _starting_with("an SQL export", rb"-- A model's predictions, for \w+\. From riskbound "),
+    "onnx": _starting_with("an ONNX export", rb"\x08.\x12\x09riskbound"),  # Version, producer.
+    "libsvm": _starting_with("a LIBSVM model", rb"svm_type \w+\r?\nkernel_type "),
+}
+
+
+def scores(keep: Sequence[str]) -> Kind:
+    """`keep` are the columns that the new scores will have in front."""
+
+    def describes(path: Path) -> bool:
+        from riskbound.tables.matching import match_names
+
+        names = _column_names(path)
+        if "prediction" not in names:
+            return False
+        at = names.index("prediction")
+        kept, chances = names[:at], names[at + 1 :]
+        if chances:
+            return len(chances) > 1 and all(name.startswith("p_") for name in chances)
+        # A table of data may end in a column of that name, but it has more than a key in front.
+        asked = [*keep, *(name for each in keep for name in each.split(","))]
+        return match_names(kept, asked).count(None) <= 1
+
+    return Kind("a table of scores", describes)
+
+
+def _column_names(path: Path) -> list[str]:
+    import polars as pl
+
+    head = _head(path)
+    try:
+        if head.startswith(b"PAR1"):
+            with path.open("rb") as file:
+                return list(pl.read_parquet_schema(file))
+        if head.startswith(b"\x1f\x8b"):
+            with gzip.open(path) as packed:
+                head = packed.read(_HEAD_BYTES)
+        return next(csv.reader(head.decode(errors="replace").splitlines()), [])
+    except (pl.exceptions.PolarsError, csv.Error, zlib.error, EOFError, gzip.BadGzipFile):
+        return []
