@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from riskbound import read_table
 from riskbound.runtime.errors import DataWarning, InputError
+from riskbound.tables.dialect import Dialect
 from riskbound.tables.records import Splitter
 
 TEXT = "age,city,score\n31,Köln,1.5\n45,New York,-0.25\n27,Köln,3.75\n"
@@ -202,7 +203,7 @@ def test_refusals_name_the_cause(file, content, cause):
 def test_missing_file_and_folder(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent\.csv does not exist"):
         read_table(tmp_path / "absent.csv")
-    with pytest.raises(InputError, match="Cannot read"):
+    with pytest.raises(InputError, match="No file matches"):
         read_table(tmp_path)
 
 
@@ -224,7 +225,7 @@ def test_reads_back_what_the_csv_module_writes(tmp_path_factory, rows, delimiter
 def test_the_quick_splitter_agrees_with_the_csv_module(rows):
     csv.writer(quoted := io.StringIO(), lineterminator="\n").writerows(rows)
     for block in (quoted.getvalue(), "".join(",".join(row) + "\n" for row in rows)):
-        if (grid := Splitter(",", "file").grid(block, len(rows[0]))) is not None:
+        if (grid := Splitter(Dialect(","), "file").grid(block, len(rows[0]))) is not None:
             expected = csv.reader(io.StringIO(block), skipinitialspace=True)
             assert [[cell.strip() for cell in row] for row in grid.rows()] == [
                 [cell.strip() for cell in row] for row in expected

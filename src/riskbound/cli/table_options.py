@@ -19,9 +19,11 @@ class FileOptions(options.FileOptions):
     Parameters
     ----------
     sheet
-        A workbook's sheet: its name, or its position from 1.
+        A workbook's sheet: its name, or its position from 1. In a zip archive, a file's name.
     separator
         The character between fields, or "tab" or "space".
+    quote
+        The quotation mark around fields, or none if quotes are only text.
     encoding
         The text encoding, such as cp1251.
     skip

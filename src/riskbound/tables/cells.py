@@ -12,6 +12,9 @@ from riskbound.tables.date_text import (
     parse_dates,
     shown_order,
 )
+from riskbound.tables.gaps import GAPS as GAPS
+from riskbound.tables.gaps import are_gaps_among_values as is_gap_among_numbers
+from riskbound.tables.gaps import without_gaps as without_gaps
 from riskbound.tables.notices import counted, listed, notify
 from riskbound.tables.number_text import parse_number as parse_number
 from riskbound.tables.number_text import parse_numbers, sample, uses_decimal_comma
@@ -19,16 +22,6 @@ from riskbound.tables.options import DateOrder
 
 Kind = Literal["number", "date", "text"]
 
-# Gaps in any column. "None", "Na" and "-" are real levels too often to be among them.
-_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"]
-_GAPS += ["N/a", "NAN", "Null", "(null)"]
-# These are gaps too, but may be slips, so a column of numbers reports them.
-GAPS = [*_GAPS, "?", "na", "n.a.", "N.A.", "#VALUE!", "#REF!", "#NAME?", "#DIV/0!"]
-# Gaps where the rest of the column is numbers, spreadsheet errors such as #DIV/0! included.
-_GAP_AMONG_NUMBERS = (
-    r"(?i)^(n\.?/?[ad]\.?|nan|\(?null\)?|none|nil|missing|unknown|not available|\(blank\)"
-    r"|[-–—.?*]+|#[a-z].*|0000-00-00.*)$"
-)
 # Spreadsheets write their own language's words for true and false.
 TRUTH_VALUES = dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso"], 0) | (
     dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero"], 1)
@@ -41,17 +34,6 @@ _MOST_NUMERIC_LEVELS = 10
 _FEWEST_CELLS_WITH_A_STRAY = 20
 _MOST_SPOILT_FORMS = 10
 _WITH_A_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°/²³]{1,8}$"
-
-
-def without_gaps(cells: pl.Series) -> pl.Series:
-    """Trimmed text, with null for each missing-value marker."""
-    cells = cells.str.strip_chars()
-    gaps = cells.is_in(GAPS)
-    return cells.set(gaps.fill_null(False), None) if gaps.any() else cells
-
-
-def is_gap_among_numbers(cells: pl.Series) -> pl.Series:
-    return cells.str.contains(_GAP_AMONG_NUMBERS)
 
 
 def truth_values(cells: pl.Series) -> pl.Series:
@@ -173,7 +155,7 @@ def report_unread(cells: pl.Series, values: pl.Series) -> None:
     if not values.has_nulls():
         return
     unread = cells.filter(values.is_null()).drop_nulls().str.strip_chars()
-    if len(unread := unread.filter(~unread.is_in(_GAPS))):
+    if len(unread := unread.filter(~unread.is_in([g for g in GAPS if g not in ("?", "#DIV/0!")]))):
         notify(
             f"Column {cells.name!r} holds {'dates' if values.dtype.is_temporal() else 'numbers'}; "
             f"{counted(len(unread), 'cell')} with {listed(unread.unique(maintain_order=True), 3)} "

@@ -50,6 +50,14 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
+def narrowed(column: pl.Series) -> pl.Series:
+    """Floats or decimals as integers, if they are all whole."""
+    values = column.cast(pl.Float64)
+    if not ((values == values.floor()) & (values.abs() < 2**53)).all():
+        return column
+    return column.cast(pl.Int64)
+
+
 def require_plain(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype == pl.Binary:
         raise _not_plain(column.name, column.dtype)

@@ -6,21 +6,28 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from riskbound.tables.cells import GAPS, without_gaps
 from riskbound.tables.date_text import needs_order, parse_dates
+from riskbound.tables.gaps import GAPS, are_gaps_among_values, without_gaps
 from riskbound.tables.notices import listed, notify
 from riskbound.tables.number_text import parse_numbers
+from riskbound.tables.records import is_figure
 
 _FEWEST_ROWS, _MOST_CELLS = 10, 200_000  # Of a wide table, fewer rows are looked at.
-_FEWEST_ROWS_UNDER_UNITS = 4
+_FEWEST_ROWS_BELOW = 3
+_MOST_SUBHEADINGS = 3
+_ROWS_A_LEVEL = 5  # With as many, a column's first rows show all its usual levels.
 _UNIT = re.compile(r"(1/)?\D{1,20}[-^]?[23]?[)\]]?")
-_FIGURES = re.compile(r"[\W\deE]*\d[\W\deE]*")
+_AMOUNT = re.compile(r"(\w+ )?\d+ ?\w*")  # A slip among numbers, such as "about 5".
+_NO_UNIT = re.compile(r"-|[(\[].*[)\]]")
+_QUALTRICS = re.compile(r"""\{["']ImportId["']:""")
 
 
 def looks_like_header(rows: Sequence[Sequence[str]]) -> bool | None:
     """Whether the first of these rows differs in kind from the others; None if nothing shows."""
     width = len(rows[0])
     rows = rows[: max(_FEWEST_ROWS, _MOST_CELLS // width)]
+    if _are_pandas_names(rows):
+        return True
     cells = without_gaps(pl.Series([cell for row in rows for cell in row], dtype=pl.String))
     is_value = parse_numbers(cells, False).is_not_null() | parse_numbers(cells, True).is_not_null()
     is_date = parse_dates(cells).is_not_null() | needs_order(cells).fill_null(False)
@@ -40,31 +47,64 @@ def looks_like_header(rows: Sequence[Sequence[str]]) -> bool | None:
             over_values += 1
         elif first in counts:
             recurring += 1
-        elif counts.total() >= 5 * len(counts) > 0:  # A few levels, and this is not one of them.
+        elif counts.total() >= _ROWS_A_LEVEL * len(counts) > 0:
             novel += 1
 
     if not values[0].any():
         if over_values or novel > recurring:
             return True
         return False if recurring > width / 3 else None
-    if width > 3 and list(texts[0]) == [str(j) for j in range(width)]:  # pandas' default names
-        return True
     return over_values + novel > recurring
 
 
-def looks_like_units(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the first of these rows has `kg` or `-` over the numbers, and says nothing else."""
-    if len(rows) < _FEWEST_ROWS_UNDER_UNITS or not all(map(_UNIT.fullmatch, filter(None, rows[0]))):
+def _are_pandas_names(rows: Sequence[Sequence[str]]) -> bool:
+    """0, 1, 2 and so on. So few may also be data, unless one does not belong in its column."""
+    names = list(rows[0][rows[0][0] == "" :])  # The index has no name.
+    if len(names) < 2 or names != [str(j) for j in range(len(names))]:
         return False
-    n_units = 0
-    for first, *below in zip(*rows[:_FEWEST_ROWS], strict=True):
-        if first in GAPS:
+    if len(names) > 3 or rows[0][0] == "":
+        return True
+    for name, *below in zip(*rows, strict=True):
+        filled = [cell for cell in below if cell not in GAPS]
+        is_novel = name not in filled and len(filled) >= _ROWS_A_LEVEL * len(set(filled))
+        if filled and (is_novel or not any(cell.lstrip("-").isdecimal() for cell in filled)):
+            return True
+    return False
+
+
+def count_subheadings(header: Sequence[str], rows: Sequence[Sequence[str]]) -> int:
+    """How many of the rows below the names describe the columns, with units or with questions."""
+    for index, row in enumerate(rows[:_MOST_SUBHEADINGS]):
+        if _QUALTRICS.match(row[0]):
+            return index + 1
+    rows, count = rows[: max(_FEWEST_ROWS, _MOST_CELLS // len(header))], 0
+    while count < _MOST_SUBHEADINGS and _describes(header, rows[count:]):
+        count += 1
+    return count
+
+
+def _describes(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row has words over the numbers, and nothing that a case would have."""
+    if len(rows) <= _FEWEST_ROWS_BELOW or any(map(is_figure, rows[0])):
+        return False
+    over_figures, novel = [], 0
+    for name, first, *below in zip(header, *rows, strict=True):
+        filled = [cell for cell in below if cell not in GAPS]
+        if first in GAPS or first == name or not filled:  # A name may be merged over two rows.
             continue
-        if all(_FIGURES.fullmatch(cell) for cell in below if cell not in GAPS) and any(below):
-            n_units += 1
-        elif first in below or not first.startswith(("-", "(", "[")):
+        if filled.count(first) > 0 and not _NO_UNIT.fullmatch(first):
             return False
-    return n_units >= 2
+        if sum(map(is_figure, filled)) >= max(len(filled) - _MOST_SUBHEADINGS, len(filled) * 0.6):
+            over_figures.append(first)
+        elif len(filled) >= _ROWS_A_LEVEL * len(set(filled)):
+            novel += 1
+        elif _UNIT.fullmatch(first) and not _NO_UNIT.fullmatch(first) and " " not in first:
+            return False  # It may be the first case's name.
+    words = pl.Series(
+        [cell for cell in over_figures if not _AMOUNT.fullmatch(cell)], dtype=pl.String
+    )
+    has_words = not are_gaps_among_values(words).all()
+    return (has_words and len(over_figures) + novel >= 2) or novel >= 3
 
 
 def position_name(index: int) -> str:

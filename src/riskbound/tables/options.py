@@ -9,7 +9,9 @@ from riskbound.runtime.errors import InputError
 
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Quote = Literal["double", "single", "none"]
 
+QUOTES = {"double": '"', "single": "'", "none": None}
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -19,6 +21,7 @@ class FileOptions:
 
     sheet: str | None = None
     separator: str | None = None
+    quote: Quote | None = None
     encoding: str | None = None
     skip: int | None = None
     header: bool | None = None
@@ -38,7 +41,11 @@ class FileOptions:
             raise InputError(f"skip must be a number of lines, not {self.skip!r}.")
         if self.header is not None and not isinstance(self.header, bool):
             raise InputError(f"header must be True, False or None, not {self.header!r}.")
-        for name, allowed in (("decimal", DecimalMark), ("date_order", DateOrder)):
+        for name, allowed in {
+            "quote": Quote,
+            "decimal": DecimalMark,
+            "date_order": DateOrder,
+        }.items():
             if (value := getattr(self, name)) not in (None, *get_args(allowed)):
                 raise InputError(f"{name} must be one of {get_args(allowed)}, not {value!r}.")
         try:

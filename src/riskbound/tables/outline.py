@@ -6,7 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from riskbound.runtime.errors import InputError, NoRowsError
-from riskbound.tables.header import column_names, looks_like_header, looks_like_units, position_name
+from riskbound.tables.header import (
+    column_names,
+    count_subheadings,
+    looks_like_header,
+    position_name,
+)
 from riskbound.tables.limits import MOST_COLUMNS
 from riskbound.tables.notices import counted, listed, notify
 from riskbound.tables.options import FileOptions
@@ -16,7 +21,9 @@ Rows = Sequence[Sequence[str]]
 HeaderTest = Callable[[Rows], bool | None]
 
 HEAD_RECORDS = 200
-RULE = r"^[\s\-=+:]*(-{9}|={9})[\s\-=+:]*$|^```[a-z]*$"  # Drawn lines, and Markdown's fences.
+RULE = (
+    r"^[\s\-=+:]*(-{9}|={9}|--\+--)[\s\-=+:]*$|^```[a-z]*$"  # Drawn lines, and Markdown's fences.
+)
 
 
 @dataclass(frozen=True)
@@ -74,11 +81,13 @@ def find_outline(
         return Outline(
             list(map(position_name, range(width))), None, records[start][0], [first, *rows]
         )
-    if len(rows) == len(below) and looks_like_units(rows):
+    count = count_subheadings(first, rows)
+    if count and all(len(row) >= width - 1 for row in below[:count]):
         notify(
-            f"{source}: skipped a row of units below the names, {listed(filter(None, rows[0]))}."
+            f"{source}: skipped {'a row' if count == 1 else f'{count} rows'} of units or "
+            f"descriptions below the names, from {listed(filter(None, rows[0]), 3)}."
         )
-        start, rows = start + 1, rows[1:]
+        start, rows = start + count, rows[count:]
     header_lines = 1 + sum(field.count("\n") for field in records[start][1])
     return Outline(column_names(first, source), first, records[start][0] + header_lines, rows)
 
@@ -124,9 +133,12 @@ def _is_title(fields: Sequence[str], width: int, margin: int, used: int) -> bool
 
 
 def _is_sparser(fields: Sequence[str], below: Sequence[str]) -> bool:
-    is_covered = all(under for above, under in zip(fields, below, strict=False) if above)
+    # A name that is merged over both rows is in both.
+    pairs = [pair for pair in zip(fields, below, strict=False) if pair[0] != pair[1]]
+    is_covered = all(under for above, under in pairs if above)
     is_words = all(re.search(r"[^\W\d]", field) for field in below if field)
-    return is_covered and is_words and sum(map(bool, fields)) <= 2 / 3 * sum(map(bool, below))
+    n_above, n_under = (sum(bool(pair[side]) for pair in pairs) for side in (0, 1))
+    return is_covered and is_words and n_above <= 2 / 3 * n_under > 0
 
 
 def _fits(fields: Sequence[str], width: int) -> bool:

@@ -99,7 +99,7 @@ def _pieces(
     first, pieces, kinds = None, list[Piece](), dict[str, tuple[str, Path]]()
     for file in files:
         try:
-            table = _open(Source(file, str(file), options), target)
+            table = _open(Source(file, str(file), options, is_part=True), target)
         except NoRowsError:
             continue
         source = table.source
@@ -121,7 +121,7 @@ def _pieces(
 
 
 def _open(source: Source, target: str | None) -> Table:
-    if source.kind == "workbook" or is_svmlight(source):
+    if source.kind not in ("text", "parquet") or is_svmlight(source):
         raise InputError(f"{source.name} is neither CSV nor Parquet, as a table's parts must be.")
     return open_table(source, lambda rows: is_header(rows, target, source.name))
 
@@ -147,7 +147,7 @@ def _read(here: Path, options: FileOptions, piece: Piece) -> tuple[Table, Chunk,
             f"A worker cannot see {here / path}. Every machine must have the files at that path."
         )
     with recording(quietly=True) as notices:
-        source = Source(here / path, path, options)
+        source = Source(here / path, path, options, is_part=True)
         table = open_table(source, lambda _: bool(options.header))
         try:
             rows = _all_rows(table) if length is None else parquet_rows(table, start, length)

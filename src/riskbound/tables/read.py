@@ -18,7 +18,7 @@ from riskbound.tables.notices import recording
 from riskbound.tables.number_text import parse_numbers
 from riskbound.tables.numeric import is_text
 from riskbound.tables.opening import open_table
-from riskbound.tables.options import ColumnRoles, DateOrder, DecimalMark, FileOptions
+from riskbound.tables.options import ColumnRoles, DateOrder, DecimalMark, FileOptions, Quote
 from riskbound.tables.source import Source, open_source
 from riskbound.tables.svmlight import is_svmlight
 from riskbound.tables.table import Table
@@ -30,6 +30,7 @@ def read_table(
     *,
     sheet: str | int | None = None,
     separator: str | None = None,
+    quote: Quote | None = None,
     encoding: str | None = None,
     skip: int | None = None,
     header: bool | None = None,
@@ -68,6 +69,7 @@ def read_table(
     file_options = FileOptions(
         sheet=None if sheet is None else str(sheet),
         separator=separator,
+        quote=quote,
         encoding=encoding,
         skip=skip,
         header=header,

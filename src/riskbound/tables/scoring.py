@@ -20,7 +20,7 @@ from riskbound.tables.notation import Notation
 from riskbound.tables.numeric import NumberColumn, check_unread, is_text, parse_known_numbers
 from riskbound.tables.opening import open_table
 from riskbound.tables.options import FileOptions
-from riskbound.tables.source import Source, open_source
+from riskbound.tables.source import Expected, Source, open_source
 from riskbound.tables.surprises import Surprises, Tally
 from riskbound.tables.svmlight import (
     describe_unknown,
@@ -105,6 +105,7 @@ def read_batches(
     names = names or [position_name(j) for j in range(first.n_features_in_)]
     readings: dict[str, Reading] = {each.name: _reading(each) for each in encodings}
     readings = readings or dict.fromkeys(names, "number")
+    source.expected = _expected(readings)
     table = open_table(source, lambda rows: is_header(rows, [*names, *layout.columns]))
     if is_whole:
         table.require_room()
@@ -121,9 +122,14 @@ def read_columns(
     """The same for a model that names its columns itself."""
     if is_svmlight(source):
         raise _not_a_table(source)
-    names = list(readings)
+    names, source.expected = list(readings), _expected(readings)
     table = open_table(source, lambda rows: is_header(rows, names))
     return _table_batches(table, align_some(table, names), readings, Layout(), surprises, keep)
+
+
+def _expected(readings: Mapping[str, Reading]) -> Expected:
+    words = [name for name, how in readings.items() if how == "text"]
+    return Expected(list(readings), readings.keys() - words, words)
 
 
 def _reading(encoding: object) -> Reading:
@@ -178,7 +184,7 @@ def _table_batches(
         table, lambda: (each.cells for each in table.chunks(quietly=True)), numbers, dates, layout
     )
     rows_before = 0
-    for chunk in table.chunks(keep_empty=not is_whole):
+    for chunk in table.chunks(keep_empty=not is_whole, verbatim=table.columns):
         cells = chunk.cells
         with surprises.watching(chunk.lines):
             X = pl.DataFrame(

@@ -1,25 +1,31 @@
 """A file's table as chunks of rows. Reading it whole only joins them, so both ways agree."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import polars as pl
 
 from riskbound.runtime.errors import InputError, NoRowsError
 from riskbound.runtime.memory import require_memory
+from riskbound.tables import cellwise
+from riskbound.tables.footer import TOTAL, Footer, sums_those_above
+from riskbound.tables.gaps import MARKERS
+from riskbound.tables.header import column_names
 from riskbound.tables.limits import LONGEST_CELL, MOST_CELLS
 from riskbound.tables.notices import counted, notify
-from riskbound.tables.outline import RULE, Outline
+from riskbound.tables.outline import RULE, Outline, require_width
 from riskbound.tables.source import Source
 from riskbound.tables.surprises import Tally
 
 Skipped = defaultdict[str, Tally]  # By what was skipped.
 
+QUOTED = "\x02"  # A reader puts it before a marker, such as NA, that the file had in quotes.
 _BYTES_A_CELL = 24  # At least: 16 as text, and 8 as a number.
-_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
+_LONGEST_FOOTER = 50  # Rows that are not empty.
 
 
 @dataclass(frozen=True)
@@ -28,49 +34,62 @@ class Chunk:
 
     cells: pl.DataFrame
     lines: pl.Series  # Where each row began in the file.
+    is_literal: bool = False  # Whether quotes tell the text NA from a gap here.
 
     def filter(self, rows: pl.Series) -> Self:
-        return self if rows.all() else type(self)(self.cells.filter(rows), self.lines.filter(rows))
+        if rows.all():
+            return self
+        return replace(self, cells=self.cells.filter(rows), lines=self.lines.filter(rows))
 
     def slice(self, start: int, length: int | None = None) -> Self:
-        return type(self)(self.cells.slice(start, length), self.lines.slice(start, length))
+        if start == 0 and length in (None, len(self.lines)):
+            return self
+        cells, lines = self.cells.slice(start, length), self.lines.slice(start, length)
+        return replace(self, cells=cells, lines=lines)
 
 
 @dataclass(frozen=True)
 class Table:
     source: Source
     outline: Outline
-    separator: str | None  # None for a workbook or Parquet, whose numbers have a decimal point.
+    separator: str | None  # None unless it is text, so that its numbers have a decimal point.
     read: Callable[[Skipped], Iterator[Chunk]]
     count_rows: Callable[[], int]  # Roughly, and without reading them.
+    is_tidy: bool = False  # Whether `read` gives nothing but rows of data, with plain gaps.
+    partition: dict[str, str | None] = field(default_factory=dict)  # Columns that its path holds.
 
     @property
     def name(self) -> str:
         return self.source.name
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
-        return self.outline.columns
+        return [*self.outline.columns, *self.partition]
 
     @property
     def unit(self) -> str:
         return self.source.unit
 
-    def chunks(self, *, keep_empty: bool = False, quietly: bool = False) -> Iterator[Chunk]:
-        """`keep_empty` keeps rows of bare separators inside the table, as rows of gaps."""
+    def chunks(
+        self, *, keep_empty: bool = False, quietly: bool = False, verbatim: Collection[str] = ()
+    ) -> Iterator[Chunk]:
+        """A marker such as NA comes as an empty cell, unless the file shows that it is text.
+
+        In the `verbatim` columns it stays, unless the file shows that it is a gap.
+        `keep_empty` keeps rows of bare separators inside the table, as rows of gaps.
+        """
         skipped: Skipped = defaultdict(Tally)
-        chunks = self.read(skipped)
-        if self.source.kind != "parquet":
-            chunks = self._without_ending((self._tidy(each, skipped) for each in chunks), skipped)
-        is_empty, kept = True, Tally()
+        chunks, kept, is_empty = self.read(skipped), Tally(), True
+        if not self.is_tidy:
+            chunks = self._without_footer((self._tidy(each, skipped) for each in chunks), skipped)
         for chunk in chunks:
-            if self.source.kind != "parquet" and keep_empty:
-                kept.add(chunk.lines.filter(_are_empty(chunk.cells)))
-            elif self.source.kind != "parquet":
-                chunk = _skip(chunk, _are_empty(chunk.cells), skipped["empty row"])
+            if not self.is_tidy:
+                empty = _are_empty(chunk.cells)
+                (kept if keep_empty else skipped["empty row"]).add(chunk.lines.filter(empty))
+                chunk = _without_markers(chunk if keep_empty else chunk.filter(~empty), verbatim)
             if len(chunk.lines):
                 is_empty = False
-                yield chunk
+                yield self.with_partition(chunk)
         if is_empty:
             raise NoRowsError(f"{self.name} has column names but no rows.")
         if kept.count:
@@ -84,23 +103,26 @@ class Table:
                     f"{self.name}: skipped {counted(tally.count, what)} ({tally.where(self.unit)})."
                 )
 
-    def whole(self) -> Chunk:
+    def with_partition(self, chunk: Chunk) -> Chunk:
+        constants = [pl.lit(value, pl.String).alias(name) for name, value in self.partition.items()]
+        return replace(chunk, cells=chunk.cells.with_columns(constants)) if constants else chunk
+
+    def whole(self, verbatim: Collection[str] = ()) -> Chunk:
         """Without the nameless, empty columns that only pad the table."""
         self.require_room()
         chunks, size = [], 0
-        for chunk in self.chunks():
+        for chunk in self.chunks(verbatim=verbatim):
             size += int(chunk.cells.estimated_size())
             self.source.require_size(size)  # Parquet shows its size only as it is unpacked.
             chunks.append(chunk)
-        cells = pl.concat((chunk.cells for chunk in chunks), rechunk=False)
+        cells = pl.concat((chunk.cells for chunk in chunks), how="vertical_relaxed", rechunk=False)
         if (header := self.outline.header) is not None:
-            nameless = [name for name, text in zip(self.columns, header, strict=True) if not text]
-            cells = cells.drop(
-                name for name in nameless if (cells[name].cast(pl.String) == "").all()
-            )
+            for name, text in zip(self.outline.columns, header, strict=True):
+                if not text and (cells[name].cast(pl.String) == "").all():
+                    cells.drop_in_place(name)
         else:  # Positions must not shift, so only the last columns can go.
             while cells.width > 1 and (cells.to_series(-1) == "").all():
-                cells = cells.drop(cells.columns[-1])
+                cells.drop_in_place(cells.to_series(-1).name)
         return Chunk(cells, pl.concat(chunk.lines for chunk in chunks))
 
     def require_room(self) -> None:
@@ -113,64 +135,113 @@ class Table:
         require_memory(needed, f"Reading {self.name} whole", "Give a sample of its rows.")
 
     def _tidy(self, chunk: Chunk, skipped: Skipped) -> Chunk:
-        cells = chunk.cells.select(pl.all().str.strip_chars())
-        chunk, first = Chunk(cells, chunk.lines), cells.to_series()
-        self._require_short_cells(chunk)
-        if first.str.contains(r"^[-=+:`]").any():
-            chunk = chunk.filter(
-                ~cells.select(pl.concat_str(pl.all()).str.contains(RULE)).to_series()
-            )
+        columns = cellwise.mapped(lambda cells: cells.str.strip_chars(), chunk.cells.get_columns())
+        chunk, first = replace(chunk, cells=pl.DataFrame(columns)), columns[0]
+        self._require_short_cells(columns, chunk.lines)
+        if first.str.contains(r"^([-=+: ]+$|```)").any():
+            is_rule = pl.concat_str(pl.all()).str.contains(RULE)
+            chunk = chunk.filter(~chunk.cells.select(is_rule).to_series())
         if (header := self.outline.header) and (first == header[0]).any():
             # Files that were joined end to end carry their headers along.
-            same = (pl.nth(index) == name for index, name in enumerate(header))
-            repeats = chunk.cells.select(pl.all_horizontal(same)).to_series()
-            chunk = _skip(chunk, repeats, skipped["repeated header"])
+            repeats = _rows_equal_to(header, chunk.cells)
+            skipped["repeated header"].add(chunk.lines.filter(repeats))
+            chunk = chunk.filter(~repeats)
         return chunk
 
-    def _require_short_cells(self, chunk: Chunk) -> None:
-        longest = chunk.cells.select(pl.all().str.len_bytes().max()).row(0)
-        for name, length in zip(self.columns, longest, strict=True):
-            if (length or 0) > LONGEST_CELL and len(
-                lines := chunk.lines.filter(chunk.cells[name].str.len_chars() > LONGEST_CELL)
-            ):
+    def _require_short_cells(self, columns: list[pl.Series], lines: pl.Series) -> None:
+        long = cellwise.counts(lambda cells: cells.str.len_bytes() > LONGEST_CELL, columns)
+        for column in compress(columns, long):
+            if len(found := lines.filter(column.str.len_chars() > LONGEST_CELL)):
                 raise InputError(
-                    f"{self.name}, {self.unit} {lines[0]}: column {name!r} is over "
+                    f"{self.name}, {self.unit} {found[0]}: column {column.name!r} is over "
                     f"{LONGEST_CELL:,} characters, the limit for a cell. Shorten it."
                 )
 
-    def _without_ending(self, chunks: Iterable[Chunk], skipped: Skipped) -> Iterator[Chunk]:
-        """Drop what a spreadsheet leaves below a table: empty rows, and a row of totals."""
+    def _without_footer(self, chunks: Iterable[Chunk], skipped: Skipped) -> Iterator[Chunk]:
+        """Drop what is below the table: empty rows, totals and notes."""
         held: Chunk | None = None
         empty: list[pl.Series] = []  # Only their lines: a sheet may end in a million.
+        is_all = True
         for chunk in chunks:
             filled = (~_are_empty(chunk.cells)).arg_true()
             end = filled[-1] + 1 if len(filled) else 0
-            if end:
+            rows = chunk.slice(0, end)
+            if held and 0 < len(filled) <= _LONGEST_FOOTER and sum(map(len, empty)) <= end:
+                held, empty = _joined([held, *map(self._empty_rows, empty), rows]), []
+            elif end:
                 yield from [held] if held else []
-                for lines in filter(len, empty):
-                    blank = pl.repeat("", len(lines), eager=True)
-                    yield Chunk(pl.DataFrame(dict.fromkeys(self.columns, blank)), lines)
-                held, empty = chunk.slice(0, end), []
+                yield from map(self._empty_rows, filter(len, empty))
+                held, empty, is_all = rows, [], held is None
             empty.append(chunk.lines.slice(end))
+        if held:
+            held = self._above_footer(held, is_all, skipped)
         for lines in empty:
             skipped["empty last row"].add(lines)
-        if held and self._is_total(held.cells.row(-1)):
-            skipped["total row"].add(held.lines[-1:])
-            held = held.slice(0, len(held.lines) - 1)
         yield from [held] if held else []
 
-    def _is_total(self, row: tuple[str, ...]) -> bool:
-        index, word = next((index, cell) for index, cell in enumerate(row) if cell)
-        others = [each[index] for each in self.outline.head if tuple(each) != row]
-        return bool(_TOTAL.fullmatch(word)) and len(others) > 1 and word not in others
+    def _above_footer(self, chunk: Chunk, is_all: bool, skipped: Skipped) -> Chunk:
+        footer, filled = Footer(self.outline), (~_are_empty(chunk.cells)).arg_true().to_list()
+        # Upwards while rows could be part of a footer, then downwards to one that must begin it.
+        start = len(filled)
+        while start > max(1, len(filled) - _LONGEST_FOOTER):
+            if not footer.kind(chunk.cells.row(filled[start - 1]), is_apart=True):
+                break
+            start -= 1
+        found: dict[int, str] = {}
+        for above, row in zip(filled[start - 1 :], filled[start:], strict=False):
+            is_apart = bool(found) or chunk.lines[row] > chunk.lines[above] + 1
+            if kind := footer.kind(chunk.cells.row(row), is_apart):
+                found[row] = kind
+        end = filled[-1 - len(found)] + 1
+        if is_all and sums_those_above(chunk.slice(0, end).cells):
+            found, end = {end - 1: TOTAL} | found, filled[-2 - len(found)] + 1
+        for row in range(end, len(chunk.lines)):
+            skipped[found.get(row, "empty last row")].add([chunk.lines[row]])
+        return chunk.slice(0, end)
+
+    def _empty_rows(self, lines: pl.Series) -> Chunk:
+        blank = pl.repeat("", len(lines), eager=True)
+        return Chunk(pl.DataFrame(dict.fromkeys(self.outline.columns, blank)), lines)
+
+
+def typed_table(
+    source: Source, names: list[str], read: Callable[[Skipped], Iterator[Chunk]], n_rows: int
+) -> Table:
+    """For a format that declares its columns."""
+    require_width(len(names), source.name)
+    if not names:
+        raise InputError(f"{source.name} has no columns.")
+    columns = column_names(names, source.name)
+    return Table(source, Outline(columns, columns, 1, []), None, read, lambda: n_rows, is_tidy=True)
+
+
+def _joined(chunks: list[Chunk]) -> Chunk:
+    cells, lines = (
+        pl.concat(each.cells for each in chunks),
+        pl.concat(each.lines for each in chunks),
+    )
+    return Chunk(cells, lines, any(each.is_literal for each in chunks))
 
 
 def _are_empty(cells: pl.DataFrame) -> pl.Series:
-    if not (empty := cells.to_series() == "").any():
-        return empty
-    return cells.select(pl.all_horizontal(pl.all() == "")).to_series()
+    return _rows_equal_to([""] * cells.width, cells)
 
 
-def _skip(chunk: Chunk, rows: pl.Series, tally: Tally) -> Chunk:
-    tally.add(chunk.lines.filter(rows))
-    return chunk.filter(~rows)
+def _rows_equal_to(row: list[str], cells: pl.DataFrame) -> pl.Series:
+    same = cells.to_series() == row[0]
+    for j in range(1, cells.width):
+        if not same.any():
+            break
+        same &= cells.to_series(j) == row[j]
+    return same
+
+
+def _without_markers(chunk: Chunk, verbatim: Collection[str]) -> Chunk:
+    def emptied(cells: pl.Series) -> pl.Series:
+        cells = cells.set(found, "") if (found := cells.is_in(MARKERS)).any() else cells
+        return cells.str.replace_all(QUOTED, "", literal=True) if chunk.is_literal else cells
+
+    columns, kept = chunk.cells.to_dict(), set(() if chunk.is_literal else verbatim)
+    others = [column for name, column in columns.items() if name not in kept]
+    columns |= {column.name: column for column in cellwise.mapped(emptied, others)}
+    return Chunk(pl.DataFrame(list(columns.values())), chunk.lines) if others else chunk

@@ -1,6 +1,5 @@
-"""From bytes to blocks of whole lines, whatever their encoding and line ends."""
+"""From bytes to blocks of whole lines."""
 
-import codecs
 import io
 import os
 import re
@@ -12,21 +11,18 @@ import polars as pl
 
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.paths import at_home
-from riskbound.tables.limits import LONGEST_LINE
+from riskbound.tables.limits import LONGEST_LINE, MOST_UNPACKED_BYTES
 
 FilePath = str | os.PathLike[str]
 
 STANDARD_INPUT = "-"
-_BYTE_ORDER_MARKS = {  # UTF-32's begin with UTF-16's, so they come first.
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")  # What "surrogateescape" makes of a bad byte.
-_WINDOWS_1252 = "".join(
-    bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)
-)
+UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+UNICODE += ["utf-32", "utf-32-le", "utf-32-be"]
+# What Windows saves in Western Europe, Russia, Japan, China and Korea. With more to choose from,
+# the few words in a table no longer tell them apart.
+CODE_PAGES = ["cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+_SAMPLE_BYTES = 2**20
+_WORD = re.compile(rb"[^\x01-?]+")
 
 
 class MissingFileError(InputError, FileNotFoundError):
@@ -54,36 +50,47 @@ def read_bytes(path: FilePath) -> bytes:
         return file.read()
 
 
-def wide_encoding(head: bytes) -> str | None:
-    """UTF-16 or UTF-32, if a file's first bytes show it."""
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    for zeros, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
-        if zeros.count(0) > len(head) / 4:  # Without a mark, Latin text has a zero in each pair.
-            return encoding
-    return None
+def encoding_of(stream: IO[bytes], code_pages: list[str]) -> str | None:
+    """Unicode or one of the code pages, or None if the bytes are no text."""
+    import chardet
+
+    sample = _sample(stream)
+    return chardet.detect(
+        sample,
+        max_bytes=len(sample) + 1,
+        include_encodings=UNICODE + code_pages,
+        no_match_encoding=code_pages[0],
+    )["encoding"]
+
+
+def _sample(stream: IO[bytes]) -> bytes:
+    """The first words that are not plain ASCII, however far down they are, each once.
+
+    The detector knows prose, and a table's figures and repeats would drown the little that it has.
+    """
+    while stream.tell() < MOST_UNPACKED_BYTES and (block := stream.read(_SAMPLE_BYTES)):
+        if b"\0" in block:  # Words cannot be cut out of these bytes.
+            return block
+        if not block.isascii():
+            words = dict.fromkeys(_WORD.findall(block + stream.read(1024)))  # To the word's end.
+            return b" ".join(word for word in words if not word.isascii())
+    return b""
 
 
 def text_blocks(
-    stream: IO[bytes], encoding: str | None, size: int, skip: int, source: str
-) -> Iterator[tuple[int, str, str | None]]:
-    """Each block's first line number, its lines, and a word of it that was not UTF-8, if any.
-
-    Every line ends in a line feed. With no encoding given, what is not UTF-8 is Windows-1252.
-    """
-    errors = "strict" if encoding else "surrogateescape"
-    with io.TextIOWrapper(stream, encoding or "utf-8", errors) as file:
+    stream: IO[bytes], encoding: str, size: int, skip: int, source: str
+) -> Iterator[tuple[int, str]]:
+    """Each block's first line number, and its lines, which all end in a line feed."""
+    with io.TextIOWrapper(stream, encoding) as file:
         line = 1
         while line <= skip and _rest_of_line(file, line, source):
             line += 1
         while block := file.read(size):
             if not block.endswith("\n"):
                 block += _rest_of_line(file, line + block.count("\n"), source)
-            block, foreign = block.rstrip("\x1a"), None  # DOS ends a file so.
-            if not block.isascii():
-                block, foreign = _mended(block)
-            yield line, block if block.endswith("\n") else block + "\n", foreign
+            # DOS ends a file with Ctrl-Z. Files that were joined end to end each bring a mark.
+            block = block.rstrip("\x1a").replace("\ufeff", "")
+            yield line, block if block.endswith("\n") else block + "\n"
             line += block.count("\n")
 
 
@@ -97,24 +104,3 @@ def _rest_of_line(file: IO[str], line: int, source: str) -> str:
             f"{source}, line {line}: over {LONGEST_LINE:,} characters, the limit for one line."
         )
     return rest
-
-
-def _mended(block: str) -> tuple[str, str | None]:
-    block = block.replace("\ufeff", "")  # Files that were joined end to end each bring a mark.
-    try:
-        block.encode()
-    except UnicodeEncodeError as error:
-        start = error.start
-    else:
-        return block, None
-    raw = block.encode(errors="surrogateescape")
-    near = re.split(r"[\s,;|\"]", block[max(0, start - 20) : start + 20])
-    word = _from_windows(next(filter(_ESCAPED_BYTE.search, near)))
-    bad_bytes = len(raw) - len(block.encode(errors="ignore"))
-    if len(raw) - len(block) > bad_bytes:  # Mostly UTF-8, with some lines from elsewhere.
-        return _from_windows(block), word
-    return codecs.charmap_decode(raw, "strict", _WINDOWS_1252)[0], word
-
-
-def _from_windows(text: str) -> str:
-    return _ESCAPED_BYTE.sub(lambda match: _WINDOWS_1252[ord(match[0]) - 0xDC00], text)

@@ -24,7 +24,7 @@ from riskbound.tables.opening import open_table
 from riskbound.tables.options import ColumnOptions, FileOptions
 from riskbound.tables.outline import Rows
 from riskbound.tables.read import ColumnReader, layout_of
-from riskbound.tables.source import Source, open_source
+from riskbound.tables.source import Expected, Source, open_source
 from riskbound.tables.surprises import Tally
 from riskbound.tables.svmlight import index_base, is_svmlight, svmlight_chunks
 from riskbound.tables.table import Chunk, Table
@@ -97,7 +97,7 @@ def _from_svmlight(
 def _from_table(
     source: Source, target: str | None, options: ColumnOptions, group: str | None
 ) -> Training:
-    name = source.name
+    name, source.expected = source.name, Expected([target] if target else [])
     table = open_table(source, lambda rows: is_header(rows, target, name))
     if target is None:
         raise InputError(

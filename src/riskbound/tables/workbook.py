@@ -1,26 +1,25 @@
 """Excel workbooks. A sheet becomes text, and is then read as its CSV file would be."""
 
-import posixpath
 import zipfile
 import zlib
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO
 from xml.etree import ElementTree
 
 import fastexcel
 import polars as pl
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.limits import MOST_SHEET_CELLS
+from riskbound.tables import cellwise
 from riskbound.tables.matching import match_names
-from riskbound.tables.notices import listed, notify
-from riskbound.tables.outline import HEAD_RECORDS, HeaderTest, find_outline, is_blank
-from riskbound.tables.source import BLOCK_SIZE, Source
+from riskbound.tables.notices import listed, notify, recording
+from riskbound.tables.outline import HEAD_RECORDS, HeaderTest, Outline, find_outline, is_blank
+from riskbound.tables.records import is_figure
+from riskbound.tables.sheet_xml import Geometry, geometry, sheet_parts
+from riskbound.tables.source import Source
 from riskbound.tables.table import Chunk, Table
 
-_FILLED_CELL = r'<(?:\w+:)?c r="[A-Z]{1,3}[0-9]{1,9}"(?:[^>]*[^/>])?>'
-_LONGEST_TAG = 200
+_DAY_ZERO = "1899-12-31 "  # A time of day is a date with this day.
 _DAMAGE = (
     fastexcel.FastExcelError,
     zipfile.BadZipFile,
@@ -32,102 +31,112 @@ _DAMAGE = (
 
 def open_workbook(source: Source, is_header: HeaderTest) -> Table:
     try:
-        cells = _chosen_sheet(source)
+        source.sheet, cells = _Book(source, is_header).chosen_sheet()
     except _DAMAGE:
         raise InputError(
             f"{source.name} is not an Excel workbook that can be read: it is another kind of "
             "archive, or damaged, or has a password. Save it again as xlsx or CSV."
         ) from None
-    lines = pl.int_range(1, cells.height + 1, eager=True)
+    if cells.is_empty():
+        raise InputError(f"The sheet {source.sheet!r} of {source.name} is empty. Give --sheet.")
+    outline = _outline(cells, source, is_header)
+    cells.columns = outline.columns
+    body = Chunk(cells, pl.int_range(1, cells.height + 1, eager=True)).slice(outline.first_line - 1)
+    return Table(source, outline, None, lambda _: iter([body]), lambda: cells.height)
+
+
+def _outline(cells: pl.DataFrame, source: Source, is_header: HeaderTest) -> Outline:
     numbered = islice(enumerate(map(list, cells.iter_rows()), 1), source.options.skip or 0, None)
     head = list(islice((each for each in numbered if not is_blank(each[1])), HEAD_RECORDS))
     # A line break in a cell is no new row here, as it is a new line in a CSV file.
     head = [(line, [cell.replace("\n", " ") for cell in row]) for line, row in head]
-    outline = find_outline(head, source.name, source.options, is_header)
-    cells.columns = outline.columns
-    body = Chunk(cells, lines).slice(outline.first_line - 1)
-    return Table(source, outline, None, lambda _: iter([body]), lambda: cells.height)
+    return find_outline(head, source.name, source.options, is_header)
 
 
-def _chosen_sheet(source: Source) -> pl.DataFrame:
-    parts = _sheet_parts(source)
-    book = fastexcel.read_excel(source.path.read_bytes())  # A path's ending would decide its kind.
-    names = book.sheet_names
+class _Book:
+    def __init__(self, source: Source, is_header: HeaderTest) -> None:
+        self._source, self._is_header, self._parts = source, is_header, sheet_parts(source)
+        # Given a path, the reader would decide the kind of file by its ending.
+        self._reader = fastexcel.read_excel(source.path.read_bytes())
+        self._names = self._reader.sheet_names
 
-    def load(name: str) -> fastexcel.ExcelSheet:
-        if name in parts:
-            _require_small_range(source, name, parts[name])
-        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+    def chosen_sheet(self) -> tuple[str, pl.DataFrame]:
+        source, names = self._source, self._names
+        if source.options.sheet is not None:
+            name = self._named(str(source.options.sheet))
+            return name, self._load(name)[0]
+        if len(names) == 1:
+            return names[0], self._load(names[0])[0]
+        best = None
+        for rank, name, cells in self._tables():
+            best = (rank, name, cells) if best is None or rank > best[0] else best
+            if all(rank):
+                break
+        name, cells = best[1:] if best else (names[0], self._load(names[0])[0])
+        others = listed(each for each in names if each != name)
+        notify(f"{source.name}: read the sheet {name!r}. For {others}, give --sheet.")
+        return name, cells
 
-    if source.options.sheet is not None:
-        sheet = load(_find_sheet(str(source.options.sheet), names, source))
-    else:  # The first sheet may be a cover, or hold only notes.
-        tables = (each for each in map(load, names) if each.visible == "visible" and each.width > 1)
-        sheet = next(tables, None) or load(names[0])
-        if len(names) > 1:
-            others = listed(name for name in names if name != sheet.name)
-            notify(f"{source.name}: read the sheet {sheet.name!r}. For {others}, give --sheet.")
-    if not sheet.width or not sheet.height:
-        raise InputError(f"The sheet {sheet.name!r} of {source.name} is empty. Give --sheet.")
-    numbers = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
-    return pl.DataFrame(list(map(_in_full, sheet.to_polars(), numbers.to_polars())))
+    def _tables(self) -> Iterator[tuple[tuple[bool, bool], str, pl.DataFrame]]:
+        """Each sheet that may be the table, with whether it has the expected columns, and numbers.
 
+        A cover or a list of the variables has neither.
+        """
+        expected = self._source.expected
+        wanted = [name for name in expected.columns if not name.isdecimal()]
+        for name in sorted(self._names, key=lambda name: name != expected.sheet):
+            cells, is_visible = self._load(name)
+            if cells.width < 2 or not (is_visible or name == expected.sheet):
+                continue
+            try:
+                with recording(quietly=True):
+                    outline = _outline(cells, self._source, self._is_header)
+            except InputError:
+                continue
+            has_columns = all(match_names(wanted, outline.columns))
+            has_figures = (
+                sum(any(map(is_figure, row)) for row in outline.head) > len(outline.head) / 2
+            )
+            is_long = len(outline.head) >= HEAD_RECORDS / 4
+            yield (has_columns, has_figures or is_long or name == expected.sheet), name, cells
 
-def _find_sheet(wanted: str, names: list[str], source: Source) -> str:
-    if name := match_names([wanted], names)[0]:
-        return name
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
-    raise InputError(f"{source.name} has no sheet {wanted!r}. Its sheets are {listed(names, 12)}.")
+    def _named(self, wanted: str) -> str:
+        if name := match_names([wanted], self._names)[0]:
+            return name
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(self._names):
+            return self._names[int(wanted) - 1]
+        sheets = listed(self._names, 12)
+        raise InputError(f"{self._source.name} has no sheet {wanted!r}. Its sheets are {sheets}.")
 
-
-def _in_full(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """The reader's own text for a number has only nine decimals."""
-    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    return numbers.cast(pl.String).zip_with(is_rounded, text).fill_null("")
-
-
-def _sheet_parts(source: Source) -> dict[str, str]:
-    """Each sheet's file in the archive. The older xls format has none, and small sheets."""
-    if not zipfile.is_zipfile(source.path):
-        return {}
-    with zipfile.ZipFile(source.path) as archive:
-        source.require_size(sum(part.file_size for part in archive.infolist()))
-        book, links = (
-            ElementTree.fromstring(archive.read(f"xl/{part}"))
-            for part in ("workbook.xml", "_rels/workbook.xml.rels")
+    def _load(self, name: str) -> tuple[pl.DataFrame, bool]:
+        """The cells as text, and whether the sheet is visible."""
+        shape = geometry(self._source, name, self._parts[name]) if name in self._parts else None
+        text, numbers = (
+            self._reader.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+            for kind in ("string", "float")
         )
-    targets = {link.get("Id"): posixpath.join("/xl", link.get("Target", ""))[1:] for link in links}
-    return {
-        sheet.attrib["name"]: targets[value]
-        for sheet in book.iterfind(".//{*}sheet")
-        for key, value in sheet.items()
-        if key.endswith("}id")
-    }
+        if not text.width or not text.height:
+            return pl.DataFrame(), False
+        columns = _in_full(text.to_polars().get_columns(), numbers.to_polars().get_columns())
+        return pl.DataFrame(
+            _unmerged(columns, shape) if shape else columns
+        ), text.visible == "visible"
 
 
-def _require_small_range(source: Source, name: str, part: str) -> None:
-    """The reader takes memory for every cell up to the last, however few are filled."""
-    height = width = 0
-    with zipfile.ZipFile(source.path) as archive, archive.open(part) as file:
-        for places in _filled_places(file):
-            height = max(height, places.str.extract("([0-9]+)").cast(pl.Int64).sort()[-1])
-            for letters in places.str.extract("([A-Z]+)").unique():
-                digits = (ord(letter) - ord("A") + 1 for letter in reversed(letters))
-                width = max(width, sum(digit * 26**place for place, digit in enumerate(digits)))
-            if height * width > MOST_SHEET_CELLS:
-                raise InputError(
-                    f"The sheet {name!r} of {source.name} reaches row {height:,} and column "
-                    f"{width:,}, and the limit is {MOST_SHEET_CELLS:,} cells. Delete any stray "
-                    "cells outside the table, or save it as CSV."
-                )
+def _in_full(texts: list[pl.Series], numbers: list[pl.Series]) -> list[pl.Series]:
+    """The reader's own text for a number has only nine decimals."""
+    text, number = pl.concat(texts), pl.concat(numbers)
+    is_rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+    text = number.cast(pl.String).zip_with(is_rounded, text).fill_null("")
+    return cellwise.cut(text.str.strip_prefix(_DAY_ZERO), texts)
 
 
-def _filled_places(file: IO[bytes]) -> Iterator[pl.Series]:
-    overlap = b""
-    while block := file.read(BLOCK_SIZE):
-        text = pl.Series([(overlap + block).decode("latin-1")])
-        tags = text.str.extract_all(_FILLED_CELL).explode(empty_as_null=False)
-        if len(tags):
-            yield tags.str.extract(r'r="(\w+)"')
-        overlap = block[-_LONGEST_TAG:]
+def _unmerged(columns: list[pl.Series], shape: Geometry) -> list[pl.Series]:
+    """A cell that is merged down a column has its value in every row."""
+    for column, spans in shape.merged.items():
+        if 0 <= (j := column - shape.left) < len(columns):
+            origins = pl.int_range(len(columns[j]), eager=True).to_numpy(writable=True)
+            for top, bottom in spans:
+                origins[top : bottom + 1] = top
+            columns[j] = columns[j].gather(origins)
+    return columns
