@@ -107,10 +107,7 @@ def test_a_forked_child_can_fit():
 
 
 def test_compiling_needs_no_writable_cache(monkeypatch, caplog):
-    def refuse(self):
-        raise RuntimeError("no locator available")
-
-    monkeypatch.setattr(numba.core.dispatcher.Dispatcher, "enable_caching", refuse)
+    monkeypatch.setattr(numba.core.caching.CacheImpl, "_locator_classes", [])
 
     def successor(x):
         return x + 1

@@ -12,6 +12,8 @@ import numba
 from numba.core import event
 from numba.extending import is_jitted
 
+from riskbound.runtime.code_cache import CheckedCache
+
 # Sums may be reordered and fused, which lets loops vectorise. Infinities keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
 
@@ -46,11 +48,12 @@ def jit(function: Callable[..., Any], **extra: Any) -> Callable[..., Any]:
     function.__qualname__ += f"_{_borrowed_checksum(function):08x}"
     options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", **extra}
     options["no_cfunc_wrapper"] = True  # Never used, and it takes time to compile.
+    compiled = numba.njit(**options)(function)
     try:
-        return numba.njit(cache=True, **options)(function)
+        compiled._cache = CheckedCache(function)
     except RuntimeError:  # No cache folder is writable.
         _uncached_modules.add(function.__module__)
-        return numba.njit(**options)(function)
+    return compiled
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
