@@ -1,5 +1,6 @@
 """LIBSVM's files, in its own `svm-scale` and `svm-predict`."""
 
+import subprocess
 from importlib import import_module
 
 import numpy as np
@@ -166,3 +167,20 @@ def test_columns_that_svm_scale_cannot_prepare_are_refused(tmp_path, column, rea
 def test_other_refusals(tmp_path, model, reason):
     with pytest.raises(InputError, match=reason):
         export(clone(model).fit(*sample(2)), tmp_path / "model", "libsvm")
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+@pytest.mark.parametrize("steps", [[], [StandardScaler()]])
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_the_printed_commands_drop_features_that_training_lacked(
+    libsvm, tmp_path, kernel, steps, offset
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 5)) + offset * (kernel == "rbf")
+    model = make_pipeline(*steps, rb.SVC(kernel=kernel, gamma=0.5))
+    model.fit(X[:, 1:4], X[:, 1] + rng.normal(size=200) > X[:, 2])
+    dump_svmlight_file(X, np.zeros(200), str(tmp_path / "DATA"), zero_based=True)
+    usage = str(export(model, tmp_path / "model", "libsvm")).splitlines()
+    for command in (line for line in usage if line.startswith("  ")):
+        subprocess.run(command, shell=True, check=True, cwd=tmp_path, capture_output=True)
+    assert np.loadtxt(tmp_path / "OUTPUT").tolist() == model.predict(X[:, 1:4]).tolist()

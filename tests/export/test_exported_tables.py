@@ -12,10 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import issparse
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, Normalizer, StandardScaler
 
 import riskbound as rb
 from riskbound import export
+from riskbound.basis import GaussianBasis, NystroemBasis, PolynomialBasis
 from riskbound.runtime.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskbound.runtime.errors.DataWarning")
@@ -275,3 +276,69 @@ def test_more_terms_than_an_expression_may_be_deep(database, agrees):
 def test_more_columns_than_an_engine_allows_are_refused(tmp_path):
     with pytest.raises(InputError, match="1,700 columns at once, and PostgreSQL allows 1,600"):
         export(wide_model(1700)[0], tmp_path / "model", "sql", dialect="postgresql")
+
+
+@pytest.mark.parametrize("levels", [[6, 12, 120], [0.5, -1.25, 0], ["no", "yes"], ["007", "10"]])
+@pytest.mark.parametrize("dtype", [pl.Decimal(18, 6), pl.String])
+def test_a_category_held_as_decimal(consumer, agrees, levels, dtype):
+    old = pl.DataFrame({"term": pl.Series(levels * 20, strict=False)})
+    y = np.arange(len(old)) % len(levels)
+    model = make_pipeline(rb.TableEncoder(categorical=["term"]), rb.LogisticRegression()).fit(
+        old, y
+    )
+    held = pl.Series([6, 12, 120, 0.5, -1.25, 0, 1, 7, 10, 1200, 12.01], strict=False)
+    rows = pl.DataFrame({"term": held.cast(pl.Decimal(18, 6)).cast(dtype)})
+    agrees(consumer(model, rows), model, rows)
+
+
+@pytest.mark.parametrize("labels", [["a", "A", "A_2"], ["é" * 40 + "x", "é" * 40 + "y", "z"]])
+def test_each_class_has_a_column_of_its_own(database, agrees, labels):
+    rows = pl.DataFrame({"x": np.arange(30.0)})
+    model = rb.LogisticRegression().fit(rows, np.repeat(labels, 10))
+    found = database(model, rows)
+    agrees(found, model, rows)
+    for name in found.columns:
+        query = f'SELECT "{name}" FROM ({database.path.read_text()}) AS scores'
+        assert [row[0] for row in database.connection.execute(query).fetchall()] == list(
+            found[name]
+        )
+
+
+@pytest.mark.parametrize("keep", [["Prediction"], ["P_1"], ["id", "ID"]])
+def test_kept_names_that_an_engine_confuses_are_refused(tmp_path, keep):
+    model = rb.LogisticRegression().fit(np.arange(4.0)[:, None], [0, 1, 0, 1])
+    with pytest.raises(InputError, match="for the same column"):
+        export(model, tmp_path / "model", "sql", keep=keep)
+
+
+TINY = pl.DataFrame(
+    [(a, b) for a in (5e-324, -1e-200, 1e-110, 0, 0.5) for b in (1e-320, 1e-160, 1e-40, 40)],
+    {"a": pl.Float64, "b": pl.Float64},
+    orient="row",
+)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [],
+        [PolynomialBasis(4)],
+        [MaxAbsScaler(), PolynomialBasis(3)],
+        [Normalizer()],
+        [GaussianBasis(4, gamma=0.15), PolynomialBasis(3)],
+        [NystroemBasis(4, kernel="poly", degree=5)],
+    ],
+)
+def test_tiny_terms(database, agrees, steps):
+    rng = np.random.default_rng(0)
+    old = pl.DataFrame(3 * rng.normal(size=(99, 2)), ["a", "b"])
+    model = make_pipeline(*steps, rb.LogisticRegression(C=0.01)).fit(old, rng.integers(0, 3, 99))
+    agrees(database(model, TINY), model, TINY, 1e-9)
+
+
+def test_tiny_terms_of_a_formula(database):
+    rng = np.random.default_rng(0)
+    old = pl.DataFrame(rng.uniform(0.1, 3, (99, 2)), ["a", "b"])
+    formula = "y ~ a * b + I(a^3) + I(abs(a)^2.5) + I(a / (b + 9)) + I(0.001^(9 * b))"
+    fit = rb.logit(formula, old.with_columns(y=rng.integers(0, 2, 99)))
+    np.testing.assert_allclose(database(fit, TINY)["p_1"], fit.predict(TINY), 1e-9, 1e-9)

@@ -7,13 +7,17 @@ letters. So `predict`'s own matcher is asked about each likely spelling, and its
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeVar
+
+import numpy as np
 
 from riskbound.runtime.errors import InputError
 from riskbound.tables.cells import GAPS, TRUTH_VALUES
 from riskbound.tables.matching import loose_key, match_levels, truth_value
 
 BLANKS = " \t\n\r\xa0"  # Trimmed from both ends of a cell.
+
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Spellings:
     exact: dict[str, int] = field(default_factory=dict)
     folded: dict[str, int] = field(default_factory=dict)  # Lowered, less any final full stops.
     other: int = 0
+    numbers: dict[float, int] = field(default_factory=dict)  # For all other text, such as 12.00.
 
     @property
     def gap(self) -> int:
@@ -51,10 +56,10 @@ class Spellings:
                 folded[key] = codes[next(iter(group))]
             else:  # Case matters here, as with the grades a and A, or with NA and Na.
                 exact |= {text: codes[text] for text in group}
-        return cls(_without(exact, other), _without(folded, other), other)
+        return cls(_without(exact, other), _without(folded, other), other, _numbers(levels))
 
 
-def by_code(codes: dict[str, int]) -> dict[int, list[str]]:
+def by_code(codes: dict[Key, int]) -> dict[int, list[Key]]:
     texts = defaultdict(list)
     for text, code in codes.items():
         texts[code].append(text)
@@ -72,10 +77,20 @@ def _positions(column: str, levels: Sequence[str]) -> dict[str, int]:
     return positions
 
 
+def _number(level: str) -> str | float:
+    return loose_key(level) if (truth := truth_value(level)) is None else truth
+
+
+def _numbers(levels: Sequence[str]) -> dict[float, int]:
+    """A number stands for a level if it does so with any count of zeros after its point."""
+    numbers = [float(each) for each in map(_number, levels) if not isinstance(each, str)]
+    padded = (np.format_float_positional(each) + "0" * 20 for each in numbers)
+    return {n: at for n, at in zip(numbers, match_levels(padded, levels), strict=True) if at >= 0}
+
+
 def _likely_spellings(level: str) -> list[str]:
     forms = [level, level.rstrip("."), " ".join(level.split())]
-    number = loose_key(level) if (truth := truth_value(level)) is None else truth
-    if not isinstance(number, str):  # As a column of another type would write it.
+    if not isinstance(number := _number(level), str):  # As a column of another type would write it.
         forms += [repr(float(number)), repr(float(number)).removesuffix(".0")]
         forms += [word for word, value in TRUTH_VALUES.items() if value == number]
     cases = (str, str.lower, str.upper, str.title, str.capitalize)

@@ -19,6 +19,9 @@ from riskbound.runtime.errors import InputError
 from riskbound.tables.matching import are_positional
 from riskbound.tables.notices import listed, notify
 
+_WIDTHS_IN_SIX_DIGITS = (
+    20  # Of the kernel. Nearer to 0, rounding moves a value by under 1e-4 of one.
+)
 _INSTEAD = "Export to ONNX instead."
 _UNLOGGED = "Fit again with --no-log-scale, or TableEncoder(log_scale=False), or export to ONNX."
 _OBSTACLES = {
@@ -34,13 +37,17 @@ class Files:
     model: str
     ranges: str
     is_scaled: bool
+    only: range | None  # Without scaling, the features that must be picked out by other means.
     has_probabilities: bool
     columns: list[str]
 
     def usage(self, model: Path, ranges: Path) -> str:
-        """svm-scale prints six digits, so it is left out where it has nothing to do."""
         scale = f"  svm-scale -r {quote(str(ranges))} DATA > SCALED\n" * self.is_scaled
-        arguments = "-b 1 " * self.has_probabilities + ("SCALED" if self.is_scaled else "DATA")
+        if self.only:
+            is_other = f"$i + 0 < {self.only[0]} || $i + 0 > {self.only[-1]}"
+            program = f'{{ for (i = 2; i <= NF; i++) if ({is_other}) $i = ""; print }}'
+            scale = f"  awk {quote(program)} DATA > SCALED\n"
+        arguments = "-b 1 " * self.has_probabilities + ("SCALED" if scale else "DATA")
         predict = f"  svm-predict {arguments} {quote(str(model))} OUTPUT"
         order = f"\nIts features, from 1, are the columns {listed(self.columns, 8)}."
         order *= not are_positional(self.columns)
@@ -97,7 +104,13 @@ def write_libsvm(plan: Plan) -> Files:
     model = "\n".join([*header, "SV", *_vector_lines(machine, indices), ""])
     is_scaled = bool(scaling.origins.any() or (scaling.units != 1).any())
     is_scaled |= len(indices) < len(plan.columns)
-    return Files(model, _ranges(plan, scaling), is_scaled, has_probabilities, plan.columns)
+    # svm-scale prints six digits, so it is left out where it has nothing to do. But a feature that
+    # training lacked must be dropped before it adds to a distance.
+    only = None
+    if kernel.name == "rbf" and not is_scaled:
+        is_scaled = float(abs(machine.vectors).max() * kernel.gamma**0.5) < _WIDTHS_IN_SIX_DIGITS
+        only = None if is_scaled else range(plan.index_base, plan.index_base + len(indices))
+    return Files(model, _ranges(plan, scaling), is_scaled, only, has_probabilities, plan.columns)
 
 
 def _as_duels(plan: Plan, scorer: Linear | KernelSums) -> KernelSums:

@@ -149,12 +149,13 @@ class _Graph:
         # A pattern for each bit of the code reads any number of levels in a few passes.
         spellings = source.spellings
         exact, folded = by_code(spellings.exact), by_code(spellings.folded)
-        steps = []
+        numbers, steps = by_code(spellings.numbers), []
         for bit in (2**k for k in range(spellings.gap.bit_length())):
             codes = [code for code in range(spellings.gap + 1) if (code ^ spellings.other) & bit]
             pattern = _pattern(
                 [text for code in codes for text in exact.get(code, [])],
                 [text for code in codes for text in folded.get(code, [])],
+                [number for code in codes for number in numbers.get(code, [])],
             )
             if pattern:
                 step = float(-bit if spellings.other & bit else bit)
@@ -208,11 +209,20 @@ class _Graph:
         return name
 
 
-def _pattern(exact: list[str], folded: list[str]) -> str:
+def _pattern(exact: list[str], folded: list[str], numbers: list[float]) -> str:
     """In RE2's syntax. Empty if there is no text to match."""
     choices = [_any_of(exact)] * bool(exact) + [rf"(?i:{_any_of(folded)})\.*"] * bool(folded)
+    choices += map(_with_any_zeros, numbers)
     blanks = f"[{_any_of([BLANKS])}]*"
     return f"{blanks}(?:{'|'.join(choices)}){blanks}" if choices else ""
+
+
+def _with_any_zeros(number: float) -> str:
+    whole, _, fraction = np.format_float_positional(abs(number)).partition(".")
+    sign, digits = "-" if number < 0 else "[+]?", f"0*{whole}"
+    if not fraction:
+        return f"{sign}{digits}(?:[.]0+)?"
+    return f"{sign}{digits.removesuffix('0') if whole == '0' else digits}[.]{fraction}0*"
 
 
 def _any_of(texts: Iterable[str]) -> str:

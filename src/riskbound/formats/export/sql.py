@@ -1,7 +1,7 @@
 """A plan as one SELECT. Each column of a block becomes a scalar expression.
 
-PostgreSQL ends the whole query at a logarithm of 0, a division by 0, or an exp() that overflows or
-underflows, so each of those is guarded and gives NULL or 0 for its own row.
+PostgreSQL ends the whole query at a logarithm of 0, a division by 0, an exp() or a power that
+overflows, or any result that underflows, so each is guarded and gives NULL or 0 for its own row.
 """
 
 from collections.abc import Sequence
@@ -14,9 +14,11 @@ from riskbound.formats.export.levels import BLANKS, by_code
 from riskbound.formats.export.plan import KernelSums, Plan
 from riskbound.formats.export.sql_dialects import DIALECTS, Dialect, quoted
 from riskbound.formats.export.sql_steps import Term, query, term
+from riskbound.formats.export.sql_underflow import LEAST_FACTOR, LEAST_PRODUCT, Floors
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.version import __version__
+from riskbound.tables.notices import listed, notify
 
 _MOST_TERMS = 200_000  # Several megabytes of SQL, which an engine takes seconds to plan.
 _CHAIN = 50  # Terms in one run of additions. SQLite and DuckDB allow a depth of 1,000.
@@ -24,10 +26,10 @@ _SOURCE = "source"  # Unqualified, a quoted name that SQLite cannot find is take
 
 _TEMPLATES = {
     "subtract": "({0} - {1})",
-    "multiply": "({0} * {1})",
     "divide": "({0} / NULLIF({1}, 0))",
-    "power": "CASE WHEN {0} > 0 OR {0} = 0 AND {1} >= 0 OR {0} < 0 AND {1} = floor({1}) "
-    "THEN power({0}, {1}) END",
+    "power": "CASE WHEN {0} = 0 AND {1} < 0 OR {0} < 0 AND {1} <> floor({1}) THEN NULL "
+    "WHEN {0} = 0 THEN power({0}, {1}) WHEN {1} * ln(abs({0})) < -690 THEN 0 "
+    "WHEN {1} * ln(abs({0})) < 709 THEN power({0}, {1}) END",
     # Cut off far above the least float, so that multiplying the result cannot underflow either.
     "exp": "CASE WHEN {0} < -300 THEN 0 WHEN {0} < 709 THEN exp({0}) END",
     "sigmoid": "CASE WHEN {0} < -300 THEN 0 WHEN {0} > 300 THEN 1 ELSE 1 / (1 + exp(0 - {0})) END",
@@ -67,9 +69,10 @@ def write_sql(plan: Plan, target: Target) -> str:
     if plan.labels is not None:
         values = [_case(values[0], dict(enumerate(map(terms.label, plan.labels))))]
     values += terms.of[evidence[1]] if evidence else []
-    names = _output_names(plan)
+    names = _output_names(plan, dialect)
     if clash := [name for name in target.keep if name in names]:
         raise InputError(f"Cannot keep {clash[0]!r}: the output has a column of that name.")
+    dialect.require_distinct([*target.keep, *names], "Keep the column under another name.")
     kept = [(term("{0}", _column(name), hint=name), name) for name in dict.fromkeys(target.keep)]
     results = [(each, quoted(name)) for each, name in [*kept, *zip(values, names, strict=True)]]
     select = query(results, f"{'.'.join(target.table_parts)} AS {_SOURCE}", dialect)
@@ -78,14 +81,22 @@ def write_sql(plan: Plan, target: Target) -> str:
     )
 
 
-def _output_names(plan: Plan) -> list[str]:
+def _output_names(plan: Plan, dialect: Dialect) -> list[str]:
     if plan.evidence is None:
         width = plan.prediction.width
         return ["prediction"] if width == 1 else [f"prediction_{k + 1}" for k in range(width)]
     kind, block = plan.evidence
     prefix = "p" if kind == "probabilities" else "score"
     by_class = [f"{prefix}_{name}" for name in plan.names]
-    return ["prediction", *(by_class if block.width > 1 else [prefix])]
+    if block.width == 1:
+        return ["prediction", prefix]
+    if (names := dialect.told_apart(by_class)) != by_class:
+        renamed = [name for name in names if name not in by_class]
+        notify(
+            f"{dialect.title} would take the columns of some classes for one, so they are named "
+            f"{listed(renamed)}."
+        )
+    return ["prediction", *names]
 
 
 def _column(name: str) -> str:
@@ -103,6 +114,7 @@ class _Terms:
         self._dialect = dialect
         self.of: dict[Block, list[Term]] = {}
         self._values: dict[Term, float] = {}  # Of those that are constants.
+        self._floors = Floors(dialect, self._values)
 
     def add(self, *results: Block) -> None:
         blocks = ingredients(*results)
@@ -116,7 +128,9 @@ class _Terms:
                 "Export to ONNX instead."
             )
         for block in blocks:
-            self.of[block] = self._translate(block, *(self.of[each] for each in block.operands))
+            operands = [self.of[each] for each in block.operands]
+            self.of[block] = self._translate(block, *operands)
+            self._floors.note(block, self.of[block], operands)
 
     def label(self, label: int | float | str) -> str:
         if isinstance(label, str):
@@ -163,10 +177,20 @@ class _Terms:
                     f"CASE WHEN {{0}} {yes} {{1}} THEN {{2}} WHEN {{0}} {no} {{1}} THEN {{3}} END"
                 )
                 return term(template, *operands)
+            case "multiply":
+                return self._floors.product(operands[0], operands[1], "({0} * {1})")
             case "divide" if last:
-                return term("({0} / {1})", *operands)
-            case "power" if last is not None and last >= 0 and not last % 1:
-                return operands[0] if last == 1 else term("power({0}, {1})", *operands)
+                return term(
+                    "({0} / {1})", self._floors.times(operands[0], 1 / abs(last)), operands[1]
+                )
+            case "divide":
+                operands = self._floors.at_least(operands[0], LEAST_FACTOR), operands[1]
+            case "power" if last == 1:
+                return operands[0]
+            case "power" if last is not None and last > 1 and not last % 1:
+                least = self._constant(LEAST_PRODUCT ** (1 / last))
+                template = "CASE WHEN abs({0}) < {2} THEN 0 ELSE power({0}, {1}) END"
+                return term(template, *operands, least)
         return term(_TEMPLATES[block.operation], *operands)
 
     def _input(self, source: Input, name: str) -> Term:
@@ -183,8 +207,12 @@ class _Terms:
             for code, texts in by_code(codes).items():
                 texts = [each for each in texts if dialect.holds_nul or "\0" not in each]
                 if texts:
-                    listed = ", ".join(map(dialect.string, texts))
-                    pieces += ["\n    WHEN ", key, f" IN ({listed}) THEN {code}"]
+                    among = ", ".join(map(dialect.string, texts))
+                    pieces += ["\n    WHEN ", key, f" IN ({among}) THEN {code}"]
+        number = term(dialect.text_as_number, text, hint=f"{name} number")
+        for code, numbers in by_code(spellings.numbers).items():
+            among = ", ".join(map(dialect.literal, numbers))
+            pieces += ["\n    WHEN ", number, f" IN ({among}) THEN {code}"]
         return Term((*pieces, f"\n    ELSE {spellings.other} END"), f"{name} level")
 
     def _constant(self, value: float) -> Term:
@@ -204,9 +232,12 @@ class _Terms:
         return Term((*pieces, " WHEN ", code, f" < {len(values)} THEN {literal(0)} END"))
 
     def _dot(self, x: list[Term], weights: Floats) -> Term:
+        product = self._floors.product
         return self._sum(
             [
-                x[at] if weights[at] == 1 else term("{0} * {1}", self._constant(weights[at]), x[at])
+                x[at]
+                if weights[at] == 1
+                else product(self._constant(weights[at]), x[at], "{0} * {1}")
                 for at in np.flatnonzero(weights)
             ]
         )

@@ -1,6 +1,7 @@
 """What differs between SQLite, PostgreSQL and DuckDB, and how a user's text stays text in each."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from riskbound.runtime.errors import InputError
@@ -8,6 +9,7 @@ from riskbound.tables.cells import GAPS
 
 # A backslash is an escape under some settings, and line endings are changed in transit.
 _UNSAFE = re.compile("([\x00-\x1f\x7f-\xa0\\\\])")
+_RENAME = "Rename one of them, and fit again."
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Dialect:
     number: str  # A column as float64, with NULL for a gap.
     seconds: str  # A date or time, since 1970.
     text: str  # As bytes, whatever the column's collation.
+    text_as_number: str  # NULL unless the text is a plain number.
     float_suffix: str  # Without it, a literal is an integer or a decimal.
     character: str
     fence: str  # Ends a step that the planner must not copy into each place that uses it.
@@ -25,6 +28,7 @@ class Dialect:
     longest_name: int | None = None  # In bytes. Longer ones are cut short.
     ignores_case: bool = True  # Of quoted names.
     holds_nul: bool = True
+    stops_at_underflow: bool = False
 
     def literal(self, value: float) -> str:
         digits = repr(float(value))
@@ -44,14 +48,30 @@ class Dialect:
         ]
         return pieces[0] if len(pieces) == 1 else f"({' || '.join(pieces)})"
 
-    def require_distinct(self, names: list[str]) -> None:
+    def key(self, name: str) -> bytes:
+        """Names with one key are one name to the engine."""
+        key = name.encode()[: self.longest_name]
+        return key.lower() if self.ignores_case else key
+
+    def told_apart(self, names: list[str]) -> list[str]:
+        """All the names that share a key end in their place, from 1, so none stands for another."""
+        counts = Counter(map(self.key, names))
+        if len(counts) == len(names):
+            return names
+        stems = (name.encode()[: self.longest_name and self.longest_name - 12] for name in names)
+        return self.told_apart(
+            [
+                f"{stem.decode(errors='ignore')}_{place}" if counts[self.key(name)] > 1 else name
+                for place, (name, stem) in enumerate(zip(names, stems, strict=True), 1)
+            ]
+        )
+
+    def require_distinct(self, names: list[str], remedy: str = _RENAME) -> None:
         seen: dict[bytes, str] = {}
         for name in names:
-            key = name.encode()[: self.longest_name]
-            if (twin := seen.setdefault(key.lower() if self.ignores_case else key, name)) != name:
+            if (twin := seen.setdefault(self.key(name), name)) != name:
                 raise InputError(
-                    f"{self.title} takes {twin!r} and {name!r} for the same column. "
-                    "Rename one of them, and fit again."
+                    f"{self.title} takes {twin!r} and {name!r} for the same column. {remedy}"
                 )
 
 
@@ -76,6 +96,8 @@ _DUCKDB = Dialect(
     number="NULLIF(CAST({0} AS DOUBLE PRECISION), 'NaN')",
     seconds="CAST(EXTRACT(EPOCH FROM {0}) AS DOUBLE PRECISION)",
     text='CAST({0} AS TEXT) COLLATE "C"',
+    text_as_number="CASE WHEN {0} ~ '^[-+]?[0-9]*[.]?[0-9]+([eE][-+]?[0-9][0-9]?)?$' "
+    "AND length({0}) < 200 THEN CAST({0} AS DOUBLE PRECISION) END",
     float_suffix="e0",
     character="chr",
     fence="",
@@ -93,6 +115,7 @@ DIALECTS = {
             "a date like 2024-01-31",
         ),
         text="CAST({0} AS TEXT)",
+        text_as_number="CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END",
         float_suffix="",
         character="char",
         fence="LIMIT -1 OFFSET 0",
@@ -108,6 +131,7 @@ DIALECTS = {
         longest_name=63,
         ignores_case=False,
         holds_nul=False,
+        stops_at_underflow=True,
     ),
     "duckdb": _DUCKDB,
 }
