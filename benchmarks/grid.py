@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid
 
 from benchmarks import datasets
 from riskbound import SVC, CertifiedClassifier
-from riskbound.certification.rows import split_rows
+from tests.fixed_split import split_rows
 
 GRID = {"C": [0.1, 1, 10, 100, 1000], "gamma": [0.01, 0.03, 0.1, 0.3, 1]}
 FOLDS = 5

@@ -13,8 +13,9 @@ import numpy as np
 
 from benchmarks import datasets
 from riskbound import CertifiedClassifier
-from riskbound.certification.rows import split_rows, take_rows
+from riskbound.certification.rows import take_rows
 from riskbound.tables.training import read_training
+from tests.fixed_split import split_rows
 
 SETS = {
     "ionosphere": ("tables/ionosphere.csv", "Class"),

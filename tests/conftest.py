@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import fixed_split
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -27,3 +28,9 @@ def data():
 def cases():
     """The folder of small inputs that other tools get wrong."""
     return Path(__file__).parent / "cases"
+
+
+@pytest.fixture
+def fixed_places(monkeypatch):
+    """Hold out the places that `fixed_split.split_rows` gives, whatever the rows hold."""
+    monkeypatch.setattr("riskbound.certification.content.Content.shuffled", fixed_split.shuffled)

@@ -7,21 +7,27 @@ classifier's true risk is its error on the list.
 import warnings
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
+import polars as pl
+from scipy.spatial import KDTree
 from scipy.stats import binom
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from riskbound import SVC, CertifiedClassifier, LogisticRegression
+from riskbound import SVC, CertifiedClassifier, LogisticRegression, TableEncoder, certify
 from riskbound.certification import trials
 from riskbound.runtime.errors import DataWarning
 
 DELTA = 0.05
 FALSE_ALARMS = 1e-3
 LISTED_ROWS = 3000
+# Draws from a list repeat, which would be taken for copying and make most bounds easier to keep.
+OnDraws = partial(CertifiedClassifier, independent=True)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,9 @@ class Source:
     def draw(self, rng, rows):
         chosen = rng.integers(len(self.y), size=rows)
         return self.X[chosen], self.y[chosen]
+
+    def take(self, rows):
+        return Source(self.X[rows], self.y[rows])
 
     def wrong(self, model):
         return model.predict(self.X) != self.y
@@ -59,7 +68,11 @@ def near_misses():
 
 
 WIDE, NOISE, PLANE, APART = clouds(48, 1.4), clouds(100, 0), clouds(2, 2.5), clouds(2, 6)
-RING, NEAR_MISSES = ring(), near_misses()
+RING, NEAR_MISSES, FOUR = ring(), near_misses(), clouds(4, 1.4)
+RARE = FOUR.take(np.flatnonzero((FOUR.y < 0) | (np.arange(LISTED_ROWS) % 8 == 0)))
+COARSE = Source(np.sign(FOUR.X), FOUR.y)
+# A few rows come again and again, which looks like copying, and is not.
+POPULAR = FOUR.take(np.random.default_rng(0).zipf(1.3, LISTED_ROWS) % LISTED_ROWS)
 
 
 class MeanDifference(ClassifierMixin, BaseEstimator):
@@ -80,6 +93,17 @@ class MeanDifference(ClassifierMixin, BaseEstimator):
         return np.where(self.decision_function(X) > 0, 1, -1)
 
 
+class NearestRow(ClassifierMixin, BaseEstimator):
+    """It remembers every row, so it gains the most from one that is on both sides of a split."""
+
+    def fit(self, X, y):
+        self.classes_, self.tree_, self.y_ = np.array([-1, 1]), KDTree(X), y
+        return self
+
+    def predict(self, X):
+        return self.y_[self.tree_.query(X)[1]]
+
+
 def among(candidates):
     return MeanDifference(blocks=candidates), {"block": range(candidates)}
 
@@ -88,31 +112,106 @@ def among(candidates):
 
 
 def error_rate(source, rows, estimator, grid, rng, **settings):
-    model = CertifiedClassifier(estimator, grid, **settings).fit(*source.draw(rng, rows))
+    model = OnDraws(estimator, grid, **settings).fit(*source.draw(rng, rows))
     return source.wrong(model).mean(), model.certificate_.bound
 
 
+def together(model, source, prices=(1, 1)):
+    """Every statement of one certificate."""
+    issued, wrong = model.certificate_, source.wrong(model)
+    stakes = np.where(source.y > 0, *prices)
+    guessing = min(np.mean(stakes * (source.y == label)) for label in (-1, 1))
+    is_false_claim = issued.beats_guessing and np.mean(wrong * stakes) >= guessing
+    risks = [wrong.mean(), is_false_claim, *(wrong[source.y == c].mean() for c in (-1, 1))]
+    bounds = [issued.bound, 0, *issued.class_bounds.values()]
+    if issued.cost_bound is None:
+        return risks, bounds
+    return [*risks, np.mean(wrong * stakes)], [*bounds, issued.cost_bound]
+
+
 def each_class(rng):
-    model = CertifiedClassifier(*among(16)).fit(*WIDE.draw(rng, 300))
+    model = OnDraws(*among(16)).fit(*WIDE.draw(rng, 300))
     wrong, bounds = WIDE.wrong(model), model.certificate_.class_bounds
     return [wrong[WIDE.y == label].mean() for label in bounds], list(bounds.values())
 
 
+def joint(rng):
+    return together(OnDraws(MeanDifference()).fit(*RARE.draw(rng, 1000)), RARE)
+
+
 def cost(rng):
-    model = CertifiedClassifier(*among(2), cost={"fn": 3, "fp": 1}).fit(*WIDE.draw(rng, 300))
-    return np.mean(WIDE.wrong(model) * np.where(WIDE.y > 0, 3, 1)), model.certificate_.cost_bound
+    model = OnDraws(*among(2), cost={"fn": 3, "fp": 1}).fit(*WIDE.draw(rng, 300))
+    return together(model, WIDE, prices=(3, 1))
+
+
+def beats_guessing(rng):
+    """The model errs on 20.1% and guessing on 20%, so the claim is a violation whenever made."""
+    y = np.where(rng.random(1000) < 0.2, 1, -1)
+    flipped = rng.random(1000) < np.where(y > 0, 0.1, 0.181 / 0.8)
+    issued = certify(SimpleNamespace(predict=np.ravel), np.where(flipped, -y, y)[:, None], y)
+    return [0.201, issued.beats_guessing], [issued.bound, 0]
+
+
+def copied(source, times, rng, rows=300):
+    """`times` for each row of the class −1, and of the class 1."""
+    X, y = source.draw(rng, rows)
+    copies = rng.permutation(np.repeat(np.arange(rows), np.where(y > 0, *times[::-1])))
+    model = CertifiedClassifier(NearestRow()).fit(X[copies], y[copies])
+    return source.wrong(model).mean(), model.certificate_.bound
+
+
+def as_table(X, **more):
+    return pl.DataFrame(X, [f"x{j}" for j in range(X.shape[1])], orient="row").with_columns(**more)
+
+
+def on_tables(model, source, **more):
+    return np.mean(model.predict(as_table(source.X, **more)) != source.y), model.certificate_.bound
+
+
+def customers(rng):
+    """Nothing says that `customer_id` marks groups, and the hard customers have the most rows."""
+    X, y = FOUR.draw(rng, 200)
+    names = np.repeat(np.arange(len(y)), np.where(y * X.sum(axis=1) > 0, 3, 8))
+    table = as_table(X[names], customer_id=names, visit=rng.random(len(names)))
+    model = CertifiedClassifier(make_pipeline(TableEncoder(), NearestRow())).fit(table, y[names])
+    return on_tables(model, FOUR, visit=rng.random(len(FOUR.y)))
+
+
+def drifting(rng, days=400):
+    """Ever more labels are flipped. The truth is the mean error rate of the days held out."""
+    (X, y), flips = FOUR.draw(rng, days), np.linspace(0, 0.6, days) ** 2
+    dates = np.datetime64("2024-01-01") + np.arange(days)
+    model = CertifiedClassifier(make_pipeline(TableEncoder(drop=["date"]), MeanDifference()))
+    model.fit(as_table(X, date=dates), np.where(rng.random(days) < flips, -y, y))
+    error, bound = on_tables(model, FOUR)
+    flipped = flips[-days // 5 :].mean()
+    return error * (1 - flipped) + (1 - error) * flipped, bound
+
+
+def after_the_outcome(rng):
+    X, y = FOUR.draw(rng, 400)
+    refund = np.where((y > 0) & (rng.random(len(y)) < 0.9), rng.uniform(5, 50, len(y)), 0)
+    model = CertifiedClassifier(make_pipeline(TableEncoder(), MeanDifference()))
+    return on_tables(model.fit(as_table(X, refund=refund), y), FOUR, refund=0)
+
+
+def sorted_by_class(rng):
+    X, y = RARE.draw(rng, 2350)
+    order = np.argsort(y, kind="stable")
+    model = OnDraws(DummyClassifier()).fit(X[order], y[order])
+    return RARE.wrong(model).mean(), model.certificate_.bound
 
 
 def groups(rng):
     """A group is copies of one row. Easy rows have the most, so counting all would flatter."""
     X, y = WIDE.draw(rng, 200)
     names = np.repeat(np.arange(len(y)), np.where(y * X.sum(axis=1) > 0, 5, 1))
-    model = CertifiedClassifier(MeanDifference()).fit(X[names], y[names], groups=names)
+    model = OnDraws(MeanDifference()).fit(X[names], y[names], groups=names)
     return WIDE.wrong(model).mean(), model.certificate_.bound
 
 
 def disagreement(rng):
-    model = CertifiedClassifier(*among(2), method="disagreement")
+    model = OnDraws(*among(2), method="disagreement")
     model.fit(*WIDE.draw(rng, 200), X_unlabelled=WIDE.draw(rng, 500)[0])
     return WIDE.wrong(model).mean(), model.certificate_.bound
 
@@ -136,7 +235,18 @@ SCENARIOS = {
     "holdout-grid": scenario(WIDE, 300, *among(16)),
     "per-class": each_class,
     "groups": groups,
+    "together": joint,
+    "beats-guessing": beats_guessing,
     "cost": cost,
+    "copies": partial(copied, FOUR, (3, 3)),
+    "oversampled": partial(copied, RARE, (1, 8)),
+    "coarse": partial(copied, COARSE, (1, 1), rows=1000),
+    "coarse-copies": partial(copied, COARSE, (4, 4), rows=500),
+    "popular-rows": partial(copied, POPULAR, (1, 1), rows=1000),
+    "customers": customers,
+    "in-time": drifting,
+    "after-the-outcome": after_the_outcome,
+    "sorted-by-class": sorted_by_class,
     "default-search": scenario(RING, 200),
     "shortcuts": shortcuts,
     "disagreement": disagreement,

@@ -3,10 +3,11 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
+from fixed_split import split_rows
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from scipy.stats import beta
+from scipy.stats import beta, binomtest
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
@@ -14,8 +15,9 @@ from riskbound import CertifiedClassifier, LogisticRegression, TableEncoder, cer
 from riskbound.certification import fingerprint
 from riskbound.certification.certificate import percent, percent_at_most
 from riskbound.certification.fingerprint import Fingerprint, SeenRowsError, hash_rows
-from riskbound.certification.rows import split_rows
 from riskbound.runtime.errors import DataWarning, InputError
+
+pytestmark = pytest.mark.usefixtures("fixed_places")
 
 ECHO = SimpleNamespace(predict=np.asarray)  # Its input is its prediction.
 
@@ -24,10 +26,21 @@ def test_any_object_with_predict():
     predicted, y = np.zeros(900, int), np.repeat([1, 0], [45, 855])
     certificate = certify(ECHO, predicted, y)
     assert (certificate.errors, certificate.rows, certificate.candidates) == (45, 900, 1)
-    assert certificate.bound == pytest.approx(0.06365000, abs=1e-8)
-    assert certificate.class_bounds == pytest.approx({0: beta.isf(0.025, 1, 855), 1: 1})
+    assert certificate.bound == pytest.approx(beta.isf(0.04, 46, 855))
+    assert certificate.class_bounds == pytest.approx({0: beta.isf(0.0025, 1, 855), 1: 1})
     assert certificate.majority_error == pytest.approx(0.05)
-    assert "at most 6.4% (45 wrong of 900" in str(certificate)
+    assert "at most 6.5% (45 wrong of 900" in str(certificate)
+
+
+@pytest.mark.parametrize(("wins", "losses", "verdict"), [(60, 30, True), (120, 90, False)])
+def test_beating_guessing_takes_a_sign_test(wins, losses, verdict):
+    y = np.repeat([1, 0], [200, 800])
+    predicted = np.repeat([1, 0, 1, 0], [wins, 200 - wins, losses, 800 - losses])
+    certificate = certify(ECHO, predicted, y)
+    exact = binomtest(wins, wins + losses, alternative="greater").pvalue
+    assert certificate.details["guessing_p_value"] == pytest.approx(exact)
+    assert certificate.bound < certificate.majority_error
+    assert certificate.beats_guessing == verdict
 
 
 @given(st.floats(1e-9, 1))

@@ -8,12 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from fixed_split import split_rows
 from known_risk import (
     NOISE,
     PLANE,
     SCENARIOS,
     WIDE,
     MeanDifference,
+    OnDraws,
     allowed_violations,
     scenario,
     slacks,
@@ -22,8 +24,8 @@ from scipy.stats import binom
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression
-from riskbound.certification import certificate, groups, methods
-from riskbound.certification.rows import split_rows
+from riskbound.certification import certificate, methods
+from riskbound.certification.dependence import Dependence, Holdout
 from riskbound.certification.theorems import compression, pac_bayes
 from riskbound.runtime.errors import InputError
 from riskbound.theory.pac_bayes import gibbs_bound
@@ -71,10 +73,12 @@ def worst_violation_rate(rows=200):
     return max(binom.pmf(np.flatnonzero(bounds < p), len(held_out), p).sum() for p in risks)
 
 
-def test_the_default_spends_exactly_its_risk():
-    assert 0.05 - 1e-6 < worst_violation_rate() <= 0.05
+@pytest.mark.usefixtures("fixed_places")
+def test_the_bound_spends_exactly_its_share_of_the_risk():
+    assert 0.04 - 1e-6 < worst_violation_rate() <= 0.04
 
 
+@pytest.mark.usefixtures("fixed_places")
 def test_the_normal_approximation_is_caught(monkeypatch):
     def normal(k, m, log_delta):
         return min(1.0, (k + 1.645 * math.sqrt(k * (m - k) / m)) / m + 1e-9)
@@ -92,17 +96,17 @@ def test_an_undivided_delta_is_caught(monkeypatch, name):
 def test_the_best_of_five_seeds_is_caught():
     def run(rng):
         X, y = WIDE.draw(rng, 600)
-        fits = [CertifiedClassifier(MeanDifference(), random_state=s).fit(X, y) for s in range(5)]
+        fits = [OnDraws(MeanDifference(), random_state=s).fit(X, y) for s in range(5)]
         best = min(fits, key=lambda model: model.certificate_.bound)
         return WIDE.wrong(best).mean(), best.certificate_.bound
 
-    assert fails(run, 120)
+    assert fails(run, 200)
 
 
 def test_training_errors_in_the_binomial_limit_are_caught(monkeypatch):
     by_holdout, everyone = methods.by_holdout, np.arange(300)
     monkeypatch.setattr(
-        methods, "by_holdout", lambda task, *_: by_holdout(task, everyone, everyone)
+        methods, "by_holdout", lambda task, *_: by_holdout(task, Holdout(everyone, (everyone,)))
     )
     assert fails(SCENARIOS["holdout"], 100)
 
@@ -120,20 +124,14 @@ def test_features_selected_with_all_labels_are_caught():
 def test_rows_present_three_times_are_caught():
     def run(rng):
         X, y = (np.repeat(part, 3, axis=0) for part in NOISE.draw(rng, 50))
-        model = CertifiedClassifier(MeanDifference()).fit(X, y)
+        model = CertifiedClassifier(MeanDifference(), independent=True).fit(X, y)
         return NOISE.wrong(model).mean(), model.certificate_.bound
 
     assert fails(run, 100)
 
 
 def test_counting_every_row_of_a_group_is_caught(monkeypatch):
-    split = groups.Groups.split
-
-    def whole_groups(self, *arguments):
-        training = split(self, *arguments)[0]
-        return training, np.delete(np.arange(len(self.codes)), training)
-
-    monkeypatch.setattr(groups.Groups, "split", whole_groups)
+    monkeypatch.setattr(Dependence, "_counted", lambda _, rows: [np.flatnonzero(rows)])
     assert fails(SCENARIOS["groups"], 40)
 
 

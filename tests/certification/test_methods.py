@@ -2,15 +2,19 @@
 
 import numpy as np
 import pytest
+from fixed_split import split_rows
 from numpy.testing import assert_array_equal
 from scipy.stats import beta, chisquare
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, certify
+from riskbound.certification.dependence import Dependence
 from riskbound.certification.groups import Groups
-from riskbound.certification.rows import split_rows
 from riskbound.runtime.errors import DataWarning, InputError
+
+pytestmark = pytest.mark.usefixtures("fixed_places")
 
 EVERY_X, EVERY_Y = make_classification(1300, 5, flip_y=0.1, random_state=0)
 X, y, UNLABELLED = EVERY_X[:300], EVERY_Y[:300], EVERY_X[300:]
@@ -27,7 +31,7 @@ def patients(count, first=0):
 def test_groups_stop_a_model_from_being_certified_on_its_memory():
     X, y, names = patients(200)
     model = CertifiedClassifier(SVC(gamma=20))
-    assert model.fit(X, y).certificate_.bound < 0.1
+    assert clone(model).set_params(independent=True).fit(X, y).certificate_.bound < 0.1
     certificate = model.fit(X, y, groups=names).certificate_
     assert certificate.bound > 0.5
     assert certificate.rows == 40
@@ -38,7 +42,8 @@ def test_a_held_out_group_gives_one_row_at_random():
     groups = Groups.of(np.repeat(list("abcde"), 4), 20)
     picks = []
     for seed in range(400):
-        training, (held_out,) = groups.split(0.2, seed)
+        order = np.random.default_rng(seed).permutation(20)
+        training, ((held_out,),) = Dependence(order, seed + 400, groups).split(0.2)
         assert set(groups.codes[training]) == set(range(5)) - {groups.codes[held_out]}
         picks.append(held_out)
     assert chisquare(np.bincount(picks)).pvalue > 0.01
@@ -65,7 +70,7 @@ def test_disagreement_deploys_the_refit_and_pays_for_it():
     assert_array_equal(model.decision_function(X), refit.decision_function(X))
     k = (first.predict(X[held_out]) != y[held_out]).sum()
     j = (first.predict(UNLABELLED) != refit.predict(UNLABELLED)).sum()
-    expected = beta.isf(0.025 / 3, k + 1, 60 - k) + beta.isf(0.025, j + 1, 1000 - j)
+    expected = beta.isf(0.0225 / 3, k + 1, 60 - k) + beta.isf(0.0225, j + 1, 1000 - j)
     assert certificate.bound == pytest.approx(expected)
     assert (certificate.confidence, certificate.class_bounds) == (0.95, {})
 

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from fixed_split import split_rows
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,11 +19,12 @@ from riskbound.basis import PolynomialBasis
 from riskbound.certification import defaults, search, trials
 from riskbound.certification.describe import FAMILIES, identify
 from riskbound.certification.plan import Plan
-from riskbound.certification.rows import split_rows
 from riskbound.kernels.distances import Distances
 from riskbound.models import series
 from riskbound.runtime import threads
 from riskbound.runtime.errors import InputError
+
+pytestmark = pytest.mark.usefixtures("fixed_places")
 
 GRID = {"C": [0.01, 0.1, 1, 10, 100], "gamma": [0.001, 0.03, 1, 30, 1000]}
 
@@ -143,7 +145,7 @@ def test_nested_classes_and_families_meet_in_one_search():
     shares = np.array([1, 1 / 2, 1 / 3, 1 / 4, 1 / 2])
     for result, weight in zip(model.results_, shares / shares.sum(), strict=True):
         k = result["errors"]
-        assert result["bound"] == pytest.approx(beta.isf(0.05 * weight, k + 1, 100 - k))
+        assert result["bound"] == pytest.approx(beta.isf(0.04 * weight, k + 1, 100 - k))
         assert result["empirical_risk"] + result["confidence_term"] == pytest.approx(
             result["bound"]
         )
@@ -173,7 +175,7 @@ def test_a_budget_returns_the_best_so_far_and_pays_for_every_candidate():
     statuses = [result["status"] for result in model.results_]
     assert (statuses.count("fitted"), statuses.count("out of time")) == (1, 24)
     k = model.certificate_.errors
-    assert model.certificate_.bound == pytest.approx(beta.isf(0.05 / 25, k + 1, 60 - k))
+    assert model.certificate_.bound == pytest.approx(beta.isf(0.04 / 25, k + 1, 60 - k))
 
 
 def test_a_budget_abandons_a_fit_under_way(monkeypatch):

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from fixed_split import split_rows
 from known_risk import PLANE, RING
 from scipy.special import ndtr
 from sklearn.pipeline import make_pipeline
@@ -12,12 +13,13 @@ from sklearn.preprocessing import StandardScaler
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, TableEncoder, load, save
 from riskbound.basis import GaussianBasis, PolynomialBasis
 from riskbound.certification import trials
-from riskbound.certification.rows import split_rows
 from riskbound.certification.theorems import METHODS, pac_bayes
 from riskbound.theory.binomial import binomial_upper_limit, disagreement_bound, occam_bound
 from riskbound.theory.compression import compression_bound
 from riskbound.theory.pac_bayes import inverse_kl
 from riskbound.theory.vc import vc_bound
+
+pytestmark = pytest.mark.usefixtures("fixed_places")
 
 X, y = RING.X[:300], RING.y[:300]
 PROBES = RING.X[-200:]
@@ -110,13 +112,15 @@ def test_built_in_candidates_owe_nothing_to_the_counted_rows(method):
 
 def recomputed(issued):
     """The bound from the certificate's own numbers, as a validator would check it."""
-    counts, details, delta = (issued.errors, issued.rows), issued.details, 0.1 * issued.weight
+    counts, details = (issued.errors, issued.rows), issued.details
+    assert details["risk"] == pytest.approx(0.08 if issued.method == "holdout" else 0.09)
+    delta = details["risk"] * issued.weight
     match issued.method:
         case "holdout":
             return binomial_upper_limit(*counts, delta)
         case "disagreement":
             unlabelled = details["disagreements"], details["unlabelled_rows"]
-            return disagreement_bound(*counts, *unlabelled, 0.1, weight=issued.weight)
+            return disagreement_bound(*counts, *unlabelled, details["risk"], weight=issued.weight)
         case "vc":
             return vc_bound(*counts, details["features"], delta, degree=details["degree"])
         case "occam":
@@ -150,7 +154,7 @@ def test_a_saved_model_repeats_its_certificate(method, tmp_path):
 def test_a_spent_budget_keeps_each_candidates_share():
     grid = {"C": [0.01, 0.1, 1, 10]}
     issued = CertifiedClassifier(SVC(), grid, budget=1e-9).fit(X, y).certificate_
-    assert issued.bound == pytest.approx(binomial_upper_limit(issued.errors, issued.rows, 0.05 / 4))
+    assert issued.bound == pytest.approx(binomial_upper_limit(issued.errors, issued.rows, 0.04 / 4))
 
 
 def test_vc_chooses_the_degree_of_a_ring():
@@ -158,7 +162,7 @@ def test_vc_chooses_the_degree_of_a_ring():
     search = CertifiedClassifier(pipeline, {"polynomialbasis__degree": [1, 2, 3, 4]}, method="vc")
     issued = search.fit(RING.X, RING.y).certificate_
     assert search.best_params_ == {"polynomialbasis__degree": 2}
-    assert issued.bound == vc_bound(issued.errors, len(RING.y), 2, 0.05 / 4, degree=2)
+    assert issued.bound == vc_bound(issued.errors, len(RING.y), 2, 0.045 / 4, degree=2)
     terms = [result["confidence_term"] for result in search.results_]
     assert terms[1] < terms[2] < terms[3]
 

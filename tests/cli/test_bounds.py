@@ -44,7 +44,7 @@ def fit(run, folder, monkeypatch):
     monkeypatch.chdir(folder)
 
     def fit(options, data="visits.csv", target="state"):
-        columns = [] if "--group" in options else ["--drop", "patient"]
+        columns = [] if "--group" in options else ["--drop", "patient", "--independent"]
         return run("fit", data, "--target", target, *columns, *shlex.split(options))
 
     return fit
@@ -107,7 +107,7 @@ def test_costs_move_the_threshold_and_are_certified(fit, family):
     certificate, details = issued["certificate"], issued["certificate"]["details"]
     assert {result["status"] for result in issued["results"]} == {"fitted"}
     missed, raised = (
-        beta.isf(0.025 * certificate["weight"], k + 1, 120 - k)
+        beta.isf(0.0175 * certificate["weight"], k + 1, 120 - k)
         for k in (details["false_negatives"], details["false_positives"])
     )
     assert certificate["cost_bound"] == pytest.approx(10 * missed + raised)
@@ -132,7 +132,7 @@ def test_a_spent_budget_pays_for_the_candidates_never_tried(fit):
     certificate, (only,) = issued["certificate"], issued["results"]
     assert only["weight"] == certificate["weight"] < 0.2
     k = certificate["errors"]
-    assert certificate["bound"] == pytest.approx(beta.isf(0.05 * only["weight"], k + 1, 120 - k))
+    assert certificate["bound"] == pytest.approx(beta.isf(0.04 * only["weight"], k + 1, 120 - k))
 
 
 def test_the_types_of_the_columns_are_shown(fit):

@@ -166,6 +166,7 @@ def test_a_model_of_format_1_is_guarded_by_its_ranges(run, name):
 def test_strict_accepts_gaps_that_the_training_file_had_in_any_row(run, row):
     table = OLD[:60].with_columns(town=pl.Series(["Bern", "Graz"] * 30))
     table[row, "income"] = table[row, "town"] = None
+    table[row, "debt"] = table["debt"].median()  # In range, whichever rows are held out.
     table.write_csv("old.csv")
     run("fit", "old.csv", "--target", "y", "--model", "lda", "-o", "m.rbm")
     table[row, "share"] = None

@@ -59,7 +59,7 @@ def test_fit_keeps_the_least_bound_and_show_repeats_it(run, fitted):
     assert sum(weights) <= 1 + 1e-12
     assert (fitted["model"], fitted["rows"], fitted["classes"]) == ("svm", 300, ["[red]yes", "no"])
     assert (fitted["dropped"], fitted["seed"]) == ({"id": "identifier"}, 0)
-    assert certificate["bound"] == pytest.approx(beta.isf(0.05 * weight, errors + 1, 60 - errors))
+    assert certificate["bound"] == pytest.approx(beta.isf(0.04 * weight, errors + 1, 60 - errors))
     assert certificate["bound"] == min(result["bound"] for result in fitted["results"])
     assert run("show", "m.rbm", "--json").json == fitted
     words = run("show", "m.rbm").out
@@ -137,7 +137,7 @@ def test_evaluate_bounds_only_new_rows(run, fitted):
     ).sum()
     report = run("evaluate", "m.rbm", "new.csv", "--json").json
     assert (report["rows"], report["errors"], report["error"]) == (200, errors, errors / 200)
-    assert report["bound"] == pytest.approx(beta.isf(0.05, errors + 1, 200 - errors))
+    assert report["bound"] == pytest.approx(beta.isf(0.04, errors + 1, 200 - errors))
     assert "With 95% confidence" in run("evaluate", "m.rbm", "new.csv").out
 
     report = run("evaluate", "m.rbm", "old.csv", "--json").json

@@ -65,19 +65,19 @@ def test_groups_count_once_and_only_if_new(run):
 
 
 def test_costs_are_counted_and_bounded(run):
-    run(*FIT, "--drop", "patient", "--cost", "fn=5,fp=1", "--positive", "yes")
+    run(*FIT, "--drop", "patient", "--independent", "--cost", "fn=5,fp=1", "--positive", "yes")
     said, truth = run("predict", "m.rbm", "new.csv").csv["prediction"], visits(150, 1)["ill"]
     missed, raised = (((said != truth) & (truth == label)).sum() for label in ("yes", "no"))
     result = run("evaluate", "m.rbm", "new.csv", "--confidence", "0.9", "--json").json
     assert result["cost"] == pytest.approx((5 * missed + raised) / 150)
-    limits = [beta.isf(0.05, count + 1, 150 - count) for count in (missed, raised)]
+    limits = [beta.isf(0.035, count + 1, 150 - count) for count in (missed, raised)]
     assert result["cost_bound"] == pytest.approx(5 * limits[0] + limits[1])
     seen = run("evaluate", "m.rbm", "old.csv", "--json").json
     assert (seen["cost"] > 0, seen["cost_bound"]) == (True, None)
 
 
 def test_flags_for_the_file_and_their_slips(run):
-    run(*FIT, "--drop", "patient")
+    run(*FIT, "--drop", "patient", "--independent")
     Path("odd.txt").write_text("a|b|c\n" + visits(150, 1).write_csv(separator="|"))
     odd = run("evaluate", "m.rbm", "odd.txt", "--separator", "|", "--skip", "1", "--json")
     assert odd.json == run("evaluate", "m.rbm", "new.csv", "--json").json

@@ -56,7 +56,7 @@ def test_a_rare_class_is_not_passed_off_as_learnt(run, data):
         ("Telco-Customer-Churn.csv", "Churn", 7043, "identifier column: 'customerID'"),
         ("bank-additional.csv", "y", 4119, ""),
         ("birthwt.csv", "low", 189, "'bwt' gives the target away"),
-        ("breast_cancer.csv", "Class", 699, "identifier column: 'Id'"),
+        ("breast_cancer.csv", "Class", 699, "'Id' repeats"),
         ("ionosphere.csv", "Class", 351, "constant column: 'V2'"),
         ("winequality-red.csv", "quality", 1599, ""),
     ],

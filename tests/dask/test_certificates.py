@@ -1,5 +1,7 @@
 """The split, the search and the certificate for rows in partitions."""
 
+from unittest.mock import patch
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -12,12 +14,21 @@ from sklearn.preprocessing import StandardScaler
 
 import riskbound as rb
 from riskbound.certification.fingerprint import Fingerprint, SeenRowsError
-from riskbound.certification.partitioned_split import split_parts
+from riskbound.certification.partitioned_dependence import Survey
+from riskbound.certification.partitioned_split import labelled_parts, split_parts
 from riskbound.design.parts import Parts
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import listening
 
 GRID = {"logisticregression__C": [0.001, 1.0]}
+BLIND = Survey(checksum=0, times=None)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def split_by_place():
+    """These tests must know which rows are held out."""
+    with patch("riskbound.certification.partitioned.survey_parts", return_value=BLIND):
+        yield
 
 
 def draw(n_rows, seed=0):
@@ -41,7 +52,7 @@ def search(**options):
 def sides(table):
     """The rows of each side of the split, which depends on the partitions' lengths alone."""
     frame = dd.from_pandas(table.assign(row=np.arange(len(table))), 4)
-    split = split_parts(frame, frame.y, None, 0.2, 0)
+    split = split_parts(labelled_parts(frame, frame.y, None), 0.2, 0, BLIND)
     return [side.rows.sample(len(table))[0].row.to_numpy() for side in split]
 
 
@@ -57,7 +68,7 @@ def test_the_bound_counts_the_deployed_model_on_rows_that_it_never_saw(fitted):
     wrong = fitted.predict(held_out.drop(columns="y")) != held_out.y
     assert (certificate.errors, certificate.rows) == (wrong.sum(), len(wrong))
     assert certificate.class_errors == wrong.groupby(held_out.y).sum().to_dict()
-    wanted = stats.beta.ppf(1 - 0.05 / 2, wrong.sum() + 1, (~wrong).sum())
+    wanted = stats.beta.ppf(1 - 0.04 / 2, wrong.sum() + 1, (~wrong).sum())
     assert certificate.bound == pytest.approx(wanted)
     alone = search().estimator.set_params(**fitted.best_params_)
     alone.fit(training.drop(columns="y"), training.y)
@@ -75,7 +86,8 @@ def test_held_out_rows_reach_no_fit(fitted):
 
 def test_the_split_of_sorted_rows_is_not_stratified():
     y = da.from_array(np.repeat([0, 1], 100), 100)
-    counts = [split_parts(y[:, None], y, None, 0.2, seed)[1].class_rows[0] for seed in range(40)]
+    rows = labelled_parts(y[:, None], y, None)
+    counts = [split_parts(rows, 0.2, seed, BLIND)[1].class_rows[0] for seed in range(40)]
     spread = np.sum((np.array(counts) - 20) ** 2) / (100 * 0.2 * 0.8)
     assert 0.001 < stats.chi2.cdf(spread, 40) < 0.999
 

@@ -36,7 +36,7 @@ def test_a_kernel_model_is_named_as_an_approximation_and_reported(run, parts, tm
 
 def test_weights_dropped_columns_and_missing_labels(run, tmp_path):
     for name, labels in ("a", ["1", "", "0"]), ("b", ["0.0", "1", "1"]):
-        lines = [f"{i},{i % 7 + i / 99},{i % 2},{labels[i % 3]}" for i in range(60)]
+        lines = [f"{name}{i},{i % 7 + i / ord(name)},{i % 2},{labels[i % 3]}" for i in range(60)]
         (tmp_path / f"{name}.csv").write_text("\n".join(["id,x,w,y", *lines]))
     (tmp_path / "_SUCCESS").touch()
     options = ["--target", "y", "--weight", "w", "--drop", "id", "--model", "lda", "--json"]

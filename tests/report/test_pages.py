@@ -72,7 +72,7 @@ def test_figures_on_new_rows(report, certified):
         counts, (rows, wrong, _, bound, _) = page.after(label)
         assert [int(count) for count in counts] == matrix[k].tolist()
         assert (int(rows), int(wrong)) == (matrix[k].sum(), matrix[k, 1 - k])
-        exact = beta.isf(0.025, int(wrong) + 1, matrix[k, k])
+        exact = beta.isf(0.0025, int(wrong) + 1, matrix[k, k])
         assert exact <= percent(bound) < exact + 0.001
     area = metrics.roc_auc_score(y, certified.decision_function(X))
     assert f"The area is {area:.3f}" in page.sections["curves"]

@@ -1,12 +1,13 @@
 """`Certificate`, and the hold-out bound that fills it in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import bdtr
 
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.errors import InputError
@@ -18,8 +19,11 @@ INDEPENDENT_ROWS = (
 )
 INDEPENDENT_GROUPS = (
     "Groups are drawn independently of each other, and new groups come from the same source. The "
-    "bound is for a random row of a new group.",
-    *INDEPENDENT_ROWS[1:],
+    "bound is for a random row of a new group."
+)
+ONE_PERIOD = (
+    "The errors within the period are independent of each other. If they come in long runs, the "
+    "bound is only as good as one reading of that period."
 )
 UNWEIGHTED = "Weights steered the fit alone. In the error rate, every row counts once."
 _THEOREMS = {
@@ -30,6 +34,20 @@ _THEOREMS = {
 }
 
 
+class Shares(NamedTuple):
+    """How the risk 1 − confidence is divided, so that all of a certificate holds together."""
+
+    bound: float
+    classes: float = 0.0
+    cost: float = 0.0
+
+
+GUESSING_SHARE = 0.1  # What each of these leaves over.
+HELD_OUT = Shares(bound=0.8, classes=0.1)
+WITH_COSTS = Shares(bound=0.1, classes=0.1, cost=0.7)
+ALL_ROWS = Shares(bound=0.9)
+
+
 @dataclass(frozen=True)
 class Certificate:
     """A bound on how often a classifier errs on new rows, with the counts that it rests on.
@@ -37,8 +55,9 @@ class Certificate:
     Attributes
     ----------
     bound : float
-        The true error rate exceeds this with probability at most 1 − `confidence`.
+        The most that the true error rate of `population` can be.
     confidence : float
+        The chance that `bound`, `class_bounds`, `cost_bound` and `beats_guessing` all hold.
     method : str
         The theorem: "holdout", "disagreement", "vc", "occam", "compression" or "pac-bayes".
     errors, rows : int
@@ -49,17 +68,18 @@ class Certificate:
     weight : float
         The chosen one's share of the risk 1 − `confidence`.
     class_bounds : dict
-        A bound on the error within each true class, for "holdout"; otherwise empty. These hold
-        together at `confidence`, as a statement separate from `bound`.
+        A bound on the error within each true class, for "holdout"; otherwise empty.
     class_errors, class_rows : dict
         `errors` and `rows` by true class.
     cost_bound : float or None
-        With costs, a bound on the mean cost of a row. It too is a separate statement.
+        With costs, a bound on the mean cost of a row.
     predictor, covers : str
         The classifier that is covered, as code and in words.
     assumptions : tuple of str
     details : dict
         The other numbers that went into the theorem.
+    findings : tuple of str
+        What the fit found about the data, and what it did about that.
     """
 
     bound: float
@@ -77,6 +97,22 @@ class Certificate:
     assumptions: tuple[str, ...]
     cost_bound: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    findings: tuple[str, ...] = ()
+
+    @property
+    def population(self) -> str:
+        """The rows whose error rate is bounded, in words."""
+        is_grouped = INDEPENDENT_GROUPS in self.assumptions
+        if "period" not in self.details:
+            rows = "one random row of each new group" if is_grouped else "new rows"
+            return f"{rows} from the same source"
+        rows = "one random row of each new group" if is_grouped else "rows"
+        return "{} in the period from {} to {}".format(rows, *self.details["period"])
+
+    @property
+    def is_joint(self) -> bool:
+        """False for a certificate that was saved with each bound at the whole risk."""
+        return "risk" in self.details
 
     @property
     def majority_error(self) -> float:
@@ -85,22 +121,44 @@ class Certificate:
 
     @property
     def beats_guessing(self) -> bool:
-        """Whether the bound is below `majority_error`. If not, it promises nothing of use."""
-        return self.bound < self.majority_error
+        """Whether the model is shown to lose less than the best constant answer does.
+
+        The bound, or with costs `cost_bound`, must be below that answer's loss on the same rows,
+        and a test must rule out that those rows flatter the model by chance.
+        """
+        risk, guessed = (1 - self.confidence) * GUESSING_SHARE, max(self.class_rows.values())
+        if self.method != "holdout":  # Could guessing err as little as the bound, and do so badly?
+            return bool(bdtr(guessed, self.rows, 1 - self.bound) <= risk)
+        errors, rows = (np.array([*each.values()]) for each in (self.class_errors, self.class_rows))
+        own = guessing_p_value(errors, rows, list(self.class_rows), self.details)
+        is_shown = self.details.get("guessing_p_value", own) <= risk * self.weight
+        if self.cost_bound is None:
+            return is_shown and self.bound < self.majority_error
+        return is_shown and self.cost_bound < self.details["guessing_cost"]
 
     def __repr__(self) -> str:
         shown = ("bound", "confidence", "method", "errors", "rows", "candidates")
         return f"Certificate({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)}, ...)"
 
     def __str__(self) -> str:
-        promise = (
-            f"With {100 * self.confidence:.12g}% confidence, the error rate on new rows from the "
-            f"same source is at most {percent_at_most(self.bound)} ({self._grounds()})."
-        )
-        if self.cost_bound is not None:
-            cost = at_most(self.cost_bound)
-            return f"{promise} With the same confidence, the mean cost of a row is at most {cost}."
-        return promise if self.beats_guessing else f"{promise} That does not beat guessing."
+        cost = "" if self.cost_bound is None else at_most(self.cost_bound)
+        sentences = [
+            f"With {100 * self.confidence:.12g}% confidence, the error rate on {self.population} "
+            f"is at most {percent_at_most(self.bound)} ({self._grounds()})."
+        ]
+        if cost:
+            how = "Within that" if self.is_joint else "As a separate statement with the same"
+            sentences.append(f"{how} confidence, the mean cost of a row is at most {cost}.")
+        elif not self.beats_guessing:
+            sentences.append("That is not shown to beat guessing.")
+        if INDEPENDENT_GROUPS in self.assumptions:
+            sentences.append(
+                "Each group counts once, so the rate over all rows is higher if large groups are "
+                "harder."
+            )
+        if "period" in self.details:
+            sentences.append("Nothing is promised for later times.")
+        return " ".join(sentences)
 
     def _grounds(self) -> str:
         count = f"{self.errors:,} wrong of {self.rows:,}"
@@ -180,6 +238,23 @@ def class_bounds(
         label: holdout_bound(Mistakes(int(wrong), int(count)), confidence, weight / len(classes))
         for label, wrong, count in zip(classes, errors, rows, strict=True)
     }
+
+
+def guessing_p_value(
+    errors: Ints, rows: Ints, classes: Sequence[Any], details: Mapping[str, Any]
+) -> float:
+    """For the hypothesis that some constant answer loses no more than the model, on held-out rows.
+
+    Against each answer it is an exact sign test (McNemar's), on the rows where only one of the two
+    is right. All must be rejected, which needs no correction for their number.
+    """
+    right = rows - errors
+    wins, even = right.sum() - right, np.full(len(rows), 0.5)
+    if "positive" in details:  # A dear win is worth several losses.
+        missed, raised = details["false_negative_cost"], details["false_positive_cost"]
+        is_positive = np.array([label == details["positive"] for label in classes])
+        even = np.where(is_positive, missed, raised) / (missed + raised)
+    return float(bdtr(errors, errors + wins, 1 - even).max())
 
 
 def by_class(wrong: Bools, truth: Ints, n_classes: int) -> tuple[Ints, Ints]:

@@ -1,6 +1,7 @@
 """`CertifiedClassifier`."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -11,7 +12,6 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from riskbound.certification import theorems
 from riskbound.certification.certificate import UNWEIGHTED, Certificate
 from riskbound.certification.delegation import if_inner_has
 from riskbound.certification.fingerprint import Hashes, hash_inputs
@@ -19,17 +19,15 @@ from riskbound.certification.in_memory import search_rows
 from riskbound.certification.rows import count_rows, take_columns, take_rows
 from riskbound.certification.settings import check_fit_arguments, check_partitioned, check_settings
 from riskbound.certification.task import Searched
-from riskbound.certification.wrappers import only_transforms
+from riskbound.certification.wrappers import encoder_of, only_transforms
 from riskbound.design.parts import by_partition, is_partitioned
 from riskbound.models.partitioned import partitioned_score
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.layout import Layout
-from riskbound.tables.notices import notify
 from riskbound.tables.surprises import Surprises
 
-_NOTABLE_DUPLICATION = 0.1  # Copying every row once gives 0.8. Census tables reach 0.2 by chance.
 _FEWEST_RELABELLED, _MOST_RELABELLED = 20, 20_000  # Rows, and rows times classes.
 
 
@@ -71,8 +69,12 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         "delta-rule". "auto" tries the first two.
     probability : bool, default=False
         Make every built-in candidate give probabilities.
+    independent : bool, default=False
+        Take the rows for independent draws. By default the split allows for copied rows, for an
+        identifier that repeats, and for an order in time.
     random_state : int, RandomState or None, default=0
-        Seeds the split. Trying several seeds and keeping the best voids the bound.
+        Seeds the split, together with the rows. Trying several seeds and keeping the best voids
+        the bound.
 
     Attributes
     ----------
@@ -86,6 +88,9 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     classes_, n_features_in_, feature_names_in_
         Those of `best_estimator_`.
     """
+
+    _group_column: str | None = None  # Where `fit` found the groups, if it was not given them.
+    _findings: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -103,6 +108,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         family: str = "auto",
         probability: bool = False,
         random_state: Any = 0,
+        independent: bool = False,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
@@ -117,6 +123,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.family = family
         self.probability = probability
         self.random_state = random_state
+        self.independent = independent
 
     def fit(
         self,
@@ -126,47 +133,65 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         *,
         groups: Any = None,
         X_unlabelled: Any = None,
+        time: Any = None,
     ) -> Self:
         """Choose and certify.
 
         `sample_weight` goes to the last step's `fit`; the bound is for unweighted error. Rows with
-        equal `groups` stay on one side of the split. `X_unlabelled` is for "disagreement".
+        equal `groups` stay on one side of the split. With `time`, a column's name or a date or
+        number for each row, the latest rows are held out. `X_unlabelled` is for "disagreement".
         """
-        return self._fit(X, y, sample_weight, groups, X_unlabelled, importance=False)
+        return self._fit(X, y, sample_weight, groups, time, X_unlabelled)
 
     def _fit(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, X_unlabelled: Any, importance: bool
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        time: Any,
+        unlabelled: Any,
+        importance: bool = False,
+        notices: Sequence[str] = (),
     ) -> Self:
-        """A report wants the `importance` of each column, which is too slow to find every time."""
+        """A report wants the `importance` of each column, which is too slow to find every time.
+
+        `notices` are those of reading the file.
+        """
         check_settings(self)
-        check_fit_arguments(self.method, groups is not None, X_unlabelled is not None)
+        check_fit_arguments(self.method, *(each is not None for each in (groups, time, unlabelled)))
         seed = _as_seed(self.random_state)
         if is_partitioned(X):
             from riskbound.certification.partitioned import search_parts
 
             check_partitioned(self.method, groups is not None)
-            found = search_parts(self, X, y, sample_weight, seed, importance)
+            found = search_parts(self, X, y, weights, time, seed, importance)
         else:
-            found = search_rows(self, X, y, sample_weight, groups, X_unlabelled, seed, importance)
-        self._keep(found, seed, weighted=sample_weight is not None)
-        _warn_of(found, self.certificate_)
+            found = search_rows(self, X, y, weights, groups, time, unlabelled, seed, importance)
+        self._keep(found, seed, weights is not None, notices)
+        _warn_of(found)
         return self
+
+    def _given_estimator(self) -> Any:
+        return TableEncoder() if self.estimator is None else self.estimator
 
     def _preprocessing(self) -> Any:
         """What comes before the built-in candidates. None if the user has given their own."""
-        if self.estimator is None:
-            return TableEncoder()
-        return self.estimator if only_transforms(self.estimator) and not self.param_grid else None
+        estimator = self._given_estimator()
+        return estimator if only_transforms(estimator) and not self.param_grid else None
 
-    def _keep(self, found: Searched, seed: int, weighted: bool) -> None:
-        plan, winner = found.outcome.plan, found.outcome.winner
+    def _keep(self, found: Searched, seed: int, weighted: bool, notices: Sequence[str]) -> None:
+        plan, winner, groups = found.outcome.plan, found.outcome.winner, found.groups
         self.best_estimator_, self.best_params_ = winner.model, plan.params[winner.index]
         self.classes_ = getattr(winner.model, "classes_", np.array(found.classes))
         self.results_, self.random_state_ = found.outcome.results, seed
-        self.certificate_ = _completed(found, weighted)
+        of_columns = getattr(encoder_of(winner.model), "notices_", ())
+        self._findings = tuple(dict.fromkeys([*notices, *found.findings, *of_columns]))
+        self.certificate_ = _completed(found, weighted, self._findings)
         self._template = clone(plan.estimator)  # What the `params` of `results_` apply to.
         self._labels, self._n_rows, self._n_fitted = found.classes, found.n_rows, found.n_fitted
-        self._fingerprint, self._groups = found.fingerprint, found.groups
+        self._fingerprint, self._groups = found.fingerprint, groups and groups.hashes()
+        self._group_column = groups and groups.column
         self._evidence, self._kernel_columns = found.evidence, found.kernel_columns
         # The command line notes here how its file was read, and how to repeat the fit.
         self._layout: Layout | None = None
@@ -241,8 +266,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        inner = TableEncoder() if self.estimator is None else self.estimator
-        tags.input_tags = get_tags(inner).input_tags
+        tags.input_tags = get_tags(self._given_estimator()).input_tags
         return tags
 
 
@@ -252,24 +276,16 @@ def _as_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def _completed(found: Searched, weighted: bool) -> Certificate | None:
+def _completed(found: Searched, weighted: bool, findings: tuple[str, ...]) -> Certificate | None:
     """The method's certificate, with what is true of the rows whatever the method."""
     if (certificate := found.outcome.certificate) is None:
         return None
     details = certificate.details | {"repeated_share": min(found.fingerprint.repeated_share, 1.0)}
     assumptions = certificate.assumptions + (UNWEIGHTED,) * weighted
-    return replace(certificate, details=details, assumptions=assumptions)
+    return replace(certificate, details=details, assumptions=assumptions, findings=findings)
 
 
-def _warn_of(found: Searched, certificate: Certificate | None) -> None:
-    if certificate and (share := certificate.details["repeated_share"]) > _NOTABLE_DUPLICATION:
-        finding = "held-out rows also occur in the training part"
-        if certificate.method in theorems.METHODS:
-            finding = "rows sampled are duplicates of others"
-        notify(
-            f"{share:.0%} of the {finding}. The bound holds if they repeat by chance, but not if "
-            "rows were copied or oversampled."
-        )
+def _warn_of(found: Searched) -> None:
     results, winner = found.outcome.results, found.outcome.winner
     if failures := [result["failure"] for result in results if result["failure"]]:
         message = f"{len(failures)} of {len(results)} candidates failed. The first: "

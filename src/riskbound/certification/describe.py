@@ -3,16 +3,18 @@
 import math
 import shlex
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from riskbound.basis.nystroem import NystroemBasis
-from riskbound.certification.certificate import Certificate, at_most
+from riskbound.certification.certificate import INDEPENDENT_GROUPS, Certificate
 from riskbound.certification.costs import Thresholded
 from riskbound.certification.subsampled import Subsampled
-from riskbound.certification.wrappers import core, layers
+from riskbound.certification.wrappers import core, encoder_of, layers
+from riskbound.tables.layout import Layout
 from riskbound.tables.notices import counted
 
 # By class: its name in --model and in JSON, and in words.
@@ -99,25 +101,44 @@ def chosen_result(model: Any) -> dict[str, Any]:
 
 def use_of_rows(model: Any) -> str:
     """Which of a `CertifiedClassifier`'s rows went to the fit, and which to the bound."""
-    rows, certificate, seed = model._n_rows, model.certificate_, f"(seed {model.random_state_})"
+    certificate, seed = model.certificate_, f"(seed {model.random_state_})"
+    rows = f"all {model._n_rows:,} rows"
+    if model._n_fitted < model._n_rows:
+        rows = f"{model._n_fitted:,} of the {model._n_rows:,} rows"
     if certificate is None:
-        return f"Chosen by cross-validation {seed}, and then fitted on all {rows:,} rows."
+        return f"Chosen by cross-validation {seed}, and then fitted on {rows}."
     if model.method == "disagreement":
         return (
             f"Chosen on {certificate.rows:,} rows held out at random {seed}, and then fitted again "
-            f"on all {rows:,}."
+            f"on {rows}."
         )
     if model.method != "holdout":
-        aside = rows - certificate.rows
+        aside = model._n_fitted - certificate.rows
         learned = (
             f" Preprocessing was learned from {aside:,} of them, set aside at random {seed}, which "
             "the bound does not count."
         )
-        return f"Fitted on all {rows:,} rows.{learned if aside else ''}"
-    tested = f"{certificate.rows:,} others"
-    if model._groups is not None:
+        return f"Fitted on {rows}.{learned if aside else ''}"
+    tested, how = f"{certificate.rows:,} others", f"held out at random {seed}"
+    if INDEPENDENT_GROUPS in certificate.assumptions:
         tested = f"one row from each of {certificate.rows:,} other groups"
-    return f"Fitted on {model._n_fitted:,} rows, and tested on {tested} held out at random {seed}."
+    if "period" in certificate.details:
+        how = "that came later"
+    return f"Fitted on {model._n_fitted:,} rows, and tested on {tested} {how}."
+
+
+def findings(model: Any) -> list[str]:
+    """What reading, splitting and encoding found about a model's training data."""
+    encoder = encoder_of(getattr(model, "best_estimator_", model))
+    found = Layout.of(model).notices, getattr(model, "_findings", ())
+    return list(dict.fromkeys(chain(*found, getattr(encoder, "notices_", ()))))
+
+
+def about_class_bounds(certificate: Certificate) -> str:
+    confidence = f"{100 * certificate.confidence:.12g}% confidence"
+    if certificate.is_joint:
+        return f"These bounds and the statements above all hold together, with {confidence}."
+    return f"These bounds hold together with {confidence}, but separately from the overall bound."
 
 
 def about_costs(cut: Thresholded, spell: Callable[[Any], str] = str) -> str:
@@ -140,20 +161,20 @@ def about_costs(cut: Thresholded, spell: Callable[[Any], str] = str) -> str:
 def against_guessing(certificate: Certificate, spell: Callable[[Any], str] = str) -> str:
     """Whether the model is certified to do better than one that ignores the rows."""
     if certificate.cost_bound is not None:
-        return _against_constant_cost(certificate.cost_bound, certificate.details)
+        return _against_constant_cost(certificate)
     commonest = max(certificate.class_rows, key=certificate.class_rows.__getitem__)
     guessing = (
         f"Always guessing the commonest class, {spell(commonest)!r}, is wrong on "
         f"{certificate.majority_error:.1%} of those rows"
     )
     if certificate.beats_guessing:
-        return f"{guessing}, so the model beats it."
+        return f"{guessing}. Within that confidence, the model beats it."
     if certificate.errors >= certificate.rows - certificate.class_rows[commonest]:
         verdict = f"{guessing}, so the model does not beat the majority class."
     else:
         verdict = (
-            f"{guessing}, so the model's bound does not beat the majority class. "
-            "The model is ahead on these rows, but the bound is too loose to promise that."
+            f"{guessing}, so the model's bound does not beat the majority class by a clear margin. "
+            "The model is ahead on these rows, but they are too few to promise that."
         )
     if len(certificate.class_rows) != 2 or certificate.majority_error > 1 / 3:
         return verdict
@@ -166,13 +187,14 @@ def against_guessing(certificate: Certificate, spell: Callable[[Any], str] = str
     )
 
 
-def _against_constant_cost(bound: float, details: dict[str, Any]) -> str:
-    constant = details["guessing_cost"]
-    verdict = "beats" if bound < constant else "does not beat"
+def _against_constant_cost(certificate: Certificate) -> str:
+    details = certificate.details
+    verdict = "The model is not shown to beat it."
+    if certificate.beats_guessing:
+        verdict = "Within that confidence, the model beats it."
     return (
         f"On those rows the mean cost is {details['mean_cost']:.3g}, from "
         f"{details['false_negatives']:,} false negatives at {details['false_negative_cost']:g} and "
         f"{details['false_positives']:,} false positives at {details['false_positive_cost']:g}. "
-        f"The cheaper of the two constant answers costs {constant:.3g}, so the bound of "
-        f"{at_most(bound)} {verdict} it."
+        f"The cheaper of the two constant answers costs {details['guessing_cost']:.3g}. {verdict}"
     )

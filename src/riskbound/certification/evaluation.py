@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from riskbound.certification.certificate import Certificate, by_class, check_share, percent
+from riskbound.certification.dependence import Dependence
 from riskbound.certification.evidence import Evidence
-from riskbound.certification.fingerprint import SeenRowsError, remembers_rows
-from riskbound.certification.groups import Groups
+from riskbound.certification.fingerprint import DependentRowsError, remembers_rows
 from riskbound.certification.holdout import Marks, mark
 from riskbound.certification.rows import take_rows
 from riskbound.certification.wrappers import thresholded
@@ -19,11 +19,17 @@ class Evaluation:
     marks: Marks
     certificate: Certificate | None
     reason: str | None  # Why there is no certificate.
-    groups: Groups | None = None
+    dependence: Dependence
 
     @classmethod
     def of(
-        cls, fitted: Any, X: Any, y: Any, groups: Any = None, confidence: float | None = None
+        cls,
+        fitted: Any,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        confidence: float | None = None,
+        independent: bool = False,
     ) -> Self:
         """The `confidence` is by default that of the classifier's own certificate."""
         if confidence is None:
@@ -31,12 +37,12 @@ class Evaluation:
             confidence = own.confidence if own else _USUAL_CONFIDENCE
         check_share("confidence", confidence, _USUAL_CONFIDENCE)
         marks = mark(fitted, X, y)
-        groups = Groups.of(groups, len(marks.truth))
+        dependence = marks.dependence(groups, independent)
         try:
-            certificate = marks.certificate(confidence, groups)
-        except SeenRowsError as refusal:
-            return cls(marks, None, str(refusal), groups)
-        return cls(marks, certificate, None, groups)
+            certificate = marks.certificate(confidence, dependence)
+        except DependentRowsError as refusal:
+            return cls(marks, None, str(refusal), dependence)
+        return cls(marks, certificate, None, dependence)
 
     @property
     def rows(self) -> int:
@@ -59,7 +65,7 @@ class Evaluation:
         return f"Wrong on {self.errors:,} of {self.rows:,} rows: {rate}.{cost}"
 
     def about_groups(self) -> str | None:
-        if self.groups is None or self.certificate is None:
+        if self.dependence.groups is None or self.certificate is None:
             return None
         return (
             "Rows of one group are not independent, so the bound counts one random row from each "
@@ -69,8 +75,8 @@ class Evaluation:
     def evidence(self) -> Evidence:
         """On the rows that the certificate counts, so that the two agree."""
         X, truth, is_new = self.marks.X, self.marks.truth, self.certificate is not None
-        if is_new and self.groups is not None:
-            rows = self.marks.counted_rows(self.groups)
+        if self.certificate is not None and (count := self.certificate.rows) < len(truth):
+            rows = next(each for each in self.marks.tests(self.dependence) if len(each) == count)
             X, truth = take_rows(X, rows), truth[rows]
         if remembers_rows(self.marks.fitted):
             X = self.marks.fitted._model_input(X)

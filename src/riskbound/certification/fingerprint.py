@@ -18,7 +18,7 @@ from scipy.stats import fisher_exact
 
 from riskbound.certification.rows import count_rows
 from riskbound.design.parts import Parts
-from riskbound.runtime.arrays import Ints
+from riskbound.runtime.arrays import Ints, Matrix
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.threads import spans
@@ -34,7 +34,11 @@ _FEWEST_ROWS_FOR_CHECKSUM = 20  # Fewer coarse rows might all repeat by chance.
 _BLOCK_CELLS = 2**20
 
 
-class SeenRowsError(InputError):
+class DependentRowsError(InputError):
+    """The rows given for a certificate are not independent, and no bound allows for that."""
+
+
+class SeenRowsError(DependentRowsError):
     """The rows given for a certificate are substantially those that the model was fitted on."""
 
 
@@ -161,19 +165,28 @@ def hash_inputs(model: Any, X: Any, labels: Ints | None) -> Hashes:
 
 def hash_rows(X: Any, labels: Ints) -> Hashes:
     """The same for equal rows with equal labels, dense or sparse, on any machine."""
-    if is_frame(X) or (not sparse.issparse(X) and _as_array(X).dtype.kind not in "biuf"):
-        table = as_frame(X if is_frame(X) else _as_array(X))
-        X = np.column_stack([_as_numbers(column) for column in table])
-    sums = np.zeros(len(labels), np.uint64)
+    values = as_numbers(X)
+    sums = row_sums(values, np.arange(values.shape[1]))
+    return (mix(sums + labels.astype(np.uint64)) >> np.uint64(32)).astype(np.uint32)
+
+
+def as_numbers(X: Any) -> Matrix:
+    """Any rows as a matrix, with a checksum in place of each text."""
     if sparse.issparse(X):
-        X = X.tocsr()
-        running = np.cumsum(np.append(np.uint64(0), _hash_cells(X.data, X.indices)))
-        sums = running[X.indptr[1:]] - running[X.indptr[:-1]]
-    else:
-        X = _as_array(X)
-        for block in spans(len(X), _BLOCK_CELLS // X.shape[1]):
-            sums[block] = _hash_cells(X[block], np.arange(X.shape[1])).sum(axis=1)
-    return (_mix(sums + labels.astype(np.uint64)) >> np.uint64(32)).astype(np.uint32)
+        return X.tocsr()
+    if not is_frame(X) and (X := _as_array(X)).dtype.kind in "biuf":
+        return X
+    return np.column_stack([_as_numbers(column) for column in as_frame(X)])
+
+
+def row_sums(values: Matrix, places: Ints) -> NDArray[np.uint64]:
+    """The sum of each row's hashed cells, with the columns taken to be in these `places`."""
+    if sparse.issparse(values):
+        cells = hash_cells(values.data, places[values.indices])
+        running = np.cumsum(np.append(np.uint64(0), cells))
+        return running[values.indptr[1:]] - running[values.indptr[:-1]]
+    blocks = spans(len(values), _BLOCK_CELLS // len(places))
+    return np.concatenate([hash_cells(values[rows], places).sum(axis=1) for rows in blocks])
 
 
 def _as_array(X: Any) -> np.ndarray:
@@ -194,15 +207,20 @@ def _as_numbers(column: pl.Series) -> np.ndarray:
     return text.replace_strict(codes, return_dtype=pl.Float64).to_numpy()
 
 
-def _hash_cells(values: np.ndarray, columns: Ints) -> NDArray[np.uint64]:
-    """0 for a zero. Rounding to float32 forgives the last digits, which a CSV round trip loses."""
+def as_single(values: np.ndarray) -> NDArray[np.float32]:
+    """Rounding forgives the last digits, which a CSV round trip loses. A gap equals a gap."""
     with np.errstate(over="ignore"):
-        rounded = np.nan_to_num(values.astype(np.float32), copy=False, nan=-np.pi)
+        return np.nan_to_num(values.astype(np.float32) + 0, copy=False, nan=-np.pi)
+
+
+def hash_cells(values: np.ndarray, columns: Ints) -> NDArray[np.uint64]:
+    """0 for a zero."""
+    rounded = as_single(values)
     cells = rounded.view(np.uint32) | (columns.astype(np.uint64) << np.uint64(32))
-    return _mix(cells) * (rounded != 0)
+    return mix(cells) * (rounded != 0)
 
 
-def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64's finaliser. Saved fingerprints depend on it, so it must never change."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -4,21 +4,36 @@ import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
+from scipy import sparse
 
-from riskbound.certification.fingerprint import Hashes
-from riskbound.certification.rows import as_labels, split_rows
-from riskbound.runtime.arrays import Ints
+from riskbound.certification.content import Content
+from riskbound.certification.fingerprint import Hashes, as_single
+from riskbound.certification.rows import as_labels, first_of_each
+from riskbound.runtime.arrays import Ints, Matrix
 from riskbound.runtime.errors import InputError
-from riskbound.tables.matching import group_name
+from riskbound.runtime.threads import spans
+from riskbound.tables.categorical import distinct_spellings
+from riskbound.tables.encoder import TableEncoder
+from riskbound.tables.frames import as_frame
+from riskbound.tables.identifiers import repeated_identifier
+from riskbound.tables.matching import assign_roles, group_name
 from riskbound.tables.notices import counted
+from riskbound.tables.numeric import is_text
 
-_PICK_STREAM = 0x677270
 _FEWEST_GROUPS = 3
+# A column marks groups if two rows seldom share its value, and then share most other values too.
+_RARE_MATCH, _REPEATED_SHARE, _FIXED, _FEWEST_FIXED = 0.05, 0.2, 0.9, 3
+_USUAL_MATCH = 0.6  # A column in which any two rows agree this often shows nothing by agreeing.
+_MOST_KEYS, _MOST_PAIRS, _FEWEST_PAIRS = 5, 2000, 30
+_BLOCK_CELLS = 2**20
 
 
 class Groups(NamedTuple):
     names: np.ndarray
     codes: Ints  # Each row's position in `names`.
+    column: str | None = None  # Where they were found, if they were not given.
+    is_identifier: bool = False  # If not, that column is a feature as well.
 
     @classmethod
     def of(cls, groups: Any, n_rows: int) -> "Groups | None":
@@ -26,22 +41,92 @@ class Groups(NamedTuple):
             return None
         return cls(*np.unique(as_labels(groups, n_rows, "groups").astype(str), return_inverse=True))
 
-    def split(self, holdout: float, seed: int) -> tuple[Ints, Ints]:
-        """The rows of the training groups, and one random row of each of the others."""
+    @classmethod
+    def in_column(cls, column: pl.Series, is_identifier: bool) -> "Groups":
+        """A row with no name is a group of its own."""
+        spellings, rows = distinct_spellings(column)
+        names = np.array([each and group_name(each) for each in spellings], object)[rows]
+        gaps = spellings.is_null().to_numpy()[rows]
+        # Unlike those of any other table, which would be taken for groups that a model has seen.
+        table = zlib.crc32(rows.tobytes())
+        names[gaps] = [f"row {row} of {table}" for row in np.flatnonzero(gaps)]
+        return cls(*np.unique(names.astype(str), return_inverse=True), column.name, is_identifier)
+
+    def finding(self) -> str:
+        how = "repeats" if self.is_identifier else "repeats together with most other columns"
+        return f"Column {self.column!r} {how}, so the rows form {len(self.names):,} groups."
+
+    def require_several(self) -> None:
         if len(self.names) < _FEWEST_GROUPS:
             raise InputError(
                 f"There {'is' if len(self.names) == 1 else 'are'} only "
                 f"{counted(len(self.names), 'group')}, too few to hold some out. A group is a "
                 "set of rows that belong together, such as one patient's."
             )
-        training, held_out = split_rows(len(self.names), holdout, seed)
-        return np.flatnonzero(np.isin(self.codes, training)), self.one_row_each(seed)[held_out]
-
-    def one_row_each(self, seed: int) -> Ints:
-        """A row of each group, uniformly at random."""
-        order = np.random.default_rng([seed, _PICK_STREAM]).permutation(len(self.codes))
-        return order[np.unique(self.codes[order], return_index=True)[1]]
 
     def hashes(self) -> Hashes:
         """Alike however a name is spelt, since a later file may spell it otherwise."""
         return np.array([zlib.crc32(group_name(name).encode()) for name in self.names], np.uint32)
+
+
+def find_groups(
+    X: Any, table: pl.DataFrame | None, content: Content, encoder: TableEncoder | None
+) -> Groups | None:
+    """By an identifier that repeats, or else by a column whose value fixes most of the others."""
+    wanted: dict[str, str] = {}  # Whoever names a column's type wants it as a feature.
+    if table is not None:
+        if encoder is not None:
+            wanted = assign_roles(
+                table.columns, categorical=encoder.categorical, numeric=encoder.numeric
+            )
+        if name := repeated_identifier(table.drop(wanted)):
+            return Groups.in_column(table[name], is_identifier=True)
+    if sparse.issparse(content.values) or not (keys := _key_columns(content)):
+        return None
+    table = as_frame(X) if table is None else table
+    names = content.names or table.columns
+    columns = [table[names[key]] for key in keys]
+    if any(column.name in wanted for column in columns):
+        return None
+    column = max(columns, key=is_text)
+    return Groups.in_column(column, is_identifier=is_text(column))
+
+
+def _key_columns(content: Content) -> list[int]:
+    """The finest column that marks groups, and those as fine.
+
+    Copies are set aside first, since among them any column fixes the rest.
+    """
+    rows = first_of_each(np.arange(len(content.hashes)), content.hashes)
+    values = content.values if len(rows) == len(content.hashes) else content.values[rows]
+    if values.shape[1] <= _FEWEST_FIXED or len(rows) <= _FEWEST_PAIRS:
+        return []
+    blocks = spans(values.shape[1], _BLOCK_CELLS // len(values))
+    matches, repeats = np.hstack([_agreement(values[:, columns]) for columns in blocks])
+    keys = np.flatnonzero((matches < _RARE_MATCH) & (repeats > _REPEATED_SHARE))
+    telling = matches < _USUAL_MATCH
+    for key in keys[np.argsort(matches[keys], kind="stable")][:_MOST_KEYS]:
+        fixed = np.count_nonzero(_agreement_within(values, key)[telling] >= _FIXED) - 1
+        if fixed >= max(_FEWEST_FIXED, (telling.sum() - 1) / 2):
+            return [int(key), *(int(j) for j in keys if j != key and matches[j] == matches[key])]
+    return []
+
+
+def _agreement(values: Matrix) -> np.ndarray:
+    """By column, the chance that two rows agree, and the share that repeat an earlier value."""
+    ordered = np.sort(np.ascontiguousarray(as_single(values).T))
+    width, height = ordered.shape
+    starts = np.flatnonzero(np.c_[np.ones(width, bool), ordered[:, 1:] != ordered[:, :-1]])
+    columns, shares = starts // height, np.diff(starts, append=ordered.size) / height
+    return np.array([np.bincount(columns, shares**2), 1 - np.bincount(columns) / height])
+
+
+def _agreement_within(values: Matrix, key: int) -> np.ndarray:
+    """For each column, how often two rows that share the key's value share its value too."""
+    column = as_single(values[:, key])
+    order = np.argsort(column)
+    pairs = np.flatnonzero(column[order[1:]] == column[order[:-1]])
+    if len(pairs) < _FEWEST_PAIRS:
+        return np.zeros(values.shape[1])
+    pairs = pairs[:: 1 + len(pairs) // _MOST_PAIRS]
+    return np.mean(as_single(values[order[pairs]]) == as_single(values[order[pairs + 1]]), axis=0)

@@ -1,41 +1,55 @@
 """The hold-out certificate, and `certify`, which gives one to a fitted classifier."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from riskbound.certification.certificate import (
-    INDEPENDENT_GROUPS,
+    HELD_OUT,
     INDEPENDENT_ROWS,
+    WITH_COSTS,
     Certificate,
     Mistakes,
+    Shares,
     by_class,
     check_share,
     class_bounds,
+    guessing_p_value,
     holdout_bound,
     tallies,
 )
+from riskbound.certification.content import plain_columns
+from riskbound.certification.costs import Costs
+from riskbound.certification.dependence import OVERRIDE, Dependence
 from riskbound.certification.fingerprint import SeenRowsError, remembers_rows
 from riskbound.certification.groups import Groups
 from riskbound.certification.rows import as_labels, count_rows, place_labels
-from riskbound.certification.wrappers import safe_from, thresholded
+from riskbound.certification.wrappers import encoder_of, safe_from, thresholded
 from riskbound.design.labels import label_codes
 from riskbound.design.parts import is_partitioned
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.tables.notices import counted, listed, notify
+from riskbound.tables.matching import match_names
+from riskbound.tables.notices import counted, listed, notify, recording
 
 
 def certify(
-    fitted: Any, X: Any, y: Any, *, confidence: float = 0.95, groups: Any = None
+    fitted: Any,
+    X: Any,
+    y: Any,
+    *,
+    confidence: float = 0.95,
+    groups: Any = None,
+    independent: bool = False,
 ) -> Certificate:
     """Bound the error rate of any fitted classifier, from rows that it has never seen.
 
     `fitted` needs only a `predict` that returns labels. The rows must have had no part in fitting,
     preprocessing or choosing it. A `CertifiedClassifier` remembers its rows, and they are refused.
-    With `groups`, one random row of each group is counted.
+    With `groups`, one random row of each group is counted. Copied rows, an identifier that repeats
+    and an order in time are allowed for, unless the rows are declared `independent`.
     """
     check_share("confidence", confidence, 0.95)
     if is_partitioned(X):
@@ -44,39 +58,70 @@ def certify(
         _require_predict(fitted)
         if groups is not None:
             raise InputError("Groups need the rows in memory. Give one random row of each group.")
-        return certify_parts(fitted, X, y, confidence)
-    return mark(fitted, X, y).certificate(confidence, Groups.of(groups, count_rows(X)))
+        return certify_parts(fitted, X, y, confidence, independent)
+    marks = mark(fitted, X, y)
+    return marks.certificate(confidence, marks.dependence(groups, independent))
 
 
 def holdout_certificate(
     model: Any,
-    errors: Ints,
-    rows: Ints,
+    tests: Sequence[tuple[Ints, Ints]],
     classes: Sequence[Any],
     *,
     confidence: float,
     candidates: int = 1,
     weight: float = 1.0,
-    grouped: bool = False,
+    shares: Shares | None = None,
 ) -> Certificate:
-    """Certify from the errors and the held-out rows of each class."""
-    cut = thresholded(model)
-    costs = cut.costs if cut else None
-    wrong = Mistakes(int(errors.sum()), int(rows.sum()))
+    """Certify from the errors and the rows of each class, in tests of which one is valid.
+
+    Each statement is the weakest that any test gives. The counts are those behind the main one.
+    """
+    costs = cut.costs if (cut := thresholded(model)) else None
+    shares = shares or (WITH_COSTS if costs else HELD_OUT)
+    found = [figures(*test, classes, costs, confidence, weight, shares) for test in tests]
+    errors, rows = tests[weakest(found)]
     details = costs.details(errors, rows, classes) if costs else {}
+    p_value = max(guessing_p_value(*test, classes, details) for test in tests)
+    share = weight * shares.classes
+    bounds = [class_bounds(*test, classes, confidence, share) for test in tests if share]
     return Certificate(
-        bound=holdout_bound(wrong, confidence, weight),
+        bound=max(each["bound"] for each in found),
         confidence=float(confidence),
         method="holdout",
         candidates=candidates,
         weight=weight,
-        class_bounds=class_bounds(errors, rows, classes, confidence, weight),
+        class_bounds={label: max(each[label] for each in bounds) for label in classes if bounds},
         covers="the model as it was fitted, without the held-out rows",
-        assumptions=INDEPENDENT_GROUPS if grouped else INDEPENDENT_ROWS,
-        cost_bound=costs.bound(details, wrong.rows, confidence, weight) if costs else None,
-        details=details,
+        assumptions=INDEPENDENT_ROWS,
+        cost_bound=found[weakest(found)].get("cost_bound"),
+        details=details | {"risk": (1 - confidence) * shares.bound, "guessing_p_value": p_value},
         **tallies(errors, rows, classes, model),
     )
+
+
+def figures(
+    errors: Ints,
+    rows: Ints,
+    classes: Sequence[Any],
+    costs: Costs | None,
+    confidence: float,
+    weight: float,
+    shares: Shares,
+) -> dict[str, Any]:
+    """One test's entries in `results_`."""
+    wrong = Mistakes(int(errors.sum()), int(rows.sum()))
+    bound = holdout_bound(wrong, confidence, weight * shares.bound)
+    found = {"errors": wrong.errors, "empirical_risk": wrong.mean(), "bound": bound}
+    if costs:
+        details = costs.details(errors, rows, classes)
+        found["cost"] = details["mean_cost"]
+        found["cost_bound"] = costs.bound(details, wrong.rows, confidence, weight * shares.cost)
+    return found
+
+
+def weakest(found: Sequence[dict[str, Any]]) -> int:
+    return int(np.argmax([each.get("cost_bound", each["bound"]) for each in found]))
 
 
 @dataclass(frozen=True)
@@ -93,32 +138,55 @@ class Marks:
     def predictor(self) -> Any:
         return self.fitted.best_estimator_ if remembers_rows(self.fitted) else self.fitted
 
-    def certificate(self, confidence: float, groups: Groups | None) -> Certificate:
+    def dependence(self, groups: Any, independent: bool) -> Dependence:
+        """What the fit was told about its rows is true of these too."""
+        groups, is_grouped = Groups.of(groups, len(self.truth)), False
+        if remembers_rows(self.fitted):
+            independent |= self.fitted.independent
+            groups = groups or (None if independent else self._groups_as_in_fit())
+            is_grouped = self.fitted._groups is not None
+        encoder = encoder_of(self.predictor)
+        found = Dependence.of(self.X, self.truth, encoder, 0, groups, independent=independent)
+        # Groups under other names would not show which of them the fit has seen.
+        return replace(found, groups=groups) if is_grouped else found
+
+    def _groups_as_in_fit(self) -> Groups | None:
+        if (name := self.fitted._group_column) is None:
+            return None
+        table = plain_columns(self.X)
+        (found,) = match_names([name], table.columns)
+        is_there = found is not None and table[found].count()
+        return Groups.in_column(table[found or name], is_identifier=False) if is_there else None
+
+    def certificate(self, confidence: float, dependence: Dependence) -> Certificate:
         if remembers_rows(self.fitted):
             self.fitted._refuse_seen(self.X, self.truth)
-            self._check_groups(groups)
-        rows = self.counted_rows(groups)
-        return holdout_certificate(
-            self.predictor,
-            *by_class(self.wrong[rows], self.truth[rows], len(self.classes)),
-            self.classes,
-            confidence=confidence,
-            grouped=groups is not None,
-        )
+        with recording() as findings:
+            self._check_groups(dependence)
+            dependence.refuse_altered()
+            dependence.report_copies("The bound allows for that.")
+        tests = self.tests(dependence)
+        counts = [by_class(self.wrong[rows], self.truth[rows], len(self.classes)) for rows in tests]
+        found = holdout_certificate(self.predictor, counts, self.classes, confidence=confidence)
+        return dependence.scoped(replace(found, findings=tuple(findings)), tests[0])
 
-    def counted_rows(self, groups: Groups | None) -> Ints:
-        """All of them, or one random row of each group that the classifier has not seen."""
-        if groups is None:
-            return np.arange(len(self.truth))
-        return groups.one_row_each(seed=0)[~self._are_seen(groups)]
+    def tests(self, dependence: Dependence) -> tuple[Ints, ...]:
+        """The groups that the classifier has seen are left out."""
+        groups, is_new = dependence.groups, np.ones(len(self.truth), bool)
+        return dependence.tests(is_new if groups is None else ~self._are_seen(groups)[groups.codes])
 
     def _are_seen(self, groups: Groups) -> Bools:
         known = self.fitted._groups if remembers_rows(self.fitted) else None
         return np.isin(groups.hashes(), [] if known is None else known)
 
-    def _check_groups(self, groups: Groups | None) -> None:
-        if self.fitted._groups is None:
+    def _check_groups(self, dependence: Dependence) -> None:
+        groups = dependence.groups
+        if not remembers_rows(self.fitted) or self.fitted._groups is None:
+            if groups is not None and groups.column is not None:
+                notify(f"{groups.finding()} One random row of each is counted. {OVERRIDE}")
             return
+        if groups is None and dependence.is_declared and self.fitted._group_column is not None:
+            return  # The user has overruled the groups that the fit found.
         if groups is None:
             raise SeenRowsError(
                 "The model was fitted on groups of rows, so these rows may not be independent "

@@ -1,28 +1,36 @@
 """`CertifiedClassifier`'s search of rows in memory: check them, split them, and run the method."""
 
 import time
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import indexable
 
 from riskbound.certification import methods, theorems
 from riskbound.certification.costs import Costs
 from riskbound.certification.defaults import Request, default_plan
+from riskbound.certification.dependence import OVERRIDE, Dependence, Holdout, report_times
 from riskbound.certification.evidence import Evidence
 from riskbound.certification.fingerprint import Fingerprint, hash_inputs
 from riskbound.certification.groups import Groups
 from riskbound.certification.plan import Plan
-from riskbound.certification.rows import as_labels, count_rows, split_rows, take_columns, take_rows
+from riskbound.certification.rows import as_labels, count_rows, take_columns, take_rows
 from riskbound.certification.search import as_seconds
+from riskbound.certification.settings import FLEXIBLE
 from riskbound.certification.task import Outcome, Searched, Task, check_classes
-from riskbound.certification.wrappers import takes_kernel
+from riskbound.certification.wrappers import encoder_of, takes_kernel
 from riskbound.models.inputs import read_labels
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
+from riskbound.tables.encoder import first_step
+from riskbound.tables.notices import notify, recording
 
 _MOST_EVIDENCE_ROWS = 20_000
+_WITH_COPIES = {"holdout": "The bound allows for that.", "none": "Copies share a fold."}
 
 
 def search_rows(
@@ -31,24 +39,37 @@ def search_rows(
     y: Any,
     weights: Any,
     groups: Any,
+    times: Any,
     unlabelled: Any,
     seed: int,
     importance: bool,
 ) -> Searched:
     """What `CertifiedClassifier`, whose `settings` these are, needs to keep."""
-    task = _task(settings, X, y, weights, groups, seed)
-    n_rows, is_holdout = len(task.y), settings.method == "holdout"
-    if task.groups is None:
-        training, held_out = split_rows(n_rows, settings.holdout, seed)
-    else:
-        training, held_out = task.groups.split(settings.holdout, seed)
-    outcome = _run_method(settings, task, training, held_out, unlabelled)
+    task = _task(settings, X, y, weights, seed)
+    encoder, groups = encoder_of(settings._given_estimator()), Groups.of(groups, len(task.y))
+    dependence = Dependence.of(
+        task.X, task.truth, encoder, seed, groups, times, settings.independent
+    )
+    groups = dependence.groups
+    unused = groups.column if groups and groups.is_identifier and encoder else None
+    if unused is not None:
+        task = replace(task, planner=partial(_plan, _without(settings, unused)))
+    with recording() as findings:
+        _report(dependence, settings.method, unused, was_told_times=times is not None)
+        used, split = _divide(settings, task, dependence)
+    outcome = _run_method(settings, task.take(used), dependence, split, unlabelled)
 
-    model, fitted_on = outcome.winner.model, training if is_holdout else np.arange(n_rows)
+    model, is_holdout = outcome.winner.model, settings.method == "holdout"
+    if unused is not None and (encoder := encoder_of(model)):
+        encoder.dropped_[unused] = "identifier"
+    fitted_on, shown = used, used[:: 1 + len(used) // _MOST_EVIDENCE_ROWS]
+    if certificate := outcome.certificate:
+        if is_holdout:
+            fitted_on = split.training
+            shown = max(split.tests, key=lambda test: len(test) == certificate.rows)
+        outcome = replace(outcome, certificate=dependence.scoped(certificate, shown))
     kernel_columns = fitted_on if takes_kernel(model) else None
     X = task.X if kernel_columns is None else take_columns(task.X, kernel_columns)
-    hashes = hash_inputs(model, X, task.truth)
-    shown = held_out if is_holdout else fitted_on[:: 1 + n_rows // _MOST_EVIDENCE_ROWS]
     evidence = Evidence.of(
         model,
         take_rows(X, shown),
@@ -57,38 +78,80 @@ def search_rows(
         held_out=is_holdout,
         importance=importance,
     )
+    hashes = hash_inputs(model, X, task.truth)
+    is_known = dependence.exchangeable(used[split.training])
     return Searched(
         outcome,
         task.classes,
-        n_rows,
+        len(task.y),
         len(fitted_on),
-        Fingerprint.of(hashes[training], np.delete(hashes, training)),
+        Fingerprint.of(hashes[is_known], hashes[~is_known]),
         evidence,
-        None if task.groups is None else task.groups.hashes(),
+        findings,
+        groups,
         kernel_columns,
     )
 
 
-def _task(settings: Any, X: Any, y: Any, weights: Any, groups: Any, seed: int) -> Task:
+def _task(settings: Any, X: Any, y: Any, weights: Any, seed: int) -> Task:
     (X,) = indexable(X)
     y = as_labels(y, count_rows(X))
     labels, truth = read_labels(y)
     check_classes(classes := labels.tolist(), [])
-    costs = None if settings.cost is None else Costs.of(settings.cost, settings.positive, classes)
-    request = Request(settings._preprocessing(), settings.family, settings.probability, seed, costs)
     return Task(
         X,
         y,
         _as_weights(weights, len(y)),
         classes,
         truth,
-        Groups.of(groups, len(y)),
-        costs,
+        None if settings.cost is None else Costs.of(settings.cost, settings.positive, classes),
         float(settings.confidence),
         seed,
         end=time.monotonic() + as_seconds(settings.budget),
-        plan_from=partial(_plan, settings, request, X, y),
+        planner=partial(_plan, settings),
     )
+
+
+def _report(dependence: Dependence, method: str, unused: str | None, was_told_times: bool) -> None:
+    """Say what was found to tie the rows together, and what is done about it."""
+    groups, times = dependence.groups, dependence.times
+    if method != "none":
+        dependence.refuse_altered()
+    if times is not None and not was_told_times:
+        if method not in FLEXIBLE:
+            raise InputError(
+                f"The rows follow each other in time, by column {times.name!r}, and "
+                f"method={method!r} needs independent rows. Use method='holdout'. {OVERRIDE}"
+            )
+        report_times(times)
+    if groups is not None and groups.column is not None:
+        done = "Whole groups are held out" if method in FLEXIBLE else "One row of each is used"
+        done += ", and the column is not a feature" * (unused is not None)
+        notify(f"{groups.finding()} {done}. To name other groups, give --group. {OVERRIDE}")
+    dependence.report_copies(_WITH_COPIES.get(method, "Each is used once."))
+
+
+def _without(settings: Any, column: str) -> Any:
+    """The settings, with a `TableEncoder` that drops this column too."""
+    settings = copy(settings)
+    settings.estimator = clone(settings._given_estimator())
+    encoder = first_step(settings.estimator)
+    dropped = [encoder.drop] if isinstance(encoder.drop, str) else list(encoder.drop or ())
+    encoder.set_params(drop=[*dropped, column])
+    return settings
+
+
+def _divide(settings: Any, task: Task, dependence: Dependence) -> tuple[Ints, Holdout]:
+    """The rows that the method gets, and their split. Most methods count all that they get."""
+    if settings.method in FLEXIBLE:
+        used, split = np.arange(len(task.y)), dependence.split(settings.holdout)
+    else:
+        used = np.sort(dependence.independent_rows)
+        split = dependence.thinned().split(settings.holdout)
+    if settings.method in ("holdout", "disagreement"):
+        absent = np.delete(np.array(task.classes, object), task.truth[used[split.training]])
+        check_classes(task.classes, absent.tolist())
+    return used, split
 
 
 def _as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
@@ -100,27 +163,26 @@ def _as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     return weights
 
 
-def _plan(settings: Any, request: Request, X: Any, y: np.ndarray, rows: Ints) -> Plan:
-    if request.preprocessing is None:
+def _plan(settings: Any, task: Task, rows: Ints) -> Plan:
+    if (preprocessing := settings._preprocessing()) is None:
         return Plan(settings.estimator, settings.param_grid, settings.prior)
-    seen = take_rows(X, rows), y[rows]
+    request = Request(preprocessing, settings.family, settings.probability, task.seed, task.costs)
+    seen = take_rows(task.X, rows), task.y[rows]
     if settings.method in theorems.METHODS:
-        return theorems.default_plan(settings.method, request, *seen, len(y) - len(rows))
+        return theorems.default_plan(settings.method, request, *seen, len(task.y) - len(rows))
     return default_plan(request, *seen)
 
 
 def _run_method(
-    settings: Any, task: Task, training: Ints, held_out: Ints, unlabelled: Any
+    settings: Any, task: Task, dependence: Dependence, split: Holdout, unlabelled: Any
 ) -> Outcome:
     if settings.method == "none":
-        return methods.by_cross_validation(task)
+        return methods.by_cross_validation(task, dependence)
     if settings.method in theorems.METHODS:
         default = 0 if settings._preprocessing() is None else theorems.DEFAULT_SET_ASIDE
         share = default if settings.set_aside is None else settings.set_aside
-        aside = split_rows(len(task.y), share, task.seed)[1] if share else training[:0]
+        aside = dependence.thinned().split(share).judged if share else np.arange(0)
         return methods.by_theorem(task, settings.method, aside)
-    absent = np.delete(np.array(task.classes, dtype=object), task.truth[training])
-    check_classes(task.classes, absent.tolist())
     if settings.method == "disagreement":
-        return methods.by_disagreement(task, training, held_out, unlabelled)
-    return methods.by_holdout(task, training, held_out)
+        return methods.by_disagreement(task, split, unlabelled)
+    return methods.by_holdout(task, split)

@@ -10,16 +10,20 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 from riskbound.certification import theorems
 from riskbound.certification.certificate import (
+    ALL_ROWS,
+    HELD_OUT,
     INDEPENDENT_ROWS,
+    WITH_COSTS,
     Certificate,
+    Shares,
     by_class,
-    holdout_bound,
     log_risk,
     tallies,
 )
 from riskbound.certification.costs import Costs
+from riskbound.certification.dependence import Dependence, Holdout
 from riskbound.certification.fingerprint import Fingerprint, SeenRowsError, hash_inputs
-from riskbound.certification.holdout import holdout_certificate
+from riskbound.certification.holdout import figures, holdout_certificate, weakest
 from riskbound.certification.plan import Plan
 from riskbound.certification.rows import count_rows, take_rows
 from riskbound.certification.search import Search
@@ -33,18 +37,19 @@ from riskbound.theory.binomial import disagreement_bound
 FOLDS = 5
 
 
-def by_holdout(task: Task, training: Ints, held_out: Ints) -> Outcome:
-    plan, truth = task.plan_from(training), task.truth[held_out]
-    bench = Bench(plan, task.split(training, held_out), task.costs)
+def by_holdout(task: Task, split: Holdout, shares: Shares | None = None) -> Outcome:
+    plan, judged = task.plan_from(split.training), split.judged
+    bench = Bench(plan, task.split(split.training, judged), task.costs)
+    tests = [(np.searchsorted(judged, rows), task.truth[rows]) for rows in split.tests]
     return least_bound(
         plan,
         bench.trial,
-        partial(Search, end=task.end, bench=bench, stakes=task.stakes(held_out)),
-        lambda trial: by_class(trial.wrong, truth, len(task.classes)),
+        partial(Search, end=task.end, bench=bench, stakes=task.stakes(judged)),
+        lambda trial: [by_class(trial.wrong[at], truth, len(task.classes)) for at, truth in tests],
         task.classes,
         task.costs,
         task.confidence,
-        grouped=task.groups is not None,
+        shares,
     )
 
 
@@ -52,62 +57,61 @@ def least_bound(
     plan: Plan,
     fit: Callable[[int], Trial],
     searching: Callable[[Plan, Callable[[int], Trial]], Search],
-    counts: Callable[[Trial], tuple[Ints, Ints]],
+    counts: Callable[[Trial], list[tuple[Ints, Ints]]],
     classes: list[Any],
     costs: Costs | None,
     confidence: float,
-    grouped: bool = False,
+    shares: Shares | None = None,
 ) -> Outcome:
-    """Choose by the hold-out bound. `counts` gives a trial's errors and rows in each class."""
+    """Choose by the hold-out bound. `counts` gives each test's errors and rows in each class."""
+    division = shares or (WITH_COSTS if costs else HELD_OUT)
 
-    def figures(trial: Trial) -> dict[str, Any]:
-        share = confidence, plan.weights[trial.index]
-        found = {"bound": holdout_bound(trial.wrong, *share)}
-        if costs:
-            details = costs.details(*counts(trial), classes)
-            found["cost"] = details["mean_cost"]
-            found["cost_bound"] = costs.bound(details, len(trial.wrong), *share)
-        return found
+    def result(trial: Trial) -> dict[str, Any]:
+        weight = plan.weights[trial.index]
+        found = [figures(*t, classes, costs, confidence, weight, division) for t in counts(trial)]
+        return found[weakest(found)] | {"bound": max(each["bound"] for each in found)}
 
     def run(index: int) -> Trial:
         trial = fit(index)
-        trial.score = figures(trial)["cost_bound" if costs else "bound"]
+        found = result(trial)
+        trial.mean_loss = found["cost" if costs else "empirical_risk"]
+        trial.score = found["cost_bound" if costs else "bound"]
         return trial
 
     search = searching(plan, run)
     winner = search.best()
     certificate = holdout_certificate(
         winner.model,
-        *counts(winner),
+        counts(winner),
         classes,
         confidence=confidence,
         candidates=len(plan),
         weight=float(plan.weights[winner.index]),
-        grouped=grouped,
+        shares=division,
     )
-    return Outcome(plan, winner, tabulate(plan, search.trials, figures), certificate)
+    return Outcome(plan, winner, tabulate(plan, search.trials, result), certificate)
 
 
-def by_disagreement(task: Task, training: Ints, held_out: Ints, unlabelled: Any) -> Outcome:
+def by_disagreement(task: Task, split: Holdout, unlabelled: Any) -> Outcome:
     """Choose by hold-out at half the risk, refit on all rows, and pay for what that changed."""
-    chosen = by_holdout(replace(task, confidence=(1 + task.confidence) / 2), training, held_out)
+    chosen = by_holdout(task, split, Shares(ALL_ROWS.bound / 2))
     first, refit = chosen.certificate, _refit(task, chosen.plan, chosen.winner.index)
     assert first is not None
-    _require_unseen(task.X, unlabelled, training, chosen.winner.model)
+    _require_unseen(task.X, unlabelled, split.training, chosen.winner.model)
     differ = predictions(chosen.winner.model, unlabelled) != predictions(refit.model, unlabelled)
     counts = first.errors, first.rows, int(differ.sum()), count_rows(unlabelled)
+    risk = (1 - task.confidence) * ALL_ROWS.bound
     certificate = replace(
         first,
-        bound=disagreement_bound(*counts, 1 - task.confidence, weight=first.weight),
-        confidence=task.confidence,
+        bound=disagreement_bound(*counts, risk, weight=first.weight),
         method="disagreement",
-        class_bounds={},
         covers="the model refitted on all the labelled rows",
         assumptions=(
             *INDEPENDENT_ROWS,
             "The unlabelled rows come from that source too, and had no part in any fit or choice.",
         ),
         details={
+            "risk": risk,
             "holdout_bound": first.bound,
             "disagreements": counts[2],
             "unlabelled_rows": counts[3],
@@ -140,7 +144,7 @@ def by_theorem(task: Task, method: str, aside: Ints) -> Outcome:
     X_counted = take_rows(task.X, counted) if len(aside) else task.X
 
     def run(index: int) -> Trial:
-        log_delta = log_risk(task.confidence, plan.weights[index])
+        log_delta = log_risk(task.confidence, plan.weights[index] * ALL_ROWS.bound)
         rows = task.X, task.y, task.sample_weight
         proof = theorems.prove(method, plan.fresh(index), *rows, aside, log_delta)
         wrong = predictions(proof.model, X_counted) != task.y[counted]
@@ -148,6 +152,8 @@ def by_theorem(task: Task, method: str, aside: Ints) -> Outcome:
 
     search = Search(plan, run, task.end)
     winner = search.best()
+    errors, class_rows = by_class(winner.wrong, task.truth[counted], len(task.classes))
+    details = {"rows_set_aside": len(aside), "risk": (1 - task.confidence) * ALL_ROWS.bound}
     certificate = Certificate(
         bound=float(winner.score),
         confidence=task.confidence,
@@ -157,20 +163,16 @@ def by_theorem(task: Task, method: str, aside: Ints) -> Outcome:
         class_bounds={},
         covers=winner.proof.covers,
         assumptions=(*INDEPENDENT_ROWS, *winner.proof.assumptions),
-        details=winner.proof.details | {"rows_set_aside": len(aside)},
-        **tallies(
-            *by_class(winner.wrong, task.truth[counted], len(task.classes)),
-            task.classes,
-            winner.model,
-        ),
+        details=winner.proof.details | details,
+        **tallies(errors, class_rows, task.classes, winner.model),
     )
     results = tabulate(plan, search.trials, lambda trial: {"bound": float(trial.score)})
     return Outcome(plan, winner, results, certificate)
 
 
-def by_cross_validation(task: Task) -> Outcome:
+def by_cross_validation(task: Task, dependence: Dependence) -> Outcome:
     """No theorem covers errors pooled over folds, so there is no certificate."""
-    plan, folds = task.plan_from(np.arange(len(task.y))), _folds(task)
+    plan, folds = task.plan_from(np.arange(len(task.y))), _folds(task, dependence)
     benches = [Bench(plan, task.split(*fold), task.costs, alone=False) for fold in folds]
     stakes = task.stakes(np.concatenate([held_out for _, held_out in folds]))
 
@@ -186,11 +188,15 @@ def by_cross_validation(task: Task) -> Outcome:
     return Outcome(plan, _refit(task, plan, index), results, None)
 
 
-def _folds(task: Task) -> list[tuple[Ints, Ints]]:
+def _folds(task: Task, dependence: Dependence) -> list[tuple[Ints, Ints]]:
+    if dependence.times is not None:  # Any other fold would be judged by a fit to its future.
+        split = dependence.split(1 / FOLDS)
+        return [(split.training, split.judged)]
     options = {"shuffle": True, "random_state": task.seed}
-    if task.groups is not None:
-        by_group = GroupKFold(min(FOLDS, len(task.groups.names)), **options)
-        return list(by_group.split(task.truth, groups=task.groups.codes))
+    codes = dependence.originals if dependence.groups is None else dependence.groups.codes
+    if codes is not None:
+        by_group = GroupKFold(min(FOLDS, len(np.unique(codes))), **options)
+        return list(by_group.split(task.truth, groups=codes))
     kind = StratifiedKFold if np.bincount(task.truth).min() >= FOLDS else KFold
     return list(kind(min(FOLDS, len(task.y)), **options).split(task.truth, task.truth))
 

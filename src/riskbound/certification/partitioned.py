@@ -13,12 +13,14 @@ from riskbound.basis.transformer import Basis
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.costs import Costs
 from riskbound.certification.defaults import Request
+from riskbound.certification.dependence import in_period, report_times
 from riskbound.certification.evidence import Evidence
 from riskbound.certification.fingerprint import Fingerprint, Hashes, hash_inputs, remembers_rows
 from riskbound.certification.holdout import compare, holdout_certificate
 from riskbound.certification.methods import least_bound
 from riskbound.certification.partitioned_defaults import partitioned_plan
-from riskbound.certification.partitioned_split import Side, split_parts
+from riskbound.certification.partitioned_dependence import survey_parts
+from riskbound.certification.partitioned_split import Side, labelled_parts, period_of, split_parts
 from riskbound.certification.partitioned_trials import (
     SAMPLED_ROWS,
     Pairs,
@@ -28,6 +30,7 @@ from riskbound.certification.partitioned_trials import (
 from riskbound.certification.plan import Plan
 from riskbound.certification.search import Search, as_seconds
 from riskbound.certification.task import Searched, check_classes
+from riskbound.certification.wrappers import encoder_of
 from riskbound.design.partitioned import classes_of
 from riskbound.design.parts import Parts, refuse_partitions
 from riskbound.models.lda import LinearDiscriminantAnalysis
@@ -38,6 +41,7 @@ from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import listening, stage
 from riskbound.tables.encoder import TableEncoder
+from riskbound.tables.notices import recording
 
 _SAMPLED_HASHES = 2**20
 _STAGES = 10  # Of the progress bar: the split, the plan, the search in seven, and the evidence.
@@ -45,7 +49,7 @@ _MODELS = (LogisticRegression, LinearSVC, LinearDiscriminantAnalysis, LeastSquar
 
 
 def search_parts(
-    settings: Any, X: Any, y: Any, weights: Any, seed: int, importance: bool
+    settings: Any, X: Any, y: Any, weights: Any, times: Any, seed: int, importance: bool
 ) -> Searched:
     """What `CertifiedClassifier`, whose `settings` these are, needs to keep."""
     end, preprocessing = time.monotonic() + as_seconds(settings.budget), settings._preprocessing()
@@ -54,9 +58,15 @@ def search_parts(
     for model in plan.models if preprocessing is None else [preprocessing]:
         _require_distributed(model, X)
     with stage(0, _STAGES):
-        training, held_out = split_parts(X, y, weights, settings.holdout, seed)
+        rows, encoder = labelled_parts(X, y, weights), encoder_of(settings._given_estimator())
+        survey = survey_parts(rows, encoder, times, settings.independent)
+        training, held_out = split_parts(rows, settings.holdout, seed, survey)
+        period = survey.times and period_of(held_out, survey.times)
     classes = classes_of(np.array([*training.class_rows, *held_out.class_rows], object))[0].tolist()
-    check_classes(classes, [label for label in classes if label not in training.class_rows])
+    with recording() as findings:
+        if period is not None and times is None:
+            report_times(period)
+        check_classes(classes, [label for label in classes if label not in training.class_rows])
     costs = None if settings.cost is None else Costs.of(settings.cost, settings.positive, classes)
     if preprocessing is not None:
         request = Request(preprocessing, settings.family, settings.probability, seed, costs)
@@ -66,8 +76,16 @@ def search_parts(
     search, confidence = partial(Search, end=end, bench=bench, spread=False), settings.confidence
     with stage(2, _STAGES, span=_STAGES - 3):
         outcome = least_bound(
-            plan, bench.trial, search, bench.by_class, classes, costs, float(confidence)
+            plan,
+            bench.trial,
+            search,
+            lambda trial: [bench.by_class(trial)],
+            classes,
+            costs,
+            float(confidence),
         )
+    if outcome.certificate and period:
+        outcome = replace(outcome, certificate=in_period(outcome.certificate, period))
 
     model, confusion = outcome.winner.model, bench.confusions[outcome.winner.index]
     hashes = [_hashes(model, classes, side) for side in (training, held_out)]
@@ -84,10 +102,11 @@ def search_parts(
         training.n_rows,
         Fingerprint.of_parts(*hashes),
         replace(evidence, confusion=sparse.csr_array(confusion)),
+        findings,
     )
 
 
-def certify_parts(fitted: Any, X: Any, y: Any, confidence: float) -> Certificate:
+def certify_parts(fitted: Any, X: Any, y: Any, confidence: float, independent: bool) -> Certificate:
     parts = Parts.of(X)
     labels = parts.beside(y, "y")
     pairs: Pairs = parts.map(partial(count_pairs, fitted), labels).fold()
@@ -101,11 +120,12 @@ def certify_parts(fitted: Any, X: Any, y: Any, confidence: float) -> Certificate
         hashes = parts.map(partial(_hashed, fitted.best_estimator_, codes), labels)
         fitted._fingerprint.refuse_seen(hashes.sample(_SAMPLED_HASHES))
         fitted._refuse_relabelled(parts.sample(SAMPLED_ROWS // 2))
-        fitted = fitted.best_estimator_
+        fitted, independent = fitted.best_estimator_, independent or fitted.independent
+    survey_parts(labelled_parts(X, y, None), encoder_of(fitted), None, independent)
     errors, rows = (
         np.bincount(truth, n, len(classes)).astype(int) for n in (counts * wrong, counts)
     )
-    return holdout_certificate(fitted, errors, rows, classes, confidence=confidence)
+    return holdout_certificate(fitted, [(errors, rows)], classes, confidence=confidence)
 
 
 def _require_distributed(model: Any, X: Any) -> None:

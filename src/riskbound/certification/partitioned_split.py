@@ -1,18 +1,23 @@
 """The hold-out split of rows in partitions."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskbound.certification.content import plain_columns
+from riskbound.certification.dependence import latest_start
 from riskbound.certification.fingerprint import hash_rows
-from riskbound.certification.rows import SPLIT_STREAM, as_labels
+from riskbound.certification.partitioned_dependence import Survey
+from riskbound.certification.rows import SPLIT_STREAM, as_labels, require_both_sides
 from riskbound.design.partitioned import classes_of
 from riskbound.design.parts import Parts
 from riskbound.design.pieces import take
-from riskbound.runtime.arrays import Bools
+from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.errors import InputError
+from riskbound.tables.chronology import Times, read_times
 
 _PROBED_ROWS = 32  # Of a partition, to see that its rows are in the order that they were.
 
@@ -34,42 +39,67 @@ class _Count(NamedTuple):
     order: int
 
 
-def split_parts(X: Any, y: Any, weights: Any, holdout: float, seed: int) -> tuple[Side, Side]:
-    """The training and the held-out rows. Each row is held out by a coin of its own.
+Rule = Callable[[Any, int], tuple[Bools, Bools]]  # A partition's training and held-out rows.
 
-    Given their number, those rows are a uniform draw from all the rows. A fixed share of each
-    partition would not be: if the rows are sorted by class, that is a stratified split.
-    """
+
+def labelled_parts(X: Any, y: Any, weights: Any) -> Parts:
     if y is None:
         raise InputError("Certification requires y to be passed, but the target y is None.")
     parts = Parts.of(X)
     weights = None if weights is None else parts.beside(weights, "sample_weight")
-    rows = parts.like(parts.head()).checked(_labelled, parts.beside(y, "y"), weights)
-    counts = rows.map(partial(_count, holdout, seed), parts.positions).collect()
+    return parts.like(parts.head()).checked(_labelled, parts.beside(y, "y"), weights)
+
+
+def split_parts(rows: Parts, holdout: float, seed: int, survey: Survey) -> tuple[Side, Side]:
+    """The training and the held-out rows: the latest, or else each by a coin of its own.
+
+    Given their number, those rows are a uniform draw from all the rows. A fixed share of each
+    partition would not be: if the rows are sorted by class, that is a stratified split.
+    """
+    rule: Rule = partial(_by_coins, holdout, [seed, SPLIT_STREAM, survey.checksum])
+    if (times := survey.times) is not None:
+        rule = partial(_by_time, times.name, times.order, latest_start(times.values, holdout))
+    counts = rows.map(partial(_count, rule), rows.positions).collect()
     counts = [count or _Count(Counter(), Counter(), 0) for count in counts]
     orders = Parts([count.order for count in counts])
 
     def side(held: bool) -> Side:
-        chosen = rows.map(partial(_chosen, holdout, seed, held), parts.positions, orders)
+        chosen = rows.map(partial(_chosen, rule, held), rows.positions, orders)
         tallies = [count.held_out if held else count.training for count in counts]
         chosen.lengths = np.array([tally.total() for tally in tallies])
         return Side(chosen, sum(tallies, Counter()))
 
     training, held_out = side(False), side(True)
-    if training.n_rows < 2 or not held_out.n_rows:
-        raise InputError(
-            f"With {training.n_rows + held_out.n_rows} rows and a share of {holdout} kept apart, "
-            "one side of the split has too few. Give more rows, or another share."
-        )
+    require_both_sides(training.n_rows + held_out.n_rows, holdout, training.n_rows, held_out.n_rows)
     return training, held_out
+
+
+def period_of(side: Side, times: Times) -> Times:
+    """The first and the last time of these rows."""
+    ends = side.rows.map(partial(_ends, times.name, times.order)).fold(np.append)
+    return times._replace(values=np.array([ends.min(), ends.max()]))
 
 
 def _labelled(X: Any, y: Any, weights: Any) -> tuple[Any, ...]:
     return X, as_labels(y, X.shape[0]), weights
 
 
-def _is_held_out(holdout: float, seed: int, n_rows: int, position: int) -> Bools:
-    return np.random.default_rng([seed, SPLIT_STREAM, position]).random(n_rows) < holdout
+def _by_coins(holdout: float, entropy: list[int], X: Any, position: int) -> tuple[Bools, Bools]:
+    is_held = np.random.default_rng([*entropy, position]).random(X.shape[0]) < holdout
+    return ~is_held, is_held
+
+
+def _by_time(name: Any, order: Any, start: float, X: Any, position: int) -> tuple[Bools, Bools]:
+    times = _times(name, order, X)
+    return times < start, times >= start
+
+
+def _times(name: str, order: Any, X: Any) -> Floats:
+    return read_times(plain_columns(X)[name], order).values
+
+
+def _ends(name: Any, order: Any, rows: tuple[Any, ...]) -> Floats:
+    return np.quantile(_times(name, order, rows[0]), [0, 1])
 
 
 def _order(X: Any) -> int:
@@ -77,16 +107,16 @@ def _order(X: Any) -> int:
     return int(hash_rows(take(X, rows), rows).sum(dtype=np.uint64))
 
 
-def _count(holdout: float, seed: int, rows: tuple[Any, ...], position: int) -> _Count:
+def _count(rule: Rule, rows: tuple[Any, ...], position: int) -> _Count:
     X, y, _ = rows
-    (classes, codes), held = classes_of(y), _is_held_out(holdout, seed, len(y), position)
-    counts = (np.bincount(codes[side], None, len(classes)).tolist() for side in (~held, held))
+    classes, codes = classes_of(y)
+    counts = (np.bincount(codes[side], None, len(classes)).tolist() for side in rule(X, position))
     training, held_out = (+Counter(dict(zip(classes.tolist(), c, strict=True))) for c in counts)
     return _Count(training, held_out, _order(X))
 
 
 def _chosen(
-    holdout: float, seed: int, held: bool, rows: tuple[Any, ...], position: int, order: int
+    rule: Rule, held: bool, rows: tuple[Any, ...], position: int, order: int
 ) -> tuple[Any, ...] | None:
     if _order(rows[0]) != order:
         raise InputError(
@@ -94,5 +124,5 @@ def _chosen(
             "computed, so held-out rows could be trained on. Persist the collection, or write it "
             "to files, after any shuffle or random sample."
         )
-    chosen = np.flatnonzero(_is_held_out(holdout, seed, len(rows[1]), position) == held)
+    chosen = np.flatnonzero(rule(rows[0], position)[held])
     return take(rows, chosen) if len(chosen) else None

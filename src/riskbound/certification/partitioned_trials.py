@@ -82,11 +82,7 @@ class PartitionedBench(Bench):
         for pair, count in X.map(partial(count_pairs, last), y).fold().items():
             confusion[tuple(map(self.classes.index, pair))] = count
         wrong: Any = Mistakes(int(confusion.sum() - confusion.trace()), int(confusion.sum()))
-        trial = Trial(index, model=model, wrong=wrong, notices=list(prepared.notices))
-        trial.mean_loss = wrong.mean()
-        if self.costs is not None:
-            trial.mean_loss = self.costs.details(*self.by_class(trial), self.classes)["mean_cost"]
-        return trial
+        return Trial(index, model=model, wrong=wrong, notices=list(prepared.notices))
 
     def by_class(self, trial: Trial) -> tuple[Ints, Ints]:
         """The errors and the rows."""

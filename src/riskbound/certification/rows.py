@@ -18,19 +18,22 @@ from riskbound.tables.notices import counted
 SPLIT_STREAM = 0x72626D
 
 
-def split_rows(n_rows: int, holdout: float, seed: int) -> tuple[Ints, Ints]:
-    """The training rows and the held-out rows, uniformly at random.
+def count_held_out(count: int, holdout: float) -> int:
+    return max(1, round(count * holdout))
 
-    It sees no values: a stratified split would not give binomial counts.
-    """
-    n_held = max(1, round(n_rows * holdout))
-    if n_rows - n_held < 2:
+
+def require_both_sides(n_rows: int, holdout: float, n_training: int, *n_tested: int) -> None:
+    if n_training < 2 or not all(n_tested):
         raise InputError(
             f"With {counted(n_rows, 'sample')} and a share of {holdout} kept apart, too few rows "
-            "are left to train on. Give more rows, or a smaller share."
+            f"are left to {'train' if n_training < 2 else 'test'} on. Give more distinct rows, or "
+            "another share."
         )
-    order = np.random.default_rng([seed, SPLIT_STREAM]).permutation(n_rows)
-    return np.sort(order[n_held:]), np.sort(order[:n_held])
+
+
+def first_of_each(rows: Ints, codes: np.ndarray | None) -> Ints:
+    """Of these rows, in their order, those whose code has not come before."""
+    return rows if codes is None else rows[np.sort(np.unique(codes[rows], return_index=True)[1])]
 
 
 def count_rows(X: Any) -> int:

@@ -14,7 +14,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.tables.notices import listed
 
 METHODS = ("holdout", *theorems.METHODS, "disagreement", "none")
-_FLEXIBLE = ("holdout", "none")  # These take groups and costs.
+FLEXIBLE = ("holdout", "none")  # These take groups, times and costs.
 
 
 def check_settings(model: Any) -> None:
@@ -38,8 +38,15 @@ def check_settings(model: Any) -> None:
     _check_candidates(model)
 
 
-def check_fit_arguments(method: str, has_groups: bool, has_unlabelled: bool) -> None:
-    if has_groups and method not in _FLEXIBLE:
+def check_fit_arguments(
+    method: str, has_groups: bool, has_times: bool, has_unlabelled: bool
+) -> None:
+    if has_times and method not in FLEXIBLE:
+        raise InputError(
+            f"method={method!r} needs independent rows, and those of a series in time are not. "
+            "Use method='holdout'."
+        )
+    if has_groups and method not in FLEXIBLE:
         raise InputError(
             f"method={method!r} needs independent rows, and those of a group are not. "
             "Use method='holdout', or keep one random row of each group."
@@ -68,7 +75,7 @@ def _check_costs(model: Any) -> None:
             raise InputError("A positive class has a meaning only with costs: --cost fn=10,fp=1.")
         return
     check_cost(model.cost)
-    if model.method not in _FLEXIBLE:
+    if model.method not in FLEXIBLE:
         raise InputError(
             f"method={model.method!r} bounds the error rate, not a cost. Use method='holdout'."
         )

@@ -1,7 +1,7 @@
 """What a certification method is given, and what it hands back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.costs import Costs
 from riskbound.certification.evidence import Evidence
-from riskbound.certification.fingerprint import Fingerprint, Hashes
+from riskbound.certification.fingerprint import Fingerprint
 from riskbound.certification.groups import Groups
 from riskbound.certification.plan import Plan
+from riskbound.certification.rows import take_rows
 from riskbound.certification.trials import Split, Trial
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
@@ -25,12 +26,22 @@ class Task:
     sample_weight: Floats | None
     classes: list[Any]
     truth: Ints  # Each row's position in `classes`.
-    groups: Groups | None
     costs: Costs | None
     confidence: float
     seed: int
     end: float  # When the budget runs out, by `time.monotonic`.
-    plan_from: Callable[[Ints], Plan]  # The candidates, which may depend on these rows alone.
+    planner: Callable[["Task", Ints], Plan]
+
+    def plan_from(self, rows: Ints) -> Plan:
+        """The candidates, which may depend on these rows alone."""
+        return self.planner(self, rows)
+
+    def take(self, rows: Ints) -> "Task":
+        if len(rows) == len(self.y):
+            return self
+        weights = None if self.sample_weight is None else self.sample_weight[rows]
+        X, y, truth = take_rows(self.X, rows), self.y[rows], self.truth[rows]
+        return replace(self, X=X, y=y, sample_weight=weights, truth=truth)
 
     def split(self, training: Ints, held_out: Ints) -> Split:
         return Split(self.X, self.y, self.sample_weight, training, held_out)
@@ -56,7 +67,8 @@ class Searched(NamedTuple):
     n_fitted: int
     fingerprint: Fingerprint
     evidence: Evidence
-    groups: Hashes | None = None
+    findings: Sequence[str]
+    groups: Groups | None = None
     kernel_columns: Ints | None = None  # The rows that a precomputed kernel's model was fitted on.
 
 
@@ -67,7 +79,7 @@ def check_classes(classes: list[Any], absent: list[Any]) -> None:
     if len(classes) - len(absent) < 2:
         raise InputError(
             f"The training part has only one class: every row of {listed(absent)} was held out. "
-            "Give more rows of the rare classes."
+            "Give more rows of the rare classes, or spread them over groups and times."
         )
     if len(absent):
         notify(
@@ -93,6 +105,6 @@ def tabulate(
             risk = float(trial.wrong.mean())
             result |= {"errors": int(trial.wrong.sum()), "empirical_risk": risk, **figures(trial)}
             if result["bound"] is not None:
-                result["confidence_term"] = result["bound"] - risk
+                result["confidence_term"] = result["bound"] - result["empirical_risk"]
         results.append(result)
     return results

@@ -41,7 +41,7 @@ class Trial:
     model: Any = None
     wrong: Bools = field(default_factory=lambda: np.empty(0, bool))
     score: float = math.inf  # The least wins.
-    mean_loss: float | None = None  # Given if `wrong` is only a count of `Mistakes`.
+    mean_loss: float | None = None  # Given where it is not simply the mean of `wrong`.
     proof: Any = None
     failure: Exception | None = None
     notices: list[warnings.WarningMessage] = field(default_factory=list)

@@ -10,6 +10,7 @@ from sklearn.utils import get_tags
 
 from riskbound.certification.costs import Thresholded
 from riskbound.certification.subsampled import Subsampled
+from riskbound.tables.encoder import TableEncoder, first_step
 
 
 def layers(estimator: Any) -> list[Any]:
@@ -28,6 +29,10 @@ def core(estimator: Any) -> Any:
 def thresholded(estimator: Any) -> Thresholded | None:
     """The wrapper that holds the costs, if there are any."""
     return next((each for each in layers(estimator) if isinstance(each, Thresholded)), None)
+
+
+def encoder_of(estimator: Any) -> TableEncoder | None:
+    return first if isinstance(first := first_step(estimator), TableEncoder) else None
 
 
 def has_preprocessing(estimator: Any) -> bool:

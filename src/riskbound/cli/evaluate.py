@@ -29,6 +29,7 @@ def evaluate(
     *,
     target: str | None = None,
     group: str | None = None,
+    independent: bool = False,
     confidence: float | None = None,
     allow_shift: bool = False,
     report: Path | None = None,
@@ -48,6 +49,8 @@ def evaluate(
         The column of labels, if it is not the one that the model was fitted with.
     group
         The column that says which rows belong together, if not that of the fit.
+    independent
+        Take the rows for independent draws: look for no copies, groups or order in time.
     confidence
         The chance that the bound holds, if not that of the fit.
     allow_shift
@@ -79,7 +82,7 @@ def evaluate(
         units = UnitCheck(seen_by(opened.estimator))
         units.add(batch.X)
         units.settle(data, allow_shift)
-        evaluation = _evaluation(opened, batch, data, confidence)
+        evaluation = _evaluation(opened, batch, data, confidence, independent)
     if not remembers_rows(saved):
         _warn_of_no_record(model)
     if report is not None:
@@ -117,7 +120,7 @@ def _read(
 
 
 def _evaluation(
-    opened: "Model", batch: "Batch", data: Path, confidence: float | None
+    opened: "Model", batch: "Batch", data: Path, confidence: float | None, independent: bool
 ) -> "Evaluation":
     from riskbound.certification.evaluation import Evaluation
     from riskbound.certification.rows import take_rows
@@ -126,18 +129,20 @@ def _evaluation(
 
     assert batch.labels is not None
     rows = labelled_rows(batch.labels, batch.lines, str(data), batch.unit).nonzero()[0]
-    X, y = take_rows(batch.X, rows), batch.labels.gather(rows).to_numpy()
+    X = batch.X.hstack(batch.kept) if batch.kept.width else batch.X
+    X, y = take_rows(X, rows), batch.labels.gather(rows).to_numpy()
     groups = None if batch.groups is None else batch.groups[rows]
     surprises = Surprises(batch.unit)
     with surprises.watching(batch.lines.gather(rows)):
-        found = Evaluation.of(opened.saved, X, y, groups, confidence)
+        found = Evaluation.of(opened.saved, X, y, groups, confidence, independent)
     surprises.report()
     # Coarse rows with other labels look like chance repeats. A workbook may hold new rows too.
     is_same = batch.sha256 == opened.layout.sha256 and data.suffix.lower() not in _WORKBOOKS
     if is_same and found.certificate:
         return replace(found, certificate=None, reason=_SAME_FILE)
-    if opened.layout.group and groups is None:
-        remedy = f"{data} has no column {opened.layout.group!r}: name another with --group."
+    column = opened.layout.group or getattr(opened.saved, "_group_column", None)
+    if column and found.dependence.groups is None:
+        remedy = f"{data} has no column {column!r}: name another with --group."
         return replace(found, reason=f"{found.reason} {remedy}")
     return found
 

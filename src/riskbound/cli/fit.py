@@ -61,6 +61,8 @@ def fit(
     holdout: Annotated[float, _BOUND] = _DEFAULT_HOLDOUT,
     set_aside: Annotated[float | None, _BOUND] = None,
     group: Annotated[str | None, _BOUND] = None,
+    time: Annotated[str | None, _BOUND] = None,
+    independent: Annotated[bool, _BOUND] = False,
     unlabelled: Annotated[Path | None, _BOUND] = None,
     seed: Annotated[int, _BOUND] = 0,
     columns: ColumnOptions | None = None,
@@ -106,6 +108,10 @@ def fit(
         learned from, 0.15 unless given. The bound does not count them.
     group
         The column that says which rows belong together, such as a patient's number.
+    time
+        The column of dates or numbers that orders the rows in time. The latest are held out.
+    independent
+        Take the rows for independent draws: look for no copies, groups or order in time.
     unlabelled
         With disagreement: a file of further rows from the same source.
     seed
@@ -120,6 +126,7 @@ def fit(
     from riskbound.formats.model_file import save
     from riskbound.report.provenance import this_run
     from riskbound.runtime.cluster import connected
+    from riskbound.tables.matching import find_column
     from riskbound.tables.notices import notify
     from riskbound.tables.surprises import columns_with_gaps
     from riskbound.tables.training import read_training
@@ -135,10 +142,11 @@ def fit(
         family=model,
         probability=probability,
         random_state=seed,
+        independent=independent,
     )
     with _speaking_of_flags():
         check_settings(fitted)
-        check_fit_arguments(bound, group is not None, unlabelled is not None)
+        check_fit_arguments(bound, group is not None, time is not None, unlabelled is not None)
     if holdout != _DEFAULT_HOLDOUT and bound not in ("holdout", "disagreement"):
         notify(f"--bound {bound} holds no rows out, so --holdout has no effect.")
     if files and (group or bound != "holdout"):
@@ -156,8 +164,10 @@ def fit(
                 table.y,
                 table.weights,
                 table.groups,
+                time and find_column(time, table.layout.columns, str(data)),
                 further,
                 importance=report is not None,
+                notices=table.layout.notices,
             )
     fitted._layout = replace(table.layout, gaps=columns_with_gaps(table.X))
     fitted._provenance = this_run(command_line())

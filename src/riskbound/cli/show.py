@@ -40,6 +40,7 @@ def show(
         print_json(opened.as_json())
     else:
         opened.describe()
+        opened.describe_data()
         opened.describe_columns()
         if forms := rows_held(saved):
             say()

@@ -10,9 +10,11 @@ from sklearn.base import is_classifier
 from riskbound.certification.certificate import Certificate, at_most, percent, percent_at_most
 from riskbound.certification.describe import (
     NO_PROMISE,
+    about_class_bounds,
     about_costs,
     against_guessing,
     candidates,
+    findings,
     identify,
     in_words,
     use_of_rows,
@@ -70,6 +72,7 @@ class Model:
             "classes": self.classes,
             "columns": self.saved.n_features_in_,
             "dropped": self._dropped,
+            "findings": findings(self.saved),
             "seed": self.saved.random_state_ if self._was_chosen else None,
             "certificate": self.certificate and certificate_json(self.certificate),
             "results": [
@@ -143,6 +146,15 @@ class Model:
                 for label, rows in certificate.class_rows.items()
             ],
         )
+        if bounds:
+            say(about_class_bounds(certificate))
+
+    def describe_data(self) -> None:
+        if found := findings(self.saved):
+            say()
+            say("The fit found this about its data:")
+            for finding in found:
+                say(f"- {finding}")
 
     def describe_columns(self) -> None:
         if rows := [[each.name, each.summary] for each in self._encodings]:
@@ -152,8 +164,8 @@ class Model:
 
 
 def certificate_json(certificate: Certificate) -> dict[str, Any]:
-    verdict = {name: getattr(certificate, name) for name in ("majority_error", "beats_guessing")}
-    return asdict(certificate) | verdict
+    derived = "population", "majority_error", "beats_guessing"
+    return asdict(certificate) | {name: getattr(certificate, name) for name in derived}
 
 
 def _figures(result: dict[str, Any], keys: list[str]) -> list[str]:

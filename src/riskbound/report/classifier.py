@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from riskbound.certification.certificate import percent
-from riskbound.certification.describe import about_costs
+from riskbound.certification.describe import about_class_bounds, about_costs
 from riskbound.certification.evidence import Evidence
 from riskbound.report.blocks import Block, Caution, Page, Section, Table
 from riskbound.report.data import data_section, notices
@@ -68,11 +68,7 @@ def _errors(subject: Subject) -> Iterator[Block]:
         )
     bounds, about = None, "Only a hold-out certificate bounds each class."
     if certificate and certificate.class_bounds:
-        bounds = certificate.class_bounds
-        about = (
-            f"The bounds hold for all classes together, with {100 * certificate.confidence:.12g}% "
-            "confidence, as a statement separate from the overall bound."
-        )
+        bounds, about = certificate.class_bounds, about_class_bounds(certificate)
     yield from confusion(evidence, subject.spelt(evidence.classes), bounds, about)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from riskbound.certification.describe import use_of_rows
+from riskbound.certification.describe import findings, use_of_rows
 from riskbound.certification.subsampled import Subsampled
 from riskbound.certification.wrappers import layers
 from riskbound.report.blocks import Block, Caution, Facts, Row, Section, Table
@@ -28,9 +28,8 @@ def data_section(subject: Subject) -> Section:
         "Target": layout.target,
         "Compared with": subject.source.target,
         "Classes": listed(subject.spelt(subject.classes), _MOST_CLASSES_NAMED),
-        "Groups": layout.group,
+        "Groups": layout.group or getattr(model, "_group_column", None),
         "Split": _split(subject) if subject.was_searched else None,
-        "Repeated rows": _repeats(model),
         "Weights": layout.weight
         and f"{layout.weight}. They steer the fit; errors count as 1 each.",
         "Encoding": _encoding(encoder) if encoder else None,
@@ -51,11 +50,12 @@ def data_section(subject: Subject) -> Section:
 
 def notices(subject: Subject) -> Iterator[str]:
     """All that reading, encoding and scoring warned of."""
-    training = dict.fromkeys([*subject.layout.notices, *getattr(subject.steps[0], "notices_", ())])
+    training = findings(subject.model)
     if subject.evaluation is None:
         yield from training
     else:
-        yield from subject.source.notices
+        issued = subject.evaluation.certificate
+        yield from (*subject.source.notices, *(issued.findings if issued else ()))
         yield from (f"In training: {notice}" for notice in training)
 
 
@@ -70,16 +70,6 @@ def _split(subject: Subject) -> str:
         if isinstance(each, Subsampled):
             text += f" To save time, the classifier itself saw about {each.rows:,} of them."
     return text
-
-
-def _repeats(model: Any) -> str | None:
-    certificate = getattr(model, "certificate_", None)
-    if not (share := certificate and certificate.details.get("repeated_share")):
-        return None
-    return (
-        f"In the fit, {share:.1%} of the rows had a twin among the training rows. The "
-        "bound holds if they repeat by chance, but not if rows were copied or oversampled."
-    )
 
 
 def _encoding(encoder: TableEncoder) -> str:

@@ -37,7 +37,7 @@ _DETAILS = {
 _SAID = (
     *("positive", "false_negative_cost", "false_positive_cost", "false_negatives"),
     *("false_positives", "mean_cost", "guessing_cost"),
-    *("repeated_share", "rows_set_aside"),
+    *("repeated_share", "rows_set_aside", "risk", "guessing_p_value", "period", "copies"),
 )
 
 
@@ -87,10 +87,12 @@ def _verdict(certificate: Certificate, subject: Subject) -> Verdict:
         labels = f"Cost on {rows}", "The cheaper constant answer"
         figures = f"{seen:.3g}", f"{guess:.3g}"
         promised = at_most(bound)
+    is_narrow = certificate.population != "new rows from the same source"
+    scope = f" on {certificate.population}" * is_narrow
     longest = max(seen, bound, guess) / 100
     return Verdict(
-        "good" if bound < guess else "weak",
-        f"With {100 * certificate.confidence:.12g}% confidence, the {what} is",
+        "good" if certificate.beats_guessing else "weak",
+        f"With {100 * certificate.confidence:.12g}% confidence, the {what}{scope} is",
         f"at most {promised}",
         [str(certificate), against_guessing(certificate, subject.layout.spell)],
         [
@@ -120,7 +122,8 @@ def _no_verdict(subject: Subject) -> Verdict:
 
 def _risk(certificate: Certificate) -> str:
     risk = f"{100 * (1 - certificate.confidence):.6g}%"
-    text = f"At most {risk} of samples would give a bound that is too low."
+    what = "any of these statements false" if certificate.is_joint else "this bound too low"
+    text = f"At most {risk} of samples would make {what}."
     if certificate.candidates == 1:
         return text
     return (

@@ -16,10 +16,11 @@ _record: ContextVar[list[str] | None] = ContextVar("record", default=None)
 _is_quiet = ContextVar("is quiet", default=False)
 
 
-def notify(message: str) -> None:
+def notify(message: str, aloud: bool = True) -> None:
+    """What is not said `aloud` is only recorded."""
     if (record := _record.get()) is not None and message not in record:
         record.append(message)
-    if not _is_quiet.get():
+    if aloud and not _is_quiet.get():
         warnings.warn(message, DataWarning, stacklevel=_users_level())
 
 

@@ -15,7 +15,7 @@ from riskbound.tables.encoder import TableEncoder, first_step
 from riskbound.tables.frames import as_text, require_plain
 from riskbound.tables.header import position_name
 from riskbound.tables.layout import Layout
-from riskbound.tables.matching import find_columns
+from riskbound.tables.matching import find_columns, match_names
 from riskbound.tables.notation import Notation
 from riskbound.tables.numeric import NumberColumn, check_unread, is_text, parse_known_numbers
 from riskbound.tables.opening import open_table
@@ -67,7 +67,7 @@ def read_batch(
         )
         assert lines is not None
         groups = None if cells is None else group_names(cells, lines, source)
-        kept = pl.DataFrame()
+        kept = pl.concat(part.kept for part in parts)
         return Batch(_joined(X), labels, lines, kept, cells, groups, source.sha256, source.unit)
 
 
@@ -110,6 +110,9 @@ def read_batches(
     if is_whole:
         table.require_room()
     alignment = align(table, names, list(readings), layout, target)
+    if is_whole:  # An identifier or a date that the model ignores shows how the rows are related.
+        ignored = match_names(list(getattr(first, "dropped_", ())), table.columns)
+        keep = [name for name in ignored if name and name not in (alignment.target, *readings)]
     for batch in _table_batches(table, alignment, readings, layout, surprises, keep, is_whole):
         if not encodings:
             _note_gaps(batch, surprises)
