@@ -79,6 +79,7 @@ nav:
       - Priors and paths: priors.md
   - Certificates:
       - bounds.md
+      - related-rows.md
       - certificates.md
       - report.md
   - Files:

@@ -110,7 +110,7 @@ class Certificate:
         return "{} in the period from {} to {}".format(rows, *self.details["period"])
 
     @property
-    def is_joint(self) -> bool:
+    def _is_joint(self) -> bool:
         """False for a certificate that was saved with each bound at the whole risk."""
         return "risk" in self.details
 
@@ -147,7 +147,7 @@ class Certificate:
             f"is at most {percent_at_most(self.bound)} ({self._grounds()})."
         ]
         if cost:
-            how = "Within that" if self.is_joint else "As a separate statement with the same"
+            how = "Within that" if self._is_joint else "As a separate statement with the same"
             sentences.append(f"{how} confidence, the mean cost of a row is at most {cost}.")
         elif not self.beats_guessing:
             sentences.append("That is not shown to beat guessing.")

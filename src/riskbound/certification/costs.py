@@ -134,9 +134,8 @@ def threshold_work(fitted: Any) -> int:
 
 
 def _gives_log_odds(fitted: Any) -> bool:
-    if type(fitted) is LogisticRegression:
-        return fitted.class_weight is None
-    return type(fitted) is SVC and hasattr(fitted, "predict_proba")
+    gives_chances = type(fitted) in (LogisticRegression, SVC) and hasattr(fitted, "predict_proba")
+    return gives_chances and fitted.class_weight is None
 
 
 def _scores(fitted: Any, X: Any) -> Floats:

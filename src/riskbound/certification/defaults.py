@@ -126,7 +126,7 @@ def machine_options(request: Request) -> dict[str, Any]:
     options: dict[str, Any] = {}
     if request.probability:
         options |= {"probability": True, "random_state": request.seed}
-    if costs := request.costs:  # A margin is drawn for one ratio of costs, and no other.
+    elif costs := request.costs:  # A margin is drawn for one ratio of costs, and no other.
         ratio = costs.false_negative / costs.false_positive
         options["class_weight"] = {costs.positive: rounded(ratio)}
     return options

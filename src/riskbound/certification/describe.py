@@ -136,7 +136,7 @@ def findings(model: Any) -> list[str]:
 
 def about_class_bounds(certificate: Certificate) -> str:
     confidence = f"{100 * certificate.confidence:.12g}% confidence"
-    if certificate.is_joint:
+    if certificate._is_joint:
         return f"These bounds and the statements above all hold together, with {confidence}."
     return f"These bounds hold together with {confidence}, but separately from the overall bound."
 

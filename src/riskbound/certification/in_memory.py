@@ -27,7 +27,7 @@ from riskbound.models.inputs import read_labels
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.tables.encoder import first_step
-from riskbound.tables.notices import notify, recording
+from riskbound.tables.notices import listed, notify, recording
 
 _MOST_EVIDENCE_ROWS = 20_000
 _WITH_COPIES = {"holdout": "The bound allows for that.", "none": "Copies share a fold."}
@@ -98,10 +98,16 @@ def _task(settings: Any, X: Any, y: Any, weights: Any, seed: int) -> Task:
     y = as_labels(y, count_rows(X))
     labels, truth = read_labels(y)
     check_classes(classes := labels.tolist(), [])
+    weights = _as_weights(weights, len(y))
+    if weights is not None and len(weighted := np.unique(truth[weights != 0])) == 1:
+        raise InputError(
+            f"Only rows of the class {listed(labels[weighted])} have any weight. A classifier "
+            "needs two classes."
+        )
     return Task(
         X,
         y,
-        _as_weights(weights, len(y)),
+        weights,
         classes,
         truth,
         None if settings.cost is None else Costs.of(settings.cost, settings.positive, classes),

@@ -122,7 +122,7 @@ def _no_verdict(subject: Subject) -> Verdict:
 
 def _risk(certificate: Certificate) -> str:
     risk = f"{100 * (1 - certificate.confidence):.6g}%"
-    what = "any of these statements false" if certificate.is_joint else "this bound too low"
+    what = "any of these statements false" if certificate._is_joint else "this bound too low"
     text = f"At most {risk} of samples would make {what}."
     if certificate.candidates == 1:
         return text
