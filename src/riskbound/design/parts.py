@@ -20,6 +20,7 @@ from riskbound.runtime.graphs import Pass, Source
 
 KEPT_SHARE = 0.3  # Of the workers' memory. Dask starts to spill to disk at 0.6.
 _NO_ROWS = "No partition has any row to use."
+_PERSIST = "Persist the table, or write it to files, and then take X and y from that."
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -35,6 +36,16 @@ def refuse_partitions(who: object, X: object) -> None:
             "Dask collection unasked. If the rows fit in memory, call .compute() on them. If not, "
             "fit a linear model, after NystroemBasis for a kernel."
         )
+
+
+def refuse_unpaired(**given: Any) -> None:
+    """For values that will be gathered, to go with rows that are in memory already."""
+    for name, values in given.items():
+        if cluster.is_dask(values) and ((parts := Parts.of(values)).shuffles or parts.is_erratic()):
+            raise InputError(
+                f"X is in memory, but {name} is a Dask collection whose rows come in another order "
+                f"each time, as after a join, so the two cannot be paired. {_PERSIST}"
+            )
 
 
 def add(left: Any, right: Any) -> Any:
@@ -62,6 +73,9 @@ class Parts:
         """From a Dask array, data frame or series."""
         if isinstance(collection, Parts):
             return collection
+        name, parts = getattr(collection, "_riskbound_recipe", (None, None))
+        if parts is not None and name == collection.name:  # From `to_dask`, and unchanged since.
+            return parts
         if not hasattr(collection, "ndim") or collection.ndim not in (1, 2):
             raise InputError("Give a Dask array or data frame with one row for each sample.")
         if not hasattr(collection, "numblocks"):
@@ -106,7 +120,12 @@ class Parts:
         """An array for each partition, from `values`, which has an entry for each of these rows."""
         other = Parts.of(values) if is_partitioned(values) else self._cut(np.asarray(values), name)
         known = self._knows_lengths and other._knows_lengths
-        if other.count != self.count or (known and (other.lengths != self.lengths).any()):
+        is_cut_alike = other.count == self.count and not (
+            known and (other.lengths != self.lengths).any()
+        )
+        if not isinstance(values, Parts):
+            self._require_same_order(other, name, is_cut_alike)
+        if not is_cut_alike:
             self._require_rows(other.lengths.sum(), name)
             arrays = other.map(np.asarray, same_rows=True).to_dask()
             other = Parts.of(arrays.rechunk({0: tuple(self.lengths.tolist())}))
@@ -171,7 +190,38 @@ class Parts:
         graph, keys = self.positions.map(partial(_or_empty, empty), self)._pass(axes=empty.ndim)
         lengths = self.lengths.tolist() if self._knows_lengths else [np.nan] * self.count
         chunks = (tuple(lengths), *((width,) for width in empty.shape[1:]))
-        return dask.array.Array(graph, keys[0][0], chunks, meta=empty)
+        array: Any = dask.array.Array(graph, keys[0][0], chunks, meta=empty)
+        array._riskbound_recipe = array.name, self  # A later step must share tasks with y.
+        return array
+
+    @property
+    def shuffles(self) -> list[int]:
+        """The sizes of the shuffles after which Dask's order of the rows is arbitrary."""
+        return sorted(size for source in self._sources for size in source.shuffles)
+
+    def is_erratic(self) -> bool:
+        """Whether the first partition differs between two computations."""
+        from dask.base import tokenize
+
+        return bool(self.first(tokenize) != self.first(tokenize))
+
+    @property
+    def _sources(self) -> list[Source]:
+        return [node._source for node in self._in_order({}) if node._function is None]
+
+    def _require_same_order(self, other: "Parts", name: str, is_cut_alike: bool) -> None:
+        if self.shuffles != other.shuffles or (self.shuffles and not is_cut_alike):
+            raise InputError(
+                f"X and {name} do not come from the same join or shuffle, so their rows cannot be "
+                f"paired: Dask orders them differently each time. {_PERSIST}"
+            )
+        for parts in (self, other):
+            is_sealed = any(source.is_sealed for source in parts._sources)
+            if is_sealed and parts.is_erratic():
+                raise InputError(
+                    f"The arrays have other rows, or another order, each time that they are "
+                    f"computed, so X and {name} cannot be paired. {_PERSIST}"
+                )
 
     @property
     def _knows_lengths(self) -> bool:
@@ -217,15 +267,25 @@ def by_partition(method: Method) -> Method:
     @wraps(method)
     def dispatch(self: Any, X: Any) -> Any:
         if is_partitioned(X):
-            return map_rows(partial(_call, self, method.__name__), X)
+            is_step = "transform" in method.__name__
+            return map_rows(partial(_call, self, method.__name__), X, is_step)
         return method(self, X)
 
     return cast(Method, dispatch)
 
 
-def map_rows(function: Callable[[Any], Any], X: Any) -> Any:
-    """One row is tried at once, to show the result's type and any mistake in the columns."""
+def map_rows(function: Callable[[Any], Any], X: Any, is_step: bool = False) -> Any:
+    """One row is tried at once, to show the result's type and any mistake in the columns.
+
+    `is_step` says that the result goes on to another step, and is not for the user to pair.
+    """
     parts = Parts.of(X)
+    if parts.shuffles and not (is_step or parts is X):
+        raise InputError(
+            "After a join or a shuffle, Dask orders the rows differently each time, so predictions "
+            "could not be paired with them. Persist the table, or write it to files, and predict "
+            "from that."
+        )
     mapped = parts.map(function, same_rows=True)
     return mapped if parts is X else mapped.to_dask(function(parts.head()))
 
@@ -264,8 +324,7 @@ def _beside(name: str, position: int, rows: Any, values: Any) -> Any:
         )
     if hasattr(rows, "iloc") and hasattr(values, "iloc") and _is_shuffled(rows.index, values.index):
         raise InputError(
-            f"In partition {position}, {name} has the rows of X in another order. Dask computes "
-            "each by itself, so persist the table, or write it to files, after a shuffle or a join."
+            f"In partition {position}, {name} has the rows of X in another order. {_PERSIST}"
         )
     return np.asarray(values) if own else None
 

@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from riskbound.runtime import cluster
 from riskbound.runtime.cluster import Graph
+from riskbound.runtime.row_order import arbitrary_shuffles, in_fixed_order, shared_plan
 from riskbound.runtime.threads import threads
 
 FAN_IN = 8  # The summaries that one task merges.
@@ -25,6 +26,8 @@ class Source(NamedTuple):
     items: Sequence[Any]
     graph: Graph
     is_held: bool = False  # Whether the values are in the workers' memory already.
+    shuffles: tuple[int, ...] = ()  # Their order is fixed only in our own passes.
+    is_sealed: bool = False  # An array from a data frame, whose steps can no longer be shared.
 
     @classmethod
     def of(cls, collection: Any) -> "Source":
@@ -37,15 +40,25 @@ class Source(NamedTuple):
         from dask.task_spec import Alias, Task, TaskRef
 
         cluster.check_workers()
+        shuffles: tuple[int, ...] = ()
+        is_sealed = False
         if hasattr(collection, "numblocks"):
-            partitions = collection.to_delayed().ravel().tolist()
+            is_sealed = any("values" in str(name).split("-") for name in collection.dask.layers)
+            shuffles = arbitrary_shuffles(collection.dask) if is_sealed else ()
+            partitions = collection.to_delayed(optimize_graph=not shuffles).ravel().tolist()
             # Optimising drops the futures, without which the workers may forget their values.
             graph = {k: node for k, node in collection.dask.items() if isinstance(node, TaskRef)}
+        elif (plan := shared_plan(collection)) is not None:
+            graph = in_fixed_order(plan.__dask_graph__())
+            return cls(
+                list(map(TaskRef, plan.__dask_keys__())), graph, False, arbitrary_shuffles(graph)
+            )
         else:
             # Or else Dask merges the files of a narrow column, and y is no longer cut as X is.
             with dask.config.set({"optimization.tune.active": False}):
                 partitions, graph = collection.to_delayed(), {}
         graph |= dict(partitions[0].dask) if partitions else {}
+        graph = in_fixed_order(graph) if shuffles else graph
         items, is_held = [], True
         for partition in partitions:
             node = graph.get(partition.key)
@@ -54,7 +67,7 @@ class Source(NamedTuple):
             is_held &= isinstance(node, TaskRef)  # A future.
             is_alone = isinstance(node, Task) and not node.dependencies
             items.append(node if is_alone else TaskRef(partition.key))
-        return cls(items, graph, is_held)
+        return cls(items, graph, is_held, shuffles, is_sealed)
 
 
 class Pass(NamedTuple):
