@@ -10,7 +10,7 @@ import pytest
 from problems import blobs
 from sklearn.pipeline import make_pipeline
 
-from riskbound import SVC, CertifiedClassifier, LogisticRegression, export, save
+from riskbound import SVC, CertifiedClassifier, LinearSVC, LogisticRegression, export, save
 from riskbound.basis import GaussianBasis, NystroemBasis, PolynomialBasis, SigmoidBasis
 from riskbound.formats.atomic import replacing
 
@@ -27,6 +27,8 @@ def on(basis):
 MODELS = [
     (SVC(), ["rbm", "onnx", "libsvm"], []),
     (SVC(kernel="linear"), ["rbm"], FORMATS[1:]),
+    (LinearSVC(loss="hinge"), ["rbm"], FORMATS[1:]),
+    (LinearSVC(), [], FORMATS),
     (CertifiedClassifier(SVC(), cost={"fn": 3, "fp": 1}, positive=1), ["rbm", "onnx"], []),
     *((on(each(5)), FORMATS[:3], []) for each in (GaussianBasis, NystroemBasis, SigmoidBasis)),
     (CertifiedClassifier(on(NystroemBasis(5))), FORMATS[:3], []),

@@ -143,7 +143,7 @@ def test_a_class_of_weight_zero_is_as_if_deleted(model):
     X, y = np.array([[0.0], [1], [10], [11], [20], [21]]), np.array(list("aabbcc"))
     by_row = clone(model).fit(X, y, sample_weight=y != "a")
     assert "".join(by_row.predict(X)) == "bbbbcc"
-    assert list(by_row.classes_) == ["b", "c"]
+    assert list(by_row.classes_) == ["a", "b", "c"]
     if "class_weight" in model.get_params():
         by_class = clone(model).set_params(class_weight={"a": 0}).fit(X, y)
         assert "".join(by_class.predict(X)) == "bbbbcc"
@@ -248,7 +248,7 @@ def _with(X, value):
         (lambda X, y: (X, y + 0.5), "continuous"),
         (lambda X, y: (X, np.array([None, "a"])[y]), "mixes kinds"),
         (lambda X, y: (X, y, y - 0.5), "Negative.*sample_weight"),
-        (lambda X, y: (X, y, y), "only one class.*weight"),
+        (lambda X, y: (X, y, 0 * y), "zero"),
         (lambda X, y: (_with(X, np.nan), y, np.arange(len(y)) != 0), "NaN"),
     ],
 )

@@ -17,7 +17,7 @@ def rows_held(value: Any) -> list[str]:
     if (name := name_of(type(value))) is None or hasattr(value, "_to_data"):
         return []
     state = vars(value)
-    if name == "SVC" and "support_vectors_" in state and state["support_vectors_"].shape[0]:
+    if "support_vectors_" in state and state["support_vectors_"].shape[0]:
         return ["support vectors"]
     if name in _BASES and "n_features_out_" in state:
         return ["the centres of a basis"]

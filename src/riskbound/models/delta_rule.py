@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from riskbound.design.running import RunningDesign, Seen
 from riskbound.inference.saturation import is_separated
 from riskbound.inference.separation import SeparationWarning
+from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, keep_coefficients
@@ -146,6 +147,7 @@ class DeltaRuleClassifier(LinearScoresMixin, BaseEstimator):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    @keeps_absent_classes
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit from scratch. With one batch, an integer weight counts as that many copies."""
         self._validate_params()
@@ -179,6 +181,7 @@ class DeltaRuleClassifier(LinearScoresMixin, BaseEstimator):
         if first:
             self._begin(targets.classes, listed)
         if len(targets.labels):
+            self.classes_ = targets.classes  # Without those that had no weight in `fit`.
             with threads(self.n_jobs):
                 self._learn(counted_rows(X, targets), targets, streaming=True)
         return self

@@ -43,6 +43,9 @@ def read_priors(priors: Any, targets: Targets) -> Floats:
         totals = np.bincount(targets.labels, targets.weights)
         return totals / totals.sum()
     priors = np.array(priors, dtype=np.float64)
+    if targets.present is not None and priors.shape == targets.present.shape:
+        kept = priors[targets.present]  # The classes that have no weight give up their shares.
+        priors = kept * (priors.sum() / kept.sum() if kept.sum() else 1)
     if priors.shape != targets.classes.shape:
         raise InputError(
             f"priors needs one value for each of the {len(targets.classes)} classes that have "

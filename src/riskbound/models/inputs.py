@@ -13,12 +13,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from riskbound.design.labels import label_codes
-from riskbound.design.parts import refuse_partitions
-from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
+from riskbound.design.parts import refuse_partitions, refuse_unpaired
+from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import InputError
 
 ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _FEW_CLASSES = 20  # scikit-learn warns of more than this, if they are over half of the rows.
+
+
+class OneClassLeftError(InputError):
+    """y has several classes, but all the sample weight is on one."""
+
+    classes: np.ndarray  # That one.
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Targets:
     labels: Ints  # Positions in `classes`.
     sample_weights: Floats
     class_weights: Floats
+    present: Bools | None = None  # Which of y's classes are in `classes`, if not all may be.
 
     @property
     def weights(self) -> Floats:
@@ -45,6 +52,7 @@ def training_data(
         estimator.n_features_in_ = X.shape[1]
         return canonical(X), y
     refuse_partitions(estimator, X)
+    refuse_unpaired(y=y)
     with text_explained():
         X, y = validate_data(
             estimator, X, y, reset=reset, ensure_all_finite=check_finite, **ACCEPTED
@@ -56,6 +64,7 @@ def regression_data(
     estimator: Any, X: Any, y: Any, sample_weight: Any
 ) -> tuple[Matrix, Floats, Floats]:
     """X, the targets and the weights of the rows that count. X may still hold NaN."""
+    refuse_unpaired(y=y, sample_weight=sample_weight)
     with text_explained():
         X, y = validate_data(
             estimator, X, y, multi_output=True, ensure_all_finite=False, **ACCEPTED
@@ -129,6 +138,7 @@ def read_targets(y: np.ndarray, sample_weight: Any, class_weight: Any) -> Target
     if sample_weight is None:
         weights = np.ones(len(y))
     else:
+        refuse_unpaired(sample_weight=sample_weight)
         weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
         weights = np.require(weights, requirements=["C", "W"])
     totals = np.bincount(labels, weights, len(classes))
@@ -145,12 +155,17 @@ def read_targets(y: np.ndarray, sample_weight: Any, class_weight: Any) -> Target
     if present.sum() < 2:
         found = f"only one class, {classes[present].tolist()[0]!r}" if present.any() else "no class"
         among = "" if present.all() else " among the rows whose weight is not zero"
-        raise InputError(f"A classifier needs at least two classes, but y has {found}{among}.")
+        message = f"A classifier needs at least two classes, but y has {found}{among}."
+        if not present.any() or np.count_nonzero((factors > 0) | isinstance(class_weight, str)) < 2:
+            raise InputError(message)
+        error = OneClassLeftError(message)
+        error.classes = classes[present]
+        raise error
     if present.all() and weights.all():
         return Targets(classes, slice(None), labels, weights, factors)
     rows = np.flatnonzero(present[labels] & (weights > 0))
     renumbered = (np.cumsum(present) - 1)[labels[rows]]
-    return Targets(classes[present], rows, renumbered, weights[rows], factors[present])
+    return Targets(classes[present], rows, renumbered, weights[rows], factors[present], present)
 
 
 def read_labels(y: np.ndarray) -> tuple[np.ndarray, Ints]:

@@ -15,11 +15,12 @@ from riskbound.design.design import Design
 from riskbound.design.moments import BLOCK_VALUES, CANCELLED, EPSILON, MAX_SPARSE_SIDE, WeightedRows
 from riskbound.design.parts import by_partition, is_partitioned
 from riskbound.models import gaussians
+from riskbound.models.absent_classes import keeps_absent_classes, spread
 from riskbound.models.convergence import record_convergence
 from riskbound.models.inputs import Targets, counted_rows, read_targets, scoring_data, training_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin
 from riskbound.models.partitioned import condensed_classes
-from riskbound.runtime.arrays import Floats, Matrix
+from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.threads import spans, threads
@@ -110,6 +111,7 @@ class LinearDiscriminantAnalysis(
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @keeps_absent_classes
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()
@@ -159,6 +161,22 @@ class LinearDiscriminantAnalysis(
         blocks = spans(len(X), max(64, BLOCK_VALUES // X.shape[1]))
         return np.vstack([(X[block] - self.xbar_) @ axes for block in blocks])
 
+    def _become_constant(self) -> None:
+        super()._become_constant()
+        self.priors_, self.means_ = np.ones(1), np.zeros((1, self.n_features_in_))
+        self.xbar_, self.scalings_ = self.means_[0], np.zeros((self.n_features_in_, 0))
+        self.explained_variance_ratio_ = np.zeros(0)
+
+    def _make_room(self, present: Bools) -> None:
+        super()._make_room(present)
+        self.priors_ = spread(self.priors_, present, 0)
+        self.means_ = spread(self.means_, present, self.xbar_)
+        n_axes = min(len(present) - 1, self.n_features_in_)
+        self.scalings_ = np.pad(self.scalings_, [(0, 0), (0, n_axes - self.scalings_.shape[1])])
+        self._n_features_out = self.n_components or n_axes
+        ratios = np.pad(self.explained_variance_ratio_, (0, n_axes))
+        self.explained_variance_ratio_ = ratios[: self._n_features_out]
+
     def _training_rows(
         self, X: Matrix, y: ArrayLike, weights: Any
     ) -> tuple[Matrix, Targets, float]:
@@ -185,7 +203,8 @@ class LinearDiscriminantAnalysis(
                 "The number of samples must be more than the number of classes, or nothing shows "
                 "how a class varies."
             )
-        if (self.n_components or 0) > n_axes:
+        listed = n_classes if targets.present is None else len(targets.present)
+        if (self.n_components or 0) > min(listed - 1, n_features):
             raise InputError(
                 "n_components cannot be larger than min(n_features, n_classes - 1), which is "
                 f"{n_axes} here."

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import StrOptions
 
 from riskbound.design.parts import is_partitioned
+from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import record_convergence
 from riskbound.models.inputs import counted_rows, read_targets, training_data
 from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, fit_least_squares
@@ -65,6 +66,7 @@ class LeastSquaresClassifier(LinearScoresMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @keeps_absent_classes
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()

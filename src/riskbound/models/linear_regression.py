@@ -8,7 +8,7 @@ from scipy.linalg import svdvals
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from riskbound.design.parts import by_partition, is_partitioned
+from riskbound.design.parts import by_partition, is_partitioned, refuse_unpaired
 from riskbound.models.convergence import record_convergence
 from riskbound.models.inputs import regression_data
 from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, fit_least_squares
@@ -108,6 +108,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """R², averaged over the outputs."""
         if is_partitioned(X):
             return partitioned_score(self, X, y, sample_weight, labels=False)
+        refuse_unpaired(y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:

@@ -8,9 +8,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from riskbound.design.design import Design
-from riskbound.design.parts import by_partition, is_partitioned
+from riskbound.design.parts import by_partition, is_partitioned, refuse_unpaired
+from riskbound.models.absent_classes import widened_scores
 from riskbound.models.inputs import scoring_data
-from riskbound.runtime.arrays import Floats, Matrix, dense
+from riskbound.runtime.arrays import Bools, Floats, Matrix, dense
 
 
 def linear_scores(model: Any, X: Matrix) -> Floats:
@@ -37,7 +38,18 @@ def keeping_winner(probabilities: Floats, scores: Floats) -> Floats:
     return probabilities
 
 
-class LinearScoresMixin(ClassifierMixin):
+class AccuracyMixin(ClassifierMixin):
+    def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows that `predict` gets right."""
+        if not is_partitioned(X):
+            refuse_unpaired(y=y, sample_weight=sample_weight)
+            return super().score(X, y, sample_weight)
+        from riskbound.models.partitioned import partitioned_score
+
+        return partitioned_score(self, X, y, sample_weight, labels=True)
+
+
+class LinearScoresMixin(AccuracyMixin):
     """A classifier with `classes_`, `coef_` and `intercept_`. Two classes share one score."""
 
     classes_: np.ndarray
@@ -56,13 +68,13 @@ class LinearScoresMixin(ClassifierMixin):
         scores = self.decision_function(X)
         return self.classes_[winners(scores)]
 
-    def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows that `predict` gets right."""
-        if not is_partitioned(X):
-            return super().score(X, y, sample_weight)
-        from riskbound.models.partitioned import partitioned_score
+    def _become_constant(self: Any) -> None:
+        self.coef_, self.intercept_ = np.zeros((1, self.n_features_in_)), np.zeros(1)
 
-        return partitioned_score(self, X, y, sample_weight, labels=True)
+    def _make_room(self, present: Bools) -> None:
+        coef = np.c_[self.intercept_, self.coef_]
+        coef = widened_scores(coef, present, hasattr(self, "predict_proba"))
+        self.intercept_, self.coef_ = coef[:, 0].copy(), coef[:, 1:].copy()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,6 +12,7 @@ from sklearn.linear_model._base import SparseCoefMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskbound.design.parts import is_partitioned
+from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
 from riskbound.models.linear_scores import LinearScoresMixin
@@ -128,6 +129,7 @@ class LinearSVC(LinearScoresMixin, SparseCoefMixin, BaseEstimator):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
+    @keeps_absent_classes
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()

@@ -39,7 +39,7 @@ def summarise(
     outcome = getattr(y, "name", None)
     X, labels = training_data(model, X, y, check_finite=False, reset=False)
     targets = read_targets(labels, sample_weight, None)
-    if not np.array_equal(targets.classes, model.classes_):
+    if (present := np.isin(model.classes_, targets.classes)).sum() != len(targets.classes):
         raise InputError(_OTHER_ROWS)
     names, first = model._column_names(), int(model.fit_intercept)
     count, penalty = len(targets.classes), model._penalty(X.shape[1])
@@ -55,6 +55,8 @@ def summarise(
     )
     with threads(model.n_jobs):
         coef = model._coefficients()
+        if not present.all():  # Some classes had no weight.
+            coef = np.diff(coef[present], axis=0) if count == 2 else coef[present]
         if penalty:
             found = posterior(sample, penalty, coef, symmetric=count > 2)
         else:

@@ -45,7 +45,8 @@ def held_out_scores(
 
 def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, float]:
     """A and B such that the first class has probability 1 / (1 + exp(A · score + B))."""
-    first, second = weights[signs > 0].sum(), weights[signs < 0].sum()
+    # Weights that average below 1 only say how the rows compare, so each row then counts once.
+    first, second = (max(weights[side].sum(), side.sum()) for side in (signs > 0, signs < 0))
     # Targets just short of 0 and 1 keep the slope finite. Each row counts for both outcomes.
     target = np.where(signs > 0, (first + 1) / (first + 2), 1 / (second + 2))
     loss = LogisticLoss(

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
@@ -14,9 +14,10 @@ from riskbound.design.design import Design
 from riskbound.design.moments import BLOCK_VALUES, CANCELLED, SQUARES_HELD, WeightedRows
 from riskbound.design.parts import by_partition
 from riskbound.models import gaussians
+from riskbound.models.absent_classes import NO_CHANCE, keeps_absent_classes
 from riskbound.models.inputs import Targets, counted_rows, read_targets, scoring_data, training_data
-from riskbound.models.linear_scores import LogOddsMixin, winners
-from riskbound.runtime.arrays import Floats, Matrix, dense
+from riskbound.models.linear_scores import AccuracyMixin, LogOddsMixin, winners
+from riskbound.runtime.arrays import Bools, Floats, Matrix, dense
 from riskbound.runtime.errors import DataWarning
 from riskbound.runtime.memory import require_memory
 from riskbound.runtime.progress import progress_bar, stage
@@ -28,7 +29,7 @@ MIN_SPANNED = 1000  # With fewer columns, whole covariance matrices cost little.
 NAMES_SHOWN = 5
 
 
-class QuadraticDiscriminantAnalysis(LogOddsMixin, ClassifierMixin, BaseEstimator):
+class QuadraticDiscriminantAnalysis(LogOddsMixin, AccuracyMixin, BaseEstimator):
     """Gaussian classes with separate covariances, estimated by maximum likelihood.
 
     A replacement for scikit-learn's class of the same name. The score of class k is
@@ -93,6 +94,7 @@ class QuadraticDiscriminantAnalysis(LogOddsMixin, ClassifierMixin, BaseEstimator
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @keeps_absent_classes
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()
@@ -151,6 +153,18 @@ class QuadraticDiscriminantAnalysis(LogOddsMixin, ClassifierMixin, BaseEstimator
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def _become_constant(self: Any) -> None:
+        self.priors_, self.means_ = np.ones(1), np.zeros((1, self.n_features_in_))
+        self.scalings_, self.rotations_ = [np.ones(1)], [np.zeros((self.n_features_in_, 1))]
+
+    def _make_room(self, present: Bools) -> None:
+        """An absent class is the commonest one again, with next to no prior."""
+        sources = np.where(present, np.cumsum(present) - 1, self.priors_.argmax())
+        self.priors_ = self.priors_[sources] * np.where(present, 1, np.exp(-NO_CHANCE))
+        self.means_ = self.means_[sources]
+        for name in vars(self).keys() & {"scalings_", "rotations_", "covariance_"}:
+            setattr(self, name, [getattr(self, name)[at] for at in sources])
 
     def _axes(
         self, X: Matrix, targets: Targets, units: Floats

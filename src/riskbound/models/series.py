@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskbound.kernels.distances import Distances, worth_sharing
+from riskbound.models.absent_classes import keeping_absent_classes
 from riskbound.models.logistic import LogisticRegression
 from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Matrix
@@ -40,7 +41,9 @@ class Series:
             model.fit(self._X, self._y, **arguments)
             return None
         if type(model) is SVC:
-            return model._fit(self._X, self._y, start, self._shared_distances, **arguments)
+            with keeping_absent_classes(model, self._y, arguments.get("sample_weight")):
+                return model._fit(self._X, self._y, start, self._shared_distances, **arguments)
+            return None  # One class was left.
         asked = model.warm_start
         if start is not None:
             model.coef_, model.intercept_ = start

@@ -18,6 +18,7 @@ from riskbound.kernels.distances import Distances
 from riskbound.kernels.gamma import resolve_gamma
 from riskbound.kernels.gram import Gram, KernelGram
 from riskbound.models import platt
+from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.duels import (
     Duel,
@@ -65,7 +66,8 @@ class SVC(QuickCheckMixin, DuelScoresMixin, BaseEstimator):
     gamma : float, "scale" or "auto", default="scale"
     coef0 : float, default=0.0
     probability : bool, default=False
-        Fit Platt's sigmoids. `predict` and `decision_function` then follow the probabilities.
+        Fit Platt's sigmoids. `predict` and `decision_function` then follow the probabilities,
+        which are those of the classes as they are weighted.
     tol : float, default=1e-3
         The largest violation of the optimality conditions, as in LIBSVM.
     cache_size : float, default=1024
@@ -157,6 +159,7 @@ class SVC(QuickCheckMixin, DuelScoresMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @keeps_absent_classes
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._fit(X, y, None, None, sample_weight)
@@ -263,7 +266,7 @@ class SVC(QuickCheckMixin, DuelScoresMixin, BaseEstimator):
             if self._calibrates:
                 rng = np.random.default_rng([seed, *pair])
                 scores, folds = platt.held_out_scores(duel, solution, solve, rng)
-                sigmoid = platt.fit_sigmoid(scores, signs, targets.sample_weights[rows])
+                sigmoid = platt.fit_sigmoid(scores, signs, targets.weights[rows])
             margin, gap = duel.margin(solution), duel.duality_gap(solution)
             return Outcome(rows, solution, margin, gap, sigmoid, folds)
 

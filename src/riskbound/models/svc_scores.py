@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 from scipy.special import expit, log_expit
-from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
@@ -15,18 +14,19 @@ from riskbound.design.parts import by_partition
 from riskbound.kernels.expansion import Expansion
 from riskbound.kernels.kernel import Kernel
 from riskbound.models import platt
+from riskbound.models.absent_classes import NO_CHANCE, spread
 from riskbound.models.duels import duel_sums, votes
 from riskbound.models.inputs import scoring_data
-from riskbound.models.linear_scores import keeping_winner
+from riskbound.models.linear_scores import AccuracyMixin, keeping_winner
 from riskbound.models.svc_kernels import called_kernel, dense_kernel
-from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
+from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix, dense
 from riskbound.runtime.threads import threads
 
 # Kept outside the models, so that predicting changes nothing that is copied, pickled or saved.
 _EXPANSIONS: "WeakKeyDictionary[DuelScoresMixin, tuple[Any, Any, Any]]" = WeakKeyDictionary()
 
 
-class DuelScoresMixin(ClassifierMixin):
+class DuelScoresMixin(AccuracyMixin):
     kernel: Any
     degree: int
     coef0: float
@@ -103,6 +103,37 @@ class DuelScoresMixin(ClassifierMixin):
         coef.flags.writeable = False  # An edit would leave it at odds with `dual_coef_`.
         return csr_matrix(coef) if issparse(self.support_vectors_) else coef
 
+    def _become_constant(self: Any) -> None:
+        width = getattr(self, "n_features_in_", 0)
+        self.support_, self.n_support_ = np.zeros(0, np.int32), np.zeros(1, np.int32)
+        self.support_vectors_, self.dual_coef_ = np.zeros((0, width)), np.zeros((0, 0))
+        self.intercept_ = self.probA_ = self.probB_ = np.zeros(0)
+        self._gamma, self._slopes = 0.0, np.zeros((0, width))
+
+    def _make_room(self, present: Bools) -> None:
+        """An absent class has no support vectors, and loses its duels by their intercepts."""
+        first, second = np.triu_indices(len(present), 1)
+        fought = present[first] & present[second]
+        # With two classes the signs are turned round.
+        sign, new_sign = (-1 if count == 2 else 1 for count in (present.sum(), len(present)))
+        walkovers = NO_CHANCE * (1.0 * present[first] - present[second])[~fought]
+        self.intercept_ = new_sign * spread(sign * self.intercept_, fought, walkovers)
+        if self.kernel == "linear":
+            self._slopes = spread(sign * self._slopes, fought, 0)
+        if self._calibrates:
+            self.probA_, self.probB_ = (
+                spread(self.probA_, fought, -1),
+                spread(self.probB_, fought, 0),
+            )
+        self.n_support_ = spread(self.n_support_, present, 0)
+        owners = np.repeat(np.arange(len(present)), self.n_support_)
+        rivals = np.arange(len(present) - 1) + (np.arange(len(present) - 1) >= owners[:, None])
+        dual_coef = np.zeros(rivals.shape)
+        dual_coef[present[rivals]] = sign * self._dual_coef().T.ravel()
+        self.dual_coef_ = (csr_matrix if issparse(self.dual_coef_) else np.array)(
+            dual_coef.T.copy()
+        )
+
     def _kernel(self) -> Kernel:
         return Kernel(self.kernel, self._gamma, int(self.degree), float(self.coef0))
 
@@ -117,6 +148,8 @@ class DuelScoresMixin(ClassifierMixin):
 
     def _kernel_sums(self, X: Matrix) -> Floats:
         if callable(self.kernel):
+            if not len(self.support_):
+                return np.zeros((_num_samples(X), len(self.intercept_)))
             shape = (_num_samples(X), len(self.support_))
             return self._reduce(called_kernel(self.kernel, X, self._support_rows, shape))
         X = scoring_data(self, X)
