@@ -20,7 +20,7 @@ from riskbound.certification.rows import count_rows, take_columns, take_rows
 from riskbound.certification.settings import check_fit_arguments, check_partitioned, check_settings
 from riskbound.certification.task import Searched
 from riskbound.certification.wrappers import encoder_of, only_transforms
-from riskbound.design.parts import by_partition, is_partitioned
+from riskbound.design.parts import by_partition, is_partitioned, refuse_unpaired
 from riskbound.models.partitioned import partitioned_score
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
@@ -224,6 +224,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         """The share of the rows that `predict` gets right."""
         if is_partitioned(X):
             return partitioned_score(self, X, y, sample_weight, labels=True)
+        refuse_unpaired(y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
 
     @property

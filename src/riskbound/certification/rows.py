@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils import column_or_1d
 
+from riskbound.design.parts import refuse_unpaired
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.tables.frames import is_frame
@@ -61,6 +62,7 @@ def as_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     """One label for each row, none missing."""
     if y is None:
         raise InputError("Certification requires y to be passed, but the target y is None.")
+    refuse_unpaired(**{name: y})
     labels = np.asarray(y)
     labels = column_or_1d(labels, warn=True) if labels.shape[1:] == (1,) else labels
     if labels.shape != (n_rows,):
