@@ -14,9 +14,9 @@ class Table(NamedTuple):
     weights: np.ndarray | None = None
 
 
-def _plain(rng, n_rows=None, n_columns=None):
-    shape = n_rows or rng.integers(20, 90), n_columns or rng.integers(1, 7), rng.integers(2, 5)
-    return Table(*blobs(*shape, seed=rng, spread=rng.choice([0.5, 2.0])))
+def _plain(rng, shape, density):
+    shape = shape or (rng.integers(20, 90), rng.integers(1, 7), rng.integers(2, 5))
+    return Table(*blobs(*shape, seed=rng, spread=rng.choice([0.5, 2.0]), density=density))
 
 
 def _duplicated_columns(rng, X, y):
@@ -70,30 +70,75 @@ def _a_class_of_one(rng, X, y):
     return X, np.r_[y.max() + 1, y[1:]]
 
 
-TABLES = {
-    spoil.__name__.strip("_").replace("_", " "): spoil
-    for spoil in (
-        _duplicated_columns,
-        _constant_columns,
-        _wild_scales,
-        _far_from_the_origin,
-        _an_outlier,
-        _contradictory_rows,
-        _identical_rows,
-        _dummies,
-        _separated,
-        _more_columns_than_rows,
-        _one_row_a_class,
-        _a_class_of_one,
-    )
-}
+def _wild_cells(rng, X, y):
+    """Each is put where it helps its row, as often as not, in one of the most telling columns."""
+    telling = np.argsort(-np.abs(X[y == 0].mean(axis=0) - X.mean(axis=0)))[:3]
+    for row in rng.integers(len(y), size=rng.integers(1, 4)):
+        X[row, rng.choice(telling)] = rng.choice([-1, 1]) * 10 ** rng.uniform(3, 12)
+    return X, y
 
 
-def awkward(rng, *kinds, n_rows=None, n_columns=None):
-    """Overlapping classes, spoiled in each of the ways named."""
-    X, y, _ = _plain(rng, n_rows, n_columns)
+def _a_wild_row(rng, X, y):
+    X[rng.integers(len(y))] *= 10 ** rng.uniform(3, 9)
+    return X, y
+
+
+def _a_missing_value_code(rng, X, y):
+    """In a column or two, for some rows of all classes or of one."""
+    rows = (rng.random(len(y)) < rng.choice([0.02, 0.2, 0.7])) & (y <= rng.choice([0, y.max()]))
+    columns = rng.integers(X.shape[1], size=rng.integers(1, 3))
+    X[np.ix_(rows, columns)] = rng.choice([-9999, 999_999, 999_999_999])
+    return X, y
+
+
+def _heavy_tails(rng, X, y):
+    return X * np.exp(rng.choice([1, 2, 4]) * rng.normal(size=X.shape)), y
+
+
+def _near_duplicates(rng, X, y):
+    """The copy's small difference tells of the class."""
+    difference = (rng.normal(size=len(y)) + y) * 10.0 ** rng.integers(-9, -2)
+    return np.c_[X, X[:, 0] + difference] * 10.0 ** rng.choice([0, 0, 4]), y
+
+
+def _a_large_offset(rng, X, y):
+    X[:, 0] = 3 * X[:, 0] + rng.choice([3e4, 1.3e7, 1.7e9])
+    return X, y
+
+
+def _named(*functions):
+    return {each.__name__.strip("_").replace("_", " "): each for each in functions}
+
+
+HARSH = _named(
+    _wild_cells,
+    _a_wild_row,
+    _heavy_tails,
+    _near_duplicates,
+    _a_large_offset,
+    _wild_scales,
+) | {"a missing-value code": _a_missing_value_code}
+TABLES = _named(
+    _duplicated_columns,
+    _constant_columns,
+    _wild_scales,
+    _far_from_the_origin,
+    _an_outlier,
+    _contradictory_rows,
+    _identical_rows,
+    _dummies,
+    _separated,
+    _more_columns_than_rows,
+    _one_row_a_class,
+    _a_class_of_one,
+)
+
+
+def awkward(rng, *kinds, shape=None, density=1.0):
+    """Overlapping classes, spoiled in each of the ways named. `shape` ends with the classes."""
+    X, y, _ = _plain(rng, shape, density)
     for kind in kinds:
-        X, y = TABLES[kind](rng, X, y)
+        X, y = (TABLES | HARSH)[kind](rng, X, y)
     return Table(X, y)
 
 
@@ -137,14 +182,11 @@ def _weights_for_repeats(rng, X, y):
     return Twins(Table(X, y, counts), Table(X.repeat(counts, axis=0), y.repeat(counts)))
 
 
-CHANGES = {
-    change.__name__.strip("_").replace("_", " "): change
-    for change in (
-        _reordered_rows,
-        _reordered_columns,
-        _renamed_labels,
-        _shifted_columns,
-        _sparse_storage,
-        _weights_for_repeats,
-    )
-}
+CHANGES = _named(
+    _reordered_rows,
+    _reordered_columns,
+    _renamed_labels,
+    _shifted_columns,
+    _sparse_storage,
+    _weights_for_repeats,
+)

@@ -9,16 +9,32 @@ from itertools import combinations
 import numpy as np
 from problems import dense
 from scipy.spatial.distance import cdist
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 ROUNDING = 32 * np.finfo(np.float64).eps
 STEP_LENGTHS = 0.25 ** np.arange(8)
+FINEST = 1e-12  # Of a column's length. What other columns leave of it below this is rounding.
+MAX_STEPS = 60
+KEPT_COLUMNS = 10
 
 
 def shortfall(model, X, y, weights=None):
-    X, y = dense(X).astype(np.float64), np.asarray(y)
+    X, y, rounded = dense(X).astype(np.float64), np.asarray(y), X.dtype == np.float32
     weights = np.ones(len(y)) if weights is None else np.asarray(weights, np.float64)
-    return _JUDGES[type(model).__name__](model, X, y, weights)
+    judge = _JUDGES[type(model).__name__]
+    if judge is _least_squares:
+        return judge(model, X, y, weights, _float32_rounding(X) if rounded else FINEST)
+    return judge(model, X, y, weights)
+
+
+def _float32_rounding(X):
+    """Columns that depend on each other to this share of their spread count as dependent."""
+    lengths = np.linalg.norm(X - np.median(X, axis=0), axis=1)
+    if lengths.max() > 1e4 * np.median(lengths):  # The spread is then that of a few wild rows.
+        return FINEST
+    spreads = X.std(axis=0)
+    sizes = 1 + np.abs(X.mean(axis=0)) / np.where(spreads > 0, spreads, np.inf)
+    return 2 * min(np.finfo(np.float32).eps * np.linalg.norm(sizes), 1e-4 * np.sqrt(len(sizes)))
 
 
 def _logistic(model, X, y, weights):
@@ -27,14 +43,15 @@ def _logistic(model, X, y, weights):
     scored = slice(-len(coef), None)  # With two classes the first has a score of 0.
 
     def loss(scores):
-        scores = np.pad(scores, ((0, 0), (truth.shape[1] - len(coef), 0)))
+        scores = np.hstack([np.zeros((len(y), truth.shape[1] - len(coef))), scores])
         # Measured from the true class, so that a tiny loss keeps its digits.
-        values = logsumexp(scores - scores[truth][:, None], axis=1)
-        p = softmax(scores, axis=1)
+        logs = scores - scores[truth][:, None]
+        values = np.logaddexp.reduce(logs, axis=1)
+        p = np.exp(logs - values[:, None])
+        p /= p.sum(axis=1, keepdims=True)
         others = p @ (1 - np.eye(p.shape[1]))
-        bends = -p[:, :, None] * p[:, None]
-        np.einsum("ikk->ik", bends)[:] = p * others
-        return values, np.where(truth, -others, p)[:, scored], bends[:, scored, scored]
+        roots = np.where(np.eye(p.shape[1]), others[:, None], -p[:, None]) * np.sqrt(p)[:, :, None]
+        return values, np.where(truth, -others, p)[:, scored], roots[:, :, scored]
 
     lasso, ridge = model.l1_ratio / model.C, (1 - model.l1_ratio) / model.C
     fit = _LinearFit(X, weights, coef, intercept, model.fit_intercept)
@@ -54,25 +71,26 @@ def _linear_svc(model, X, y, weights):
 
         def loss(scores, own=own):
             slack = np.maximum(1 - own * scores, 0)
-            return slack[:, 0] ** 2, -2 * own * slack, 2.0 * (slack > 0)[:, None]
+            return slack[:, 0] ** 2, -2 * own * slack, np.sqrt(2) * (slack > 0)[:, None]
 
         lasso = float(model.penalty == "l1")
         worst = max(worst, fit.shortfall(loss, lasso, 1 - lasso, model.tol))
     return worst
 
 
-def _least_squares(model, X, y, weights):
+def _least_squares(model, X, y, weights, finest):
     targets = _signs(model, y) if hasattr(model, "classes_") else y[:, None]
     coef, intercept = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
+    roots = np.tile(np.sqrt(2) * np.eye(len(coef)), (len(y), 1, 1))
 
     def loss(scores):
-        errors, bend = scores - targets, 2 * np.eye(len(coef))
-        return (errors**2).sum(axis=1), 2 * errors, np.tile(bend, (len(y), 1, 1))
+        errors = scores - targets
+        return (errors**2).sum(axis=1), 2 * errors, roots
 
     # Here the tolerance is on the scores, and so relative to the targets and not to the errors.
     allowed = 10 * model.tol**2 * (weights @ targets**2).sum()
     fit = _LinearFit(X, weights, coef, intercept, model.fit_intercept)
-    return fit.shortfall(loss, 0.0, 2 * getattr(model, "alpha", 0.0), 1e-12, allowed)
+    return fit.shortfall(loss, 0.0, 2 * getattr(model, "alpha", 0.0), 1e-12, allowed, finest)
 
 
 def _signs(model, y):
@@ -88,39 +106,76 @@ class _LinearFit:
         self.X = X - np.median(X, axis=0) if free_intercept else X
         self.sizes = np.abs(X)
 
-    def shortfall(self, loss, lasso, ridge, share, allowed=0.0):
-        """The most that a Newton step, or a step in one coefficient, takes off the objective."""
-        ones = np.full((len(self.X), 1), float(self.free))
-        Z, theta = np.c_[ones, self.X], np.pad(self.coef, ((0, 0), (1, 0))).ravel()
-        slopes = np.arange(len(theta)) % Z.shape[1] > 0
+    def shortfall(self, loss, lasso, ridge, share, allowed=0.0, finest=FINEST):
+        """The most that further Newton steps take off the objective.
 
-        def objective(step):
-            values = loss(self.scores + Z @ step.reshape(-1, Z.shape[1]).T)[0]
-            w = (theta + step)[slopes]
-            return self.weights @ values + lasso * np.abs(w).sum() + ridge * (w @ w) / 2
-
-        _, pulls, bends = loss(self.scores)
-        gradient = ((self.weights[:, None] * pulls).T @ Z).ravel() + ridge * slopes * theta
-        hessian = np.block(
-            [[Z.T * (self.weights * each) @ Z for each in row] for row in bends.transpose(1, 2, 0)]
-        ) + np.diag(ridge * slopes)
-        units = np.sqrt(np.where(hessian.diagonal() > 1e-200, hessian.diagonal(), np.inf))
-
-        moving = (theta != 0) | ~slopes | (lasso == 0)
-        tilted = (gradient + lasso * slopes * np.sign(theta)) / units
-        scaled = (hessian / units / units[:, None])[np.ix_(moving, moving)]
-        newton = np.zeros(len(theta))
-        newton[moving] = -np.linalg.lstsq(scaled, tilted[moving], 1e-11)[0] / units[moving]
-        goals = theta - gradient / units**2
-        moves = np.sign(goals) * np.maximum(np.abs(goals) - lasso * slopes / units**2, 0) - theta
-        single = moves * (
-            np.arange(len(theta)) == np.argmax(np.abs(moves) * np.nan_to_num(units, posinf=0))
+        `loss` gives each row's value, its slopes, and a root of its second derivatives. The steps
+        go on while they move any score, however little they gain, since a row with a wild value
+        can hide a large gain behind dozens of tiny ones.
+        """
+        X, coef = self.X, self.coef
+        if not lasso and X.shape[1] > len(X) + len(coef) + KEPT_COLUMNS:
+            X, coef = _in_row_span(X, coef)
+        Z = np.c_[np.full(len(X), float(self.free)), X]
+        theta, scores = np.pad(coef, ((0, 0), (1, 0))), self.scores
+        lassos, ridges = np.multiply.outer(
+            [lasso, ridge], np.ones_like(theta) * (np.arange(Z.shape[1]) > 0)
         )
 
-        now = objective(0 * theta)
-        best = min(objective(length * step) for step in (newton, single) for length in STEP_LENGTHS)
+        def objective(step):
+            w = theta + step
+            values = loss(scores + Z @ step.T)[0]
+            return self.weights @ values + np.sum(lassos * np.abs(w) + ridges * w**2 / 2)
+
+        def steps(weights, pulls, roots):
+            """Newton's step within the orthant, and the best step in one coefficient."""
+            gradient = (weights[:, None] * pulls).T @ Z + ridges * theta
+            roots = np.sqrt(weights)[:, None, None] * roots
+            bends = np.sum(roots**2, axis=1).T @ Z**2 + ridges
+            units = np.sqrt(np.where(bends > 1e-200, bends, np.inf))
+            goals = theta - gradient / units**2
+            moves = np.sign(goals) * np.maximum(np.abs(goals) - lassos / units**2, 0) - theta
+            gains = np.abs(moves) * np.sqrt(bends)
+            best = gains == gains.max()
+            moving = ((theta != 0) | (lassos == 0) | best & (moves != 0)) & (units < np.inf)
+            signs = np.sign(np.where(theta != 0, theta, moves))
+            k, j = np.nonzero(moving)
+            root = (roots[:, :, k] * Z[:, None, j]).reshape(roots[:, :, 0].size, len(k))
+            root = np.r_[root, np.diag(np.sqrt(ridges[moving]))] / units[moving]
+            newton = np.zeros_like(theta)
+            tilted = (gradient + lassos * signs)[moving] / units[moving]
+            newton[moving] = -_solved(root, tilted, finest) / units[moving]
+            return (
+                newton,
+                moves * best,
+                max(gains.max() ** 2, -tilted @ (newton[moving] * units[moving])),
+            )
+
+        spreads = np.median(np.abs(Z), axis=0)
+        reaches = np.abs(Z / np.where(spreads > 0, spreads, 1)).max(axis=1)
+        now = least = objective(0 * theta)
+        pulls = loss(scores)[1]
         noise = self.weights @ ((np.abs(pulls) + self.noise) * self.noise).sum(axis=1)
-        return (now - best) / ((share + ROUNDING) * now + allowed + noise + 1e-300)
+        allowed += (share + ROUNDING) * now + noise + 1e-300
+        for _ in range(MAX_STEPS):
+            values, pulls, roots = loss(scores)
+            step, single, hoped = steps(self.weights, pulls, roots)
+            curved = np.abs(roots).max(axis=(1, 2)) * reaches > 1e-3
+            moving = np.abs(Z[curved] @ step.T).max(initial=0) > 0.1
+            others = [single]
+            if (faint := curved & (values < 1e-12)).any() and not moving:
+                others += steps(self.weights * ~faint, pulls, roots)[:1]
+            elif not moving and hoped < allowed / 100:
+                break
+            value = objective(step)
+            if not (moving and value <= least * (1 + ROUNDING)):
+                tried = [length * each for each in (step, *others) for length in STEP_LENGTHS]
+                value, step = min(((objective(each), each) for each in tried), key=lambda t: t[0])
+                moving = value < least - allowed / 100
+            theta, scores, least = theta + step, scores + Z @ step.T, min(least, value)
+            if not moving or now - least > allowed:
+                break
+        return (now - least) / allowed
 
     def hinge_shortfall(self, signs, beta, tol):
         """The duality gap, once the multipliers are known to be feasible."""
@@ -132,6 +187,22 @@ class _LinearFit:
         pull = beta @ self.X
         pull += np.clip(w - pull, *np.multiply.outer([-ROUNDING, ROUNDING], alpha @ self.sizes))
         return (primal - alpha.sum() + pull @ pull / 2) / (tol * primal + alpha @ self.noise[:, 0])
+
+
+def _solved(root, vector, finest):
+    """(rootᵀ root)⁻¹ vector, by reflections where the product itself would keep too few digits."""
+    values, axes = np.linalg.eigh(root.T @ root)
+    if values.min(initial=1) < max(1e-9, finest**2):
+        _, lengths, axes = np.linalg.svd(np.linalg.qr(root, "r"))
+        values, axes = np.where(lengths > finest, lengths**2, np.inf), axes.T
+    return axes @ (vector @ axes / values)
+
+
+def _in_row_span(X, coef):
+    """Fewer columns with the same scores and ridge. The largest are kept as they are."""
+    kept, rest = np.split(np.argsort(-np.abs(X).max(axis=0)), [KEPT_COLUMNS])
+    basis = np.linalg.qr(np.r_[X[:, rest], coef[:, rest]].T)[0]
+    return (np.c_[each[:, kept], each[:, rest] @ basis] for each in (X, coef))
 
 
 def _feasible(alpha, costs, total):

@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -53,15 +51,14 @@ def test_an_empty_cell_of_an_interaction():
         assert logit("y ~ a * b", table, "firth").aliased == ["aq:bv"]
 
 
-def test_a_code_for_a_missing_value_is_fitted_exactly_or_flagged():
-    def table(code):
-        return {"x": np.r_[code, x], "y": np.r_[True, y]}
-
-    assert_allclose(logit("y ~ x", table(999_999)).se, logit("y ~ x", {"x": x, "y": y}).se, 1e-6)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        logit("y ~ x", table(1e12))
-        LogisticRegression(C=np.inf).fit(table(1e12)["x"][:, None], table(1e12)["y"])
-    assert sum("Extreme values dwarf" in str(each.message) for each in caught) == 2
+@pytest.mark.parametrize("code", [999_999, 1e12, 1e30])
+def test_a_code_for_a_missing_value_that_suits_its_row_changes_nothing(code):
+    table, plain = {"x": np.r_[code, x], "y": np.r_[True, y]}, logit("y ~ x", {"x": x, "y": y})
+    fit = logit("y ~ x", table)
+    assert_allclose(fit.se, plain.se, 1e-6)
+    assert_allclose(fit.confint(), plain.confint(), 1e-5)
+    model = LogisticRegression(C=np.inf).fit(table["x"][:, None], table["y"])
+    assert_allclose(np.r_[model.intercept_, model.coef_[0]], plain.coef, 1e-6)
 
 
 def test_a_timestamp(cases):

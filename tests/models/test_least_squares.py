@@ -235,11 +235,11 @@ def test_a_dependence_that_float32_has_rounded_holds_under_any_weights(shape):
     assert LinearRegression().fit(np.float32(X), rng.normal(size=len(X)), weights).rank_ == 2
 
 
-def test_wide_data_whose_small_columns_are_lost_in_rounding_says_so():
+def test_wide_data_whose_small_columns_are_lost_in_rounding_is_refused():
     X, y = wide_with_a_copy(np.random.default_rng(0))
     X[:, :3] *= 2.0**60
-    with pytest.warns(ConvergenceWarning, match="drop columns that nearly repeat"):
-        assert not LinearRegression().fit(X, y).converged_
+    with pytest.raises(ValueError, match="rounding hides the rest"):
+        LinearRegression().fit(X, y)
 
 
 @pytest.fixture

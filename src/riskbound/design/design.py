@@ -7,11 +7,12 @@ Both θ and the user's coefficients have shape (scores, columns), with the inter
 import warnings
 from collections.abc import Callable
 from copy import copy
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array, issparse
 
+from riskbound.design.bulk import WILD, bulk_moments
 from riskbound.design.dense import DenseStorage
 from riskbound.design.sparse import SparseStorage
 from riskbound.design.storage import Fused, Moments, Storage, Sums
@@ -21,6 +22,8 @@ from riskbound.runtime.threads import parallel_map, spans, spans_within, stop_if
 
 # A mean this many deviations from 0 would cost the products too many digits, so X is copied.
 FAR_FROM_ZERO = 1e4
+WILDEST = 1e50  # Spreads from a column's bulk. Beyond it, a row's pull underflows before it fades.
+LONGEST_ROW = 3.0  # Times the usual.
 ROWS_PER_SCORE = 32  # In a task, so that the tasks' own sums take little memory beside X.
 GRAM_TASKS = 8  # Each holds a matrix of its own.
 GRAM_TASK_COST = 1e7  # Less is not worth a thread's wake-up.
@@ -36,9 +39,17 @@ class Design:
     """X must be float32 or float64, and in canonical CSR form if it is sparse."""
 
     def __init__(
-        self, X: Matrix, *, intercept: bool = True, moments: Moments | None = None
+        self,
+        X: Matrix,
+        *,
+        intercept: bool = True,
+        moments: Moments | None = None,
+        robust: bool = False,
     ) -> None:
-        """`moments` are those of all the rows, if X is only some of them."""
+        """`moments` are those of all the rows, if X is only some of them.
+
+        With `robust`, a column with wild values is standardised by its other values.
+        """
         self.storage: Storage = SparseStorage(X) if issparse(X) else DenseStorage(X)
         self.intercept = intercept
         self.n_rows, self.n_features = X.shape
@@ -46,14 +57,20 @@ class Design:
         self.slopes = slice(int(intercept), None)
 
         with np.errstate(all="ignore"):
-            mean, variance, reach = moments or self.storage.moments()
-            if not intercept:
-                mean, variance, reach = 0 * mean, variance + mean**2, reach + np.abs(mean)
-        _require_finite(X, mean + variance)
+            moments = moments or self.storage.moments()
+            _require_finite(X, moments.mean ** (1 if intercept else 2) + moments.variance)
+        mean, variance, reach = bulk_moments(X, moments) if robust else moments
+        if not intercept:
+            mean, variance, reach = 0 * mean, variance + mean**2, reach + np.abs(mean)
         _warn_of_underflow(variance, reach)
         self.centre, self.reach = mean, reach
         self.scale = np.sqrt(np.where(variance > 0, variance, 1.0))
         self._factor = (variance > 0) / self.scale  # A constant column is exactly 0 in Z.
+        # The columns with a value so far out that its row can drown the others in a sum.
+        self.wild = reach * self._factor > WILD
+        self.is_wild = bool(self.wild.any())
+        if self.is_wild:
+            _require_tamer(reach * self._factor)
         self._stored_centre = mean
         far = np.abs(mean) * self._factor > FAR_FROM_ZERO
         far &= (reach < np.abs(mean)) | (not issparse(X))  # A zero that is not stored cannot move.
@@ -61,6 +78,14 @@ class Design:
         if self.is_shifted:
             self.storage = self.storage.shifted(mean * far)
             self._stored_centre = mean * ~far
+
+    @cached_property
+    def row_factors(self) -> Floats:
+        """What brings each wild row of Z down to an ordinary length, and 1 for the others."""
+        if not self.is_wild:
+            return np.ones(self.n_rows)
+        squares = self.squared_norms(np.ones(self.n_features)) / (LONGEST_ROW**2 * self.n_columns)
+        return np.maximum(squares, 1) ** -0.5
 
     def to_coef(self, theta: Floats) -> Floats:
         """The coefficients on [1, X] that give the same scores as θ does on Z."""
@@ -81,8 +106,24 @@ class Design:
         """Some of the rows, with the same centre and scale."""
         part = copy(self)
         part.storage = type(self.storage)(self.storage.matrix[rows])  # type: ignore[call-arg]
-        part.n_rows = len(rows)
+        part.n_rows, part.row_factors = len(rows), self.row_factors[rows]
         return part
+
+    def with_features(self, features: Ints) -> "Design":
+        """Some of the features, with the same centre and scale."""
+        part = copy(self)
+        part.storage = type(self.storage)(self.storage.matrix[:, features])  # type: ignore[call-arg]
+        part.n_features, part.n_columns = len(features), len(features) + self.intercept
+        for name in ("centre", "scale", "reach", "wild", "_factor", "_stored_centre"):
+            setattr(part, name, getattr(self, name)[features])
+        return part
+
+    def tamed(self) -> "Design":
+        """With the wild columns set to 0."""
+        tame = copy(self)
+        tame._factor, tame.reach = self._factor * ~self.wild, self.reach * ~self.wild
+        tame.wild, tame.is_wild = np.zeros_like(self.wild), False
+        return tame
 
     def block(self, rows: slice | Ints) -> Floats:
         """Some rows of Z itself, as a dense array."""
@@ -267,6 +308,14 @@ def _warn_of_underflow(variance: Floats, reach: Floats) -> None:
             "Rescale it.",
             RuntimeWarning,
             stacklevel=2,
+        )
+
+
+def _require_tamer(reaches: Floats) -> None:
+    for column in np.flatnonzero(reaches > WILDEST)[:1]:
+        raise InputError(
+            f"Column {column} of X has a value over {WILDEST:.0e} times the spread of its others. "
+            "Remove any code for a missing value, or take a logarithm."
         )
 
 

@@ -6,8 +6,10 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy.sparse import issparse
 
+from riskbound.design.bulk import bulk_moments
 from riskbound.design.design import FAR_FROM_ZERO, Design
 from riskbound.design.products import gram_times, row_products, row_sums
+from riskbound.design.storage import Moments
 from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix
 from riskbound.runtime.memory import require_memory
 from riskbound.runtime.progress import report_progress
@@ -15,6 +17,9 @@ from riskbound.runtime.threads import parallel_map, spans, spans_within, stop_if
 
 EPSILON = float(np.finfo(np.float64).eps)
 FACTOR_ROUNDING = 1e-13  # What an orthogonal factorisation may leave of a dependent column.
+FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
+# However far from 0 a float32 column lies, at most this share of its spread is called rounding.
+MOST_ROUNDED = 1e-4
 CANCELLED = 1e-12  # A difference of sums of squares that is below this share of them is rounding.
 BLOCK_VALUES = 2**17  # Stays in cache between being standardised and being used.
 TASKS = 8  # Each holds a sum of its own.
@@ -30,12 +35,19 @@ class WeightedRows:
         """With `exact`, float32 values are trusted as far as float64 ones."""
         self.X, self.design, self.weights = X, design, weights
         # X's own digits count: a sum of float32 columns depends on them to 7 digits only.
-        self.is_rounded = X.dtype == np.float32 and not exact
+        self.is_rounded = X.dtype == np.float32 and not exact and not self.has_wild_values
         self.total = float(weights.sum())
         self.varies = design.reach > 0  # Other features are exactly 0 in Z.
         self.is_wide = design.n_columns > design.n_rows
         # Whether the smaller of ZᵀZ and ZZᵀ is worth forming.
         self.is_compact = not issparse(X) or min(X.shape) <= MAX_SPARSE_SIDE
+
+    @cached_property
+    def has_wild_values(self) -> bool:
+        """Whether the rounding of a few huge values would be more than all the rest."""
+        design = self.design
+        moments = Moments(design.centre, design.scale**2, design.reach)
+        return bulk_moments(self.X, moments) is not moments
 
     def reweighted(self, factors: Floats) -> "WeightedRows":
         return WeightedRows(self.X, self.design, self.weights * factors)
@@ -106,10 +118,12 @@ class WeightedRows:
     @cached_property
     def noise(self) -> Floats:
         """For each column, the length of a change that rounding alone could have made."""
-        precision = float(np.finfo(np.float32).eps) if self.is_rounded else 4 * EPSILON
         lengths = np.sqrt(self.squares)
         sizes = lengths + np.sqrt(self.total) * self._offsets
-        return FACTOR_ROUNDING * lengths + precision * sizes
+        noise = FACTOR_ROUNDING * lengths + 4 * EPSILON * sizes
+        if self.is_rounded:
+            noise += np.minimum(FLOAT32_EPSILON * sizes, MOST_ROUNDED * lengths)
+        return noise
 
     @cached_property
     def summed_lengths(self) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from riskbound.design.bulk import bulk_moments
 from riskbound.design.design import Design
 from riskbound.design.labels import label_codes
 from riskbound.design.parts import Parts
@@ -77,9 +78,12 @@ class PartitionedDesign(Design):
         self.blocks, self.sample, self.moments, self.n_rows = blocks, sample, moments, n_rows
 
     @classmethod
-    def of(cls, blocks: Parts, survey: Survey, *, intercept: bool) -> "PartitionedDesign":
+    def of(
+        cls, blocks: Parts, survey: Survey, *, intercept: bool, robust: bool = False
+    ) -> "PartitionedDesign":
         n_rows = int(survey.seen.weight)
-        return cls(blocks, survey.sample, survey.moments, n_rows, intercept=intercept)
+        moments = bulk_moments(survey.sample.X, survey.moments) if robust else survey.moments
+        return cls(blocks, survey.sample, moments, n_rows, intercept=intercept)
 
     def on(self, X: Matrix) -> Design:
         """Some rows that are in memory, in these coordinates."""

@@ -13,6 +13,7 @@ from scipy.linalg import solve_triangular
 from scipy.sparse import issparse
 
 from riskbound.design.design import Design
+from riskbound.design.moments import FLOAT32_EPSILON, MOST_ROUNDED
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.solvers.exact import SymmetricSolver
 
@@ -49,13 +50,16 @@ def independent_columns(X: Matrix, design: Design) -> Basis:
     first, size = int(design.intercept), design.n_columns
     noise = np.r_[[0.0] * first, MEAN_NOISE * np.abs(design.centre) + SPREAD_NOISE * design.scale]
     if X.dtype == np.float32:
-        noise[first:] = np.finfo(np.float32).eps * (np.abs(design.centre) + design.scale)
+        noise[first:] = np.minimum(
+            FLOAT32_EPSILON * (np.abs(design.centre) + design.scale), MOST_ROUNDED * design.scale
+        )
     if np.all(design.reach > noise[first:]) and _plainly_independent(design):
         return Basis.of_all_columns(design)
 
     kept, recipes = np.arange(size), np.eye(size)  # Working columns, as mixes of the given ones.
     while True:
-        suspects, misfits = _suspects(design, noise[kept])
+        weights = design.row_factors**2  # They change no dependence.
+        suspects, misfits = _suspects(design, weights, noise[kept])
         if not len(suspects):
             break
         mixes = design.to_coef(misfits) * np.r_[[1.0] * first, design.scale][suspects, None]
@@ -66,14 +70,14 @@ def independent_columns(X: Matrix, design: Design) -> Basis:
         residuals = {}
         for column, mix, floor in zip(suspects, mixes, floors, strict=True):
             residual = design.scores(design.to_theta(mix[None]))[0]
-            retained[column] = np.sqrt(np.mean(residual**2)) > floor
+            retained[column] = np.sqrt(np.mean(weights * residual**2)) > floor
             if retained[column]:
                 residuals[column - first] = residual
         if residuals:
             X = X.toarray().astype(np.float64) if issparse(X) else X.astype(np.float64)
             X[:, list(residuals)] = np.transpose(list(residuals.values()))
         X, kept = X[:, np.flatnonzero(retained[first:])], kept[retained]
-        design = Design(X, intercept=design.intercept)
+        design = Design(X, intercept=design.intercept, robust=design.is_wild)
         if not residuals:
             break
 
@@ -92,6 +96,7 @@ def squashed_columns(design: Design) -> Ints:
         # Values that differ only by rounding make tiny gaps too, but leave half of them large.
         if (
             len(gaps)
+            and not design.wild[j]  # Else it is standardised by them.
             and gaps[(2 * len(gaps) - 2) // 3] * len(gaps) < LEAST_SPREAD * design.reach[j]
         ):
             squashed.append(j + design.intercept)
@@ -115,26 +120,22 @@ def _aliases(recipes: Floats, kept: Ints, aliased: Ints) -> Floats:
     return -np.linalg.solve(among.T, recipes[np.ix_(kept, aliased)].T).T
 
 
-def _gram(design: Design, rows: Ints | None = None) -> Floats:
-    return design.grams(lambda block: np.ones((1, len(block))), rows)[0]
-
-
 def _plainly_independent(design: Design) -> bool:
     size = ROWS_PER_COLUMN * design.n_columns
-    if design.n_rows < 4 * size:
+    if design.n_rows < 4 * size or design.is_wild:
         return False
     rows = np.sort(np.random.default_rng(0).choice(design.n_rows, size, replace=False))
-    gram = _gram(design, rows)
+    gram = design.grams(lambda block: np.ones((1, len(block))), rows)[0]
     spread = np.diag(gram).min() / size
     return bool(spread * SymmetricSolver(gram).least_pivot > 100 * SUSPECT_SHARE)
 
 
-def _suspects(design: Design, noise: Floats) -> tuple[Ints, Floats]:
+def _suspects(design: Design, weights: Floats, noise: Floats) -> tuple[Ints, Floats]:
     """The columns that those before them nearly explain, and the θ of what is left of each.
 
     This is Cholesky's factorisation in the given order, skipping each small pivot.
     """
-    gram = _gram(design) / design.n_rows
+    gram = design.grams(lambda rows: weights[None, rows])[0] / design.n_rows
     varies = np.r_[[np.inf] * design.intercept, design.reach] > noise
     factor, clear = np.zeros_like(gram), np.zeros(len(gram), bool)
     for j in range(len(gram)):

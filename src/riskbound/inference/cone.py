@@ -125,6 +125,7 @@ def find_cone(
     everywhere = np.eye(margins.n_parameters)
     if rival_probabilities.max() < 0.5 and np.all(margins.of(theta)[margins.rivals] > 0):
         return Cone(margins, everywhere, theta)
+    rival_probabilities /= margins.factors
     masses = weights * rival_probabilities * (rival_probabilities > LEAST_PROBABILITY)
     pull = margins.total(masses)
 

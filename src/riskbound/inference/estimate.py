@@ -94,7 +94,7 @@ def estimate(
 ) -> Estimate:
     """`start` holds coefficients on all the columns, with shape (classes − 1, columns)."""
     require_room(sample)
-    basis = independent_columns(sample.X, Design(sample.X, intercept=sample.intercept))
+    basis = independent_columns(sample.X, Design(sample.X, intercept=sample.intercept, robust=True))
     if not len(basis.kept):
         raise InputError("The model has nothing to estimate: no intercept, and only zeros besides.")
     likelihood = LinearObjective(basis.design, sample.loss())
@@ -134,7 +134,7 @@ def posterior(
     """
     require_room(sample)
     require_mode(sample, penalty)
-    design = Design(sample.X, intercept=sample.intercept)
+    design = Design(sample.X, intercept=sample.intercept, robust=True)
     loss = SoftmaxLoss(sample.labels, sample.n_classes, sample.weights) if symmetric else None
     objective = LinearObjective(design, loss or sample.loss(), penalty)
     solution = minimise(objective, objective.start(start), tol=TOLERANCE, max_iter=MAX_ITERATIONS)
@@ -224,7 +224,7 @@ def _firth(
     sample: Sample, basis: Basis, likelihood: LinearObjective, method: str, max_iter: int
 ) -> Estimate:
     objective = FirthObjective(likelihood, sample.offset)
-    margins = Margins(basis.design, sample.labels, sample.n_classes)
+    margins = Margins(basis.design, sample.labels, sample.n_classes, shrunk=False)
     maxima, steep = firth_maxima(objective, margins, max_iter)
     theta = maxima[0].coef
     # As in brglm2, the errors are from the information itself, not from the penalised Hessian.

@@ -11,7 +11,10 @@ from riskbound.runtime.arrays import Floats, Ints
 
 
 class Margins:
-    def __init__(self, design: Design, labels: Ints, n_classes: int) -> None:
+    """If `shrunk`, a wild row's margins are scaled down to an ordinary size. No sign changes."""
+
+    def __init__(self, design: Design, labels: Ints, n_classes: int, shrunk: bool = True) -> None:
+        self.factors = design.row_factors if shrunk else np.ones(design.n_rows)
         self.design, self.labels, self.n_classes = design, labels, n_classes
         self.n_parameters = (n_classes - 1) * design.n_columns
         self.rivals = labels != np.arange(n_classes)[:, None]
@@ -23,10 +26,11 @@ class Margins:
     def of(self, theta: Floats) -> Floats:
         """Aθ."""
         scores = with_reference(self.design.scores(theta.reshape(self.n_classes - 1, -1)))
-        return np.take_along_axis(scores, self.labels[None], axis=0) - scores
+        return (np.take_along_axis(scores, self.labels[None], axis=0) - scores) * self.factors
 
     def total(self, masses: Floats) -> Floats:
         """Aᵀ masses."""
+        masses = masses * self.factors
         return row_sum(self.design, ~self.rivals[1:] * masses.sum(axis=0) - masses[1:])
 
     def gram(self, masses: Floats) -> Floats:
@@ -34,7 +38,7 @@ class Margins:
         first, second = self._pairs.first, self._pairs.second
 
         def weights_of(rows: Ints) -> Floats:
-            own, mass = ~self.rivals[:, rows], masses[:, rows]
+            own, mass = ~self.rivals[:, rows], masses[:, rows] * self.factors[rows] ** 2
             return own[first] * mass[second] + own[second] * mass[first]
 
         return self._pairs.gram(weights_of)
@@ -50,4 +54,5 @@ class Margins:
         classes = np.eye(self.n_classes)[:, 1:]
         contrasts = classes[self.labels[rows]] - classes[rivals]
         products = contrasts[:, :, None] * self.design.block(rows)[:, None, :]
+        products *= self.factors[rows, None, None]
         return products.reshape(len(rows), self.n_parameters)

@@ -5,7 +5,10 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
+from riskbound.runtime.errors import InputError
 from riskbound.solvers.solution import Solution, Status
+
+SWAMPED = 1e-4  # A closed form whose corrections level off above this is mostly rounding error.
 
 
 def warn_unless_converged(model: str, solution: Solution, tol: float, remedy: str) -> None:
@@ -25,6 +28,12 @@ def warn_unless_converged(model: str, solution: Solution, tol: float, remedy: st
 
 def record_convergence(model: Any, solution: Solution | None, remedy: str) -> None:
     """For a closed form: set `converged_` and `optimality_`, and warn. None took no steps."""
+    if solution is not None and solution.status is Status.STALLED and solution.optimality > SWAMPED:
+        raise InputError(
+            f"{type(model).__name__} cannot be fitted: columns of X that depend on each other are "
+            "so large that their rounding hides the rest. Scale the columns (with StandardScaler, "
+            "say), or drop those that repeat others."
+        )
     model.converged_ = solution is None or solution.converged
     model.optimality_ = 0.0 if solution is None else solution.optimality
     if solution is not None and not solution.converged:

@@ -13,11 +13,12 @@ from riskbound.kernels.gram import Gram
 from riskbound.models.machines import in_class_order
 from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Ints, Matrix
+from riskbound.runtime.errors import InputError
 from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import MAX_THREADS
 from riskbound.solvers.machine import Goal, Machine
 from riskbound.solvers.smo import Programme, smo
-from riskbound.solvers.solution import Solution
+from riskbound.solvers.solution import Solution, Status
 from riskbound.solvers.widest_margin import WidestMargin
 
 FOLDS = 5  # For probabilities.
@@ -38,9 +39,15 @@ class Duel:
     def solve(self, start: Floats | None = None, *, tol: float, max_steps: int) -> Solution:
         ends = self.signs * self.costs
         programme = Programme(self.gram, self.signs, np.minimum(ends, 0), np.maximum(ends, 0))
-        return smo(
+        solution = smo(
             programme, start, tol=tol, max_steps=max_steps, cache_megabytes=self.cache_megabytes
         )
+        if solution.status is Status.IMPRECISE and self.costs[0] < math.inf:
+            raise InputError(
+                "The kernel's values are so large, for this C, that rounding in float64 swamps "
+                "the margin. Centre and scale the columns (with StandardScaler, say), or lower C."
+            )
+        return solution
 
     def fold(
         self, solution: Solution, kept: Ints, held_out: Ints, solve: "Solve"

@@ -152,7 +152,7 @@ class LogisticRegression(
                 solution = solve_partitioned(self, X, y, sample_weight, start)
             else:
                 X, targets = self._training_rows(X, y, sample_weight)
-                design = Design(X, intercept=bool(self.fit_intercept))
+                design = Design(X, intercept=bool(self.fit_intercept), robust=True)
                 solution = self._solve(X, design, targets, start)
         if solution.status is not Status.UNBOUNDED:  # Separation has a warning of its own.
             warn_unless_converged("LogisticRegression", solution, self.tol, _REMEDY)
@@ -172,7 +172,7 @@ class LogisticRegression(
         X, targets = blank._training_rows(X, y, sample_weight)
         models, start = [copy(blank).set_params(C=C) for C in strengths.tolist()], None
         with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
-            design = Design(X, intercept=bool(self.fit_intercept))
+            design = Design(X, intercept=bool(self.fit_intercept), robust=True)
             for step, model in enumerate(sorted(models, key=lambda model: model.C)):
                 with stage(step, len(models)):
                     solution = model._solve(X, design, targets, start)

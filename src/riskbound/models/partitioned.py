@@ -34,7 +34,7 @@ def labelled_design(model: Any, X: Any, y: Any, weights: Any) -> tuple[Partition
     # Dask would count a second reference to rows that it holds as a second copy, and spill them.
     blocks = blocks if is_held else blocks.kept(survey.n_bytes)
     intercept = bool(model.fit_intercept)
-    return PartitionedDesign.of(blocks, survey, intercept=intercept), targets.classes
+    return PartitionedDesign.of(blocks, survey, intercept=intercept, robust=True), targets.classes
 
 
 def condensed_classes(model: Any, X: Any, y: Any, weights: Any) -> tuple[Floats, Targets, int]:

@@ -10,10 +10,15 @@ from riskbound.objectives.losses import Loss
 from riskbound.objectives.objective import Point
 from riskbound.objectives.priors import Penalty, QuadraticPenalty
 from riskbound.runtime.arrays import Bools, Floats, Ints
+from riskbound.runtime.threads import spans, stop_if_cancelled
+
+BLOCK_VALUES = 2**19
 
 
 class LinearObjective:
     """Parameters are the design's θ, of shape (scores, columns), flattened."""
+
+    has_rows = True  # Whether they are in memory.
 
     def __init__(self, design: Design, loss: Loss, penalty: Penalty | None = None) -> None:
         self.design, self.loss, self.penalty = design, loss, penalty
@@ -46,6 +51,11 @@ class LinearObjective:
     def take(self, rows: Ints, factors: Floats) -> "LinearObjective":
         """The objective of some rows, with their weights multiplied by `factors`."""
         return LinearObjective(self.design.take(rows), self.loss.take(rows, factors), self.penalty)
+
+    def positions(self, features: Ints) -> Ints:
+        """Where the intercepts and the slopes of these features lie in θ."""
+        columns = np.r_[: int(self.design.intercept), features + self.design.intercept]
+        return np.arange(self.n_parameters).reshape(self.shape)[:, columns].ravel()
 
     def at(self, theta: Floats) -> Point:
         curvature = self.loss.new_curvature()
@@ -87,6 +97,13 @@ class LinearObjective:
         precision = penalty.precision
         alike = precision.ndim == 1 and len(precision) and precision.min() == precision.max()
         return float(precision[0]) if alike else 0.0
+
+    @cached_property
+    def is_firm(self) -> bool:
+        """Whether a ridge on each slope bounds the curvature from below."""
+        penalty = self.penalty
+        is_ridge = isinstance(penalty, QuadraticPenalty) and penalty.precision.ndim == 1
+        return is_ridge and bool(penalty.precision.all())  # type: ignore[union-attr]
 
     def l1_norm(self, theta: Floats) -> float:
         return 0.0 if self.l1 is None else float(self.l1 @ np.abs(theta))
@@ -134,6 +151,8 @@ class LinearObjective:
         """
         fused = self.loss.fused_curve(point.curvature, precise)
         curve = partial(self.loss.curve, point.curvature)
+        if self.design.is_wild and self.loss.shift_invariant:
+            fused, curve = None, partial(_from_likeliest, self.loss, point.curvature)
         diagonal = np.maximum(self.penalty_diagonal(point.theta), 0)
 
         def multiply(vector: Floats) -> Floats:
@@ -149,6 +168,49 @@ class LinearObjective:
             return product.ravel()
 
         return multiply
+
+    def curvature_along(self, point: Point, directions: Floats, diagonal: Floats) -> Floats:
+        """D · `hessian` · Dᵀ, with the digits that the Hessian, whose diagonal is given, loses."""
+        by_class = directions.reshape(-1, *self.shape)
+        bent = by_class * self.penalty_diagonal(point.theta)
+        if self.penalty_coupling is not None:
+            bent += by_class @ self.penalty_coupling
+        least = diagonal.reshape(self.shape).min(axis=0) * self._redundant
+        bent += by_class.sum(axis=1, keepdims=True) * least / (self.shape[0] + 1)
+        return self.loss_along(point, by_class) + bent.reshape(directions.shape) @ directions.T
+
+    def loss_along(self, point: Point, directions: Floats) -> Floats:
+        """The loss's part of `curvature_along`, from the scores of the directions."""
+        flat, total = directions.reshape(-1, self.shape[1]), np.zeros((len(directions),) * 2)
+        for rows in spans(self.design.n_rows, max(16, BLOCK_VALUES // max(flat.shape))):
+            stop_if_cancelled()
+            moves = (flat @ self.design.block(rows).T).reshape(*directions.shape[:2], -1)
+            roots = self.loss.roots(point.curvature, rows, moves)
+            total += roots @ roots.T
+        return total
+
+    def intercept_equations(self, point: Point, step: Floats) -> tuple[Floats, Floats]:
+        """The Hessian in the intercepts, and their part of its product with `step`."""
+        moves = self.design.scores(step.reshape(self.shape))
+        self.loss.curve(point.curvature, slice(0, self.design.n_rows), moves)
+        return self.loss.total_curvature(point.curvature), moves.sum(axis=1)
+
+    def rounding(self, point: Point) -> Floats:
+        """A bound, for each column, on the rounding error in the gradient of a log loss."""
+        # A row's residual is at most its weight, and at most its loss.
+        weights = self.loss.weights
+        return self.design.rounding(
+            np.sqrt(weights * np.minimum(weights, point.value / len(weights)))
+        )
+
+    def is_within_reach(self, step: Floats) -> bool:
+        """Whether the step is too short for a probability's linear model to turn negative."""
+        return self.is_short(step) or self.longest_move(step) < 0.9
+
+    def longest_move(self, step: Floats) -> float:
+        """The most that the step changes the difference between two scores of a row."""
+        scores = self.design.scores(step.reshape(self.shape))
+        return float((scores.max(axis=0, initial=0) - scores.min(axis=0, initial=0)).max())
 
     def is_short(self, step: Floats) -> bool:
         """Whether the step moves no row's score enough to change its curvature much."""
@@ -180,3 +242,9 @@ class LinearObjective:
 
     def _slopes(self, theta: Floats) -> Floats:
         return theta.reshape(self.shape)[:, self.design.slopes] * self._per_scale
+
+
+def _from_likeliest(loss: Loss, probabilities: Floats, rows: slice, scores: Floats) -> float:
+    """`loss.curve`, once a shift that a wild row's scores share can cost them no digits."""
+    scores -= np.take_along_axis(scores, probabilities[:, rows].argmax(axis=0)[None], axis=0)
+    return loss.curve(probabilities, rows, scores)

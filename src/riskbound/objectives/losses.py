@@ -42,6 +42,12 @@ class Loss(Protocol):
     def diagonal(self, curvature: Floats) -> Floats:
         """The second derivative in each score of each row."""
 
+    def total_curvature(self, curvature: Floats) -> Floats:
+        """The second derivatives in the scores, summed over the rows."""
+
+    def roots(self, curvature: Floats, rows: slice, moves: Floats) -> Floats:
+        """For moves of shape (any, scores, rows), vectors whose products are their curvatures."""
+
     def traces(self, curvature: Floats) -> Floats:
         """How curved each row's loss is, over all its scores."""
 
@@ -80,6 +86,12 @@ class _OneScoreLoss:
 
     def diagonal(self, curvature: Floats) -> Floats:
         return curvature
+
+    def total_curvature(self, curvature: Floats) -> Floats:
+        return curvature.sum(axis=1, keepdims=True)
+
+    def roots(self, curvature: Floats, rows: slice, moves: Floats) -> Floats:
+        return moves[:, 0] * np.sqrt(curvature[:, rows])
 
     def traces(self, curvature: Floats) -> Floats:
         return curvature[0]
@@ -210,6 +222,16 @@ class SoftmaxLoss:
         diagonal *= probabilities
         diagonal *= self.weights
         return diagonal
+
+    def total_curvature(self, curvature: Floats) -> Floats:
+        pairs = (curvature * self.weights) @ curvature.T
+        return self.assemble(pairs[self._pairs][:, None, None])
+
+    def roots(self, curvature: Floats, rows: slice, moves: Floats) -> Floats:
+        probabilities = curvature[:, rows]
+        moves = np.pad(moves, ((0, 0), (self.n_classes - self.n_scores, 0), (0, 0)))
+        moves -= np.einsum("aki,ki->ai", moves, probabilities)[:, None]
+        return (moves * np.sqrt(probabilities * self.weights[rows])).reshape(len(moves), -1)
 
     def traces(self, curvature: Floats) -> Floats:
         return self.weights * np.maximum(1 - np.einsum("ki,ki->i", curvature, curvature), 1e-16)

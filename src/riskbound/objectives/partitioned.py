@@ -36,6 +36,7 @@ class Curvature(NamedTuple):
 
 class PartitionedObjective(LinearObjective):
     design: PartitionedDesign
+    has_rows = False
 
     def __init__(
         self,
@@ -92,8 +93,19 @@ class PartitionedObjective(LinearObjective):
         return multiply
 
     def longest_move(self, step: Floats) -> float:
-        """The most that the step changes the difference between two scores of a row."""
-        return self.design.total(partial(_longest_move, step.reshape(self.shape)), max)
+        return self.design.total(partial(_longest_move, self.loss_of, step), max)
+
+    def loss_along(self, point: Point, directions: Floats) -> Floats:
+        return self._total(LinearObjective.loss_along, point, directions)
+
+    def intercept_equations(self, point: Point, step: Floats) -> tuple[Floats, Floats]:
+        return self._total(LinearObjective.intercept_equations, point, step)
+
+    def rounding(self, point: Point) -> Floats:
+        return self.sampled.rounding(point)
+
+    def _total(self, method: Callable[..., Any], point: Point, argument: Floats) -> Any:
+        return self.design.total(partial(_called, method, self.loss_of, point.theta, argument))
 
     def _grams(self, point: Point, sample: object, precise: bool) -> Floats:
         assert self.formed
@@ -165,6 +177,17 @@ def _curved(loss_of: LossOf, theta: Floats, vector: Floats, design: Design, bloc
     return objective.hessian_product(objective.at(np.array(theta)))(np.array(vector))
 
 
-def _longest_move(step: Floats, design: Design, _: Block) -> float:
-    scores = design.scores(np.array(step))
-    return float((scores.max(axis=0, initial=0) - scores.min(axis=0, initial=0)).max())
+def _called(
+    method: Callable[..., Any],
+    loss_of: LossOf,
+    theta: Floats,
+    argument: Floats,
+    design: Design,
+    block: Block,
+) -> Any:
+    objective = LinearObjective(design, loss_of(block))
+    return method(objective, objective.at(np.array(theta)), np.array(argument))
+
+
+def _longest_move(loss_of: LossOf, step: Floats, design: Design, block: Block) -> float:
+    return LinearObjective(design, loss_of(block)).longest_move(np.array(step))

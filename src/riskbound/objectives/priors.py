@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
-from riskbound.runtime.arrays import Floats
+from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 
 
@@ -50,6 +50,11 @@ class QuadraticPenalty(Penalty):
         self.mode, self.precision = mode, precision
         self.l1 = l1 if l1 is not None and l1.any() else None
         self.quadratic = self.l1 is None
+
+    def take(self, features: Ints) -> "QuadraticPenalty":
+        """The penalty on some features. Its precision must be diagonal."""
+        l1 = None if self.l1 is None else self.l1[features]
+        return QuadraticPenalty(self.mode[features], self.precision[features], l1)
 
     def value(self, slopes: Floats) -> float:
         return float(np.vdot(slopes - self.mode, self.gradient(slopes))) / 2

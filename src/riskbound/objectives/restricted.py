@@ -10,7 +10,7 @@ from riskbound.objectives.objective import Objective, Point
 from riskbound.objectives.pairs import with_reference
 from riskbound.runtime.arrays import Bools, Floats, Ints
 
-IMPOSSIBLE = -1e30  # An offset whose exponential is 0, and which arithmetic keeps finite.
+IMPOSSIBLE = -1e200  # An offset whose exponential is 0, and which arithmetic keeps finite.
 
 
 class Curved(Objective, Protocol):

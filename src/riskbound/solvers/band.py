@@ -22,6 +22,7 @@ RESIDUAL_SHARE = 0.03
 ENERGY_SHARE = 0.15
 ROWS_PER_EVENED = 5
 RIDGES = 10.0 ** np.arange(-15, 2, 2.0)  # Of the diagonal. The first that factorises is used.
+SPREAD = 1e6  # The ridge of one column owes nothing to another that is larger than this.
 # A column this many times the usual variance would drown the others in a product of two rows.
 HEAVY = 1e3
 MOST_HEAVY = 200
@@ -58,7 +59,8 @@ class BandSystem:
         inside = np.zeros_like(self._in_gram)
         inside[band] = True
         crossed = np.flatnonzero(inside != self._in_gram)
-        if self._gram is None or 2 * len(crossed) > len(band):
+        # Taking a wild row away again would leave only its rounding error.
+        if self._gram is None or 2 * len(crossed) > len(band) or self._design.is_wild:
             self._gram = self._design.grams(lambda rows: self._weights[None, rows], band)[0]
         elif len(crossed):
             self._gram += self._design.grams(
@@ -134,9 +136,10 @@ def _solve(gram: Floats, diagonal: Floats, target: Floats) -> Floats:
 def ridged_solver(gram: Floats, diagonal: Floats) -> Callable[[Floats], Floats]:
     """Solves (gram + diag(diagonal)) x = target, with the least ridge that rounding allows."""
     own = gram.diagonal()
+    usual = min(own.mean(), own.min(initial=np.inf, where=own > 0) * SPREAD)
     for ridge in RIDGES:
         matrix = gram.copy()
-        matrix.ravel()[:: len(own) + 1] += diagonal + ridge * (own + 1e-3 * own.mean()) + 1e-300
+        matrix.ravel()[:: len(own) + 1] += diagonal + ridge * (own + 1e-3 * usual) + 1e-300
         factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
         if not failed:
             break

@@ -11,7 +11,13 @@ import numpy as np
 from scipy.linalg import helmert
 
 from riskbound.design.design import Design
-from riskbound.design.moments import EPSILON, FACTOR_ROUNDING, MAX_SPARSE_SIDE, WeightedRows
+from riskbound.design.moments import (
+    EPSILON,
+    FACTOR_ROUNDING,
+    MAX_SPARSE_SIDE,
+    MOST_ROUNDED,
+    WeightedRows,
+)
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.solvers.covariances import scatter_root
@@ -80,5 +86,9 @@ def exactly_dependent(X: Floats, weights: Floats, precision: float) -> Floats:
 def _noise(root: Floats, mean: Floats, precision: float) -> Floats:
     """For each column, the standard deviation that rounding alone could have given it."""
     lengths = np.linalg.norm(root, axis=0)
-    noise = FACTOR_ROUNDING * lengths + max(precision, 4 * EPSILON) * (lengths + np.abs(mean))
+    sizes = lengths + np.abs(mean)
+    rounding = np.maximum(
+        np.minimum(precision * sizes, MOST_ROUNDED * lengths), 4 * EPSILON * sizes
+    )
+    noise = FACTOR_ROUNDING * lengths + rounding
     return np.where(noise > 0, noise, 1.0)

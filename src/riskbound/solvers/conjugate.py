@@ -5,6 +5,7 @@ For problems with too many parameters to hold the Hessian itself.
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy.linalg.blas import daxpy
@@ -12,6 +13,7 @@ from scipy.linalg.blas import daxpy
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats
+from riskbound.solvers.duality import least_curvature
 from riskbound.solvers.newton import Step
 from riskbound.solvers.preconditioners import Operator, Preconditioner
 from riskbound.solvers.recycling import Recycler
@@ -26,7 +28,6 @@ SETTLED_DRIFT = 0.2  # While they move further than this in one step, a rough on
 # bounds that step, and the last solve goes on until the bound is within this factor of the goal.
 HIDDEN_GAIN = 30.0
 FINEST = 1e-7  # Rounding error keeps the bound from meeting a finer goal.
-FLATTEST = 1e-8  # The least curvature, relative to a column's own, that is looked for.
 FLOAT32_TOL = 1e-5  # Products may be rounded to float32 unless the goal is finer than this,
 FLOAT32_SWEEPS = 200  # or it has taken so many that the Hessian must be ill conditioned.
 
@@ -103,6 +104,9 @@ class TruncatedNewton:
         self._renew(point, curvature)
         size, tol = objective.size(point), max(self._tol, FINEST)
 
+        least = cache(lambda: least_curvature(objective, point).ravel())
+        noise = cache(lambda: np.tile(objective.rounding(point), objective.shape[0]) / 2)
+
         def enough(energy: float, share: float, residual: Floats) -> bool:
             self.sweeps += 1
             optimality = math.sqrt(energy / size) + 1e-300
@@ -112,11 +116,12 @@ class TruncatedNewton:
                 return False
             if optimality > tol:
                 return True
-            least = np.maximum(objective.penalty_diagonal(point.theta), FLATTEST * curvature.sum())
-            least[:, : objective.design.intercept] = curvature.sum() / len(least)
-            return bool(residual @ (residual / least.ravel()) <= HIDDEN_GAIN * tol**2 * size)
+            excess = np.maximum(np.abs(residual) - noise(), 0)
+            return bool(excess @ (excess / least()) <= HIDDEN_GAIN * tol**2 * size)
 
-        precise = self._tol < FLOAT32_TOL or self.sweeps > FLOAT32_SWEEPS
+        precise = (
+            self._tol < FLOAT32_TOL or self.sweeps > FLOAT32_SWEEPS or objective.design.is_wild
+        )
         multiply = self._recycler.watching(objective.hessian_product(point, precise))
         target = objective.identified(point.gradient)
         ascent, solved = conjugate_gradients(multiply, self._recycler, target, enough)

@@ -60,4 +60,8 @@ def singular_axes(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     values, left, right, work, _, failed = lapack.dgejsv(matrix, joba=2, jobr=0, jobt=0, jobp=0)
     if failed:
         raise np.linalg.LinAlgError("A covariance's principal axes did not converge. Scale X.")
-    return left, values * (work[0] / work[1]), right
+    values *= work[0] / work[1]
+    # A large column's tiny share in a short axis needs its own digits, which V = M⁻¹U diag(s) has.
+    lengths = np.linalg.norm(matrix, axis=0)[:, None]
+    shares = np.linalg.lstsq(matrix / lengths.T, left, rcond=0)[0] * (values / lengths)
+    return left, values, np.where(values < LEAST_SINGULAR_VALUE * lengths, shares, right)

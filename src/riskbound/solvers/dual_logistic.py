@@ -40,7 +40,7 @@ def suits_dual_ascent(objective: LinearObjective) -> bool:
     loss, ridge, design = objective.loss, objective.plain_ridge, objective.design
     if not isinstance(loss, LogisticLoss) or loss.offset is not None:
         return False
-    if not ridge or design.is_shifted:
+    if not ridge or design.is_shifted or design.is_wild:
         return False
     if not issparse(design.storage.matrix) or design.n_features < design.n_rows:
         return False

@@ -11,17 +11,20 @@ while all the products of weight, price and distance from a bound fall to 0 toge
 ‖w‖₁ is one more unknown between two bounds, whose prices are θ's negative and positive parts.
 """
 
+import itertools
 import math
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from riskbound.design.design import Design
 from riskbound.objectives.hinges import Hinge
-from riskbound.runtime.arrays import Floats
+from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.threads import stop_if_cancelled
 from riskbound.solvers.band import ridged_solver
-from riskbound.solvers.machine import margins_of, precisions, pull_of
+from riskbound.solvers.exact import SymmetricSolver
+from riskbound.solvers.machine import gradient_of, margins_of, precisions, pull_of
 
 USUAL_STEPS = 30
 MAX_STEPS = 200
@@ -36,6 +39,20 @@ class Interior(NamedTuple):
     theta: Floats
     forces: Floats  # Near their bounds, but never at them.
     steps: int
+    gap: float  # What the products add up to, over the multipliers' sum.
+    # For each bound and row, whether the distance last fell faster than the price (Tapia, 1980).
+    binding: Bools
+    stiffness: Floats  # How far each force would give if its margin moved by 1.
+
+    def purified(self, design: Design, hinge: Hinge) -> tuple[Floats, Floats]:
+        """θ and the forces, once those that bind are at their bounds and the rest have adjusted."""
+        forces = np.where(self.binding[0], 0.0, self.forces)
+        forces[self.binding[1:].any(axis=0)] = hinge.ceiling
+        stiffness = self.stiffness * ~self.binding.any(axis=0)
+        solve = _solver(design, hinge.weights * stiffness, precisions(design))
+        step = -solve(gradient_of(design, hinge, self.theta, forces))
+        forces -= stiffness * margins_of(design, hinge, step)
+        return self.theta + step, np.clip(forces, 0, hinge.ceiling)
 
 
 class _Bounded(NamedTuple):
@@ -86,31 +103,73 @@ def interior_cost(design: Design, n_columns: int) -> float:
 
 def interior_point(design: Design, hinge: Hinge, max_steps: int, l1: bool = False) -> Interior:
     """Minimise the loss plus ½‖w‖², or with `l1` plus ‖w‖₁. The caller must judge the result."""
-    limits = 1 / design.scale if l1 else np.empty(0)
-    rows, columns = _start(design, hinge, limits)
-    theta, steps = np.zeros(design.n_columns), 0
-    finest = FINEST_LASSO_GAP if l1 else FINEST_GAP
-    while steps < min(max_steps, MAX_STEPS):
-        stop_if_cancelled()
-        gap = rows.gap + columns.gap
-        if gap <= finest * (hinge.weights @ rows.distances[0]):
+    for inside in interior_path(design, hinge, max_steps, l1):
+        if inside.gap <= (FINEST_LASSO_GAP if l1 else FINEST_GAP):
             break
-        steps += 1
+    return inside
+
+
+def interior_path(
+    design: Design, hinge: Hinge, max_steps: int, l1: bool = False, gentle: bool = True
+) -> Iterator[Interior]:
+    """The start, and the point after each step.
+
+    If `gentle`, a wild row starts with a tiny force. That is how it ends, unless others oppose it.
+    """
+    limits = 1 / design.scale if l1 else np.empty(0)
+    rows, columns = _start(design, hinge, limits, gentle)
+    theta, binding = np.zeros(design.n_columns), np.zeros(rows.prices.shape, bool)
+    for steps in itertools.count():
+        stop_if_cancelled()
+        shown = theta.copy()
+        if l1:
+            slopes = shown[design.slopes]
+            slopes[
+                np.abs(slopes) * _sizes(design) < VANISHED * columns.distances.min(axis=0) / limits
+            ] = 0.0
+        forces = np.minimum(rows.distances[0], hinge.ceiling)
+        gap = (rows.gap + columns.gap) / (hinge.weights @ forces)
+        yield Interior(shown, forces, steps, gap, binding, 1 / (rows.resistance + hinge.softness))
+        if steps >= min(max_steps, MAX_STEPS):
+            return
         with np.errstate(all="ignore"):  # With no hard margin to find, the forces run away.
             moved = _step(design, hinge, limits, theta, rows, columns)
-            if not (np.isfinite(moved[0]).all() and moved[1].gap + moved[2].gap < 1e100):
-                break
+            if not (np.isfinite(moved[0]).all() and 1e-200 < moved[1].gap + moved[2].gap < 1e100):
+                return
+        binding = moved[1].distances / rows.distances < moved[1].prices / rows.prices
         theta, rows, columns = moved
-    if l1:
-        slopes = theta[design.slopes]
-        slopes[np.abs(slopes) < VANISHED * columns.distances.min(axis=0) / limits] = 0.0
-    return Interior(theta, np.minimum(rows.distances[0], hinge.ceiling), steps)
 
 
-def _start(design: Design, hinge: Hinge, limits: Floats) -> tuple[_Bounded, _Bounded]:
+def _sizes(design: Design) -> Floats:
+    """A wild column's slope moves a score by far more than itself."""
+    return np.where(design.wild, design.reach / design.scale, 1.0)
+
+
+def _solver(design: Design, curvatures: Floats, diagonal: Floats) -> Callable[[Floats], Floats]:
+    """Solves (Zᵀ diag(curvatures) Z + diag(diagonal)) x = target."""
+    gram = design.grams(lambda chosen: curvatures[None, chosen])[0]
+    if not (design.is_wild and np.isfinite(gram).all()):
+        return ridged_solver(gram, diagonal)
+    solver = SymmetricSolver(gram + np.diag(diagonal))
+    if solver.is_definite:
+        return solver.solve
+
+    def along(directions: Floats) -> Floats:
+        scores = design.scores(directions)
+        return (scores * curvatures) @ scores.T + (directions * diagonal) @ directions.T
+
+    values, vectors, units = solver.axes(along)
+    vectors *= units[:, None]
+    return lambda target: vectors @ (target @ vectors / np.maximum(values, 1e-30))
+
+
+def _start(design: Design, hinge: Hinge, limits: Floats, gentle: bool) -> tuple[_Bounded, _Bounded]:
     force = hinge.C / 2 if math.inf > hinge.C else HARD_FORCE / np.median(design.scale) ** 2
     shape = (1 + (hinge.ceiling < math.inf), design.n_rows)
     forces, distances = np.full(shape, force), np.array([limits, limits])
+    if gentle and design.is_wild:
+        forces[0] *= design.row_factors
+        forces[1:] = 2 * force - forces[0]
     product = force * hinge.weights.max()  # The same for every bound.
     rows = _Bounded(forces, product / hinge.weights / forces, hinge.weights)
     return rows, _Bounded(distances, product / distances, np.ones(len(limits)))
@@ -126,8 +185,7 @@ def _step(
     diagonal = precisions(design) * (not len(limits))
     slope, give = diagonal * theta, 1 / columns.resistance
     slope[lasso], diagonal[lasso] = columns.distances[0] - limits, give
-    curvatures = hinge.weights * stiffness
-    solve = ridged_solver(design.grams(lambda chosen: curvatures[None, chosen])[0], diagonal)
+    solve = _solver(design, hinge.weights * stiffness, diagonal)
 
     def towards(
         row_products: Floats | float, column_products: Floats | float

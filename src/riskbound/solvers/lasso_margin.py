@@ -16,7 +16,7 @@ from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.solvers.band import MAX_FACTORED
 from riskbound.solvers.interior import interior_cost, interior_point
-from riskbound.solvers.machine import Goal, Machine, margins_of, pull_of
+from riskbound.solvers.machine import Goal, Machine, margins_of, pull_of, rounding_of
 from riskbound.solvers.minimise import minimise
 from riskbound.solvers.solution import Solution, Status
 
@@ -30,7 +30,7 @@ class LassoMargin:
     """Fits machines to one X, which must be float32 or float64, and canonical CSR if sparse."""
 
     def __init__(self, X: Matrix, *, intercept: bool = True) -> None:
-        self._X, self._design = X, Design(X, intercept=intercept)
+        self._X, self._design = X, Design(X, intercept=intercept, robust=True)
 
     def solve(self, hinge: Hinge, goal: Goal, max_iter: int) -> Solution:
         design, zeros = self._design, np.zeros(self._design.n_features)
@@ -44,7 +44,9 @@ class LassoMargin:
             if goal.shortfall(machine) <= 1 or spent >= max_iter:
                 return goal.solution(machine, Status.ITERATION_LIMIT, spent)
             tol /= 100 if fitted.converged else 1
-            stalled = fitted.status is Status.STALLED or tol < 1e-16
+            stalled = fitted.status is Status.STALLED or tol < (
+                NEWTON_TOL if design.is_wild else 1e-16
+            )
             size = _offered(machine)
             affordable = interior_cost(design, size) <= spent * STEP_PASSES
             if stalled or (not fitted.converged and size <= MAX_FACTORED and affordable):
@@ -58,7 +60,7 @@ class LassoMargin:
             features = _promising(design, hinge, machine)
             if len(features) > MAX_FACTORED or tried.issuperset(features):
                 break
-            part = Design(self._X[:, features], intercept=design.intercept)
+            part = Design(self._X[:, features], intercept=design.intercept, robust=True)
             inside = interior_point(part, hinge, max_iter - spent, l1=True)
             theta = np.zeros(design.n_columns)
             theta[np.r_[: int(design.intercept), features + design.intercept]] = inside.theta
@@ -81,7 +83,7 @@ def _promising(design: Design, hinge: Hinge, machine: Machine) -> Ints:
 
 def _pulls(design: Design, hinge: Hinge, forces: Floats) -> Floats:
     """|Σ α · sign · x| for each feature, less what rounding could explain."""
-    pulls = np.abs(pull_of(design, hinge, forces)) - design.rounding(forces * hinge.weights)
+    pulls = np.abs(pull_of(design, hinge, forces)) - rounding_of(design, forces * hinge.weights)
     return pulls[design.slopes] * design.scale
 
 

@@ -14,6 +14,7 @@ from riskbound.runtime.progress import closeness
 from riskbound.solvers.solution import Solution, Status
 
 POLISHED = 1e-11  # The violation that counts as full precision.
+WILD_ROUNDING = 4e-15
 CLEARANCE = 1e-14  # Keeps rounding from putting a row inside a hard margin.
 
 
@@ -122,6 +123,14 @@ def pull_of(design: Design, hinge: Hinge, forces: Floats) -> Floats:
     return design.chosen_sum(support, (forces * hinge.weights * hinge.signs)[support])
 
 
+def rounding_of(design: Design, alpha: Floats) -> Floats:
+    """A bound on the rounding error in Σ α · sign · z. A wild value counts only by its own α."""
+    rounding = design.rounding(alpha)
+    if design.is_wild:
+        rounding += WILD_ROUNDING * np.sqrt(design.gram_diagonals(alpha[None] ** 2)[0])
+    return rounding
+
+
 def gradient_of(design: Design, hinge: Hinge, theta: Floats, forces: Floats) -> Floats:
     return precisions(design) * theta - pull_of(design, hinge, forces)
 
@@ -132,7 +141,7 @@ def examine(
     """The machine for θ and any forces within their bounds."""
     # What a change in the last digits of X could explain is no mismatch. In a column of
     # timestamps it would be far above any tolerance.
-    rounding = design.rounding(forces * hinge.weights)
+    rounding = rounding_of(design, forces * hinge.weights)
     if design.intercept and abs(gradient[0]) > rounding[0]:
         forces = hinge.balanced(forces)
         gradient = gradient_of(design, hinge, theta, forces)

@@ -2,7 +2,8 @@
 
 A direction proposes a step and the decrement λ² that goes with it, which is about twice the
 distance from the value to the minimum. The fit has converged when √(λ² / value) ≤ tol, a test
-that does not depend on the units of the parameters.
+that does not depend on the units of the parameters, and the direction trusts its step. A small
+decrement is no proof by itself: `duality` supplies one.
 """
 
 import math
@@ -17,6 +18,8 @@ from riskbound.solvers.solution import Solution, Status
 
 SUFFICIENT_DECREASE = 1e-4  # Armijo's constant.
 FLATTENED = 0.8  # Wolfe's constant: the share of the first slope that may remain.
+LEVEL = 0.99  # A step that leaves this share of the optimality has gained nothing.
+MAX_DOUBLINGS = 5
 MAX_TRIALS = 60
 ROUNDING = 1e-14  # Relative changes in the value below this are noise.
 
@@ -25,6 +28,8 @@ class Step(NamedTuple):
     direction: Floats
     decrement: float
     trusted: bool = True  # False if the decrement may be far too small to judge convergence by.
+    exact: bool = False  # Whether it solves Newton's equations for the true Hessian.
+    timid: bool = False  # Whether a far longer step may do better.
 
 
 class _Trial(NamedTuple):
@@ -43,10 +48,12 @@ def newton(
     tol: float,
     max_iter: int,
     is_short: Callable[[Floats], bool] = lambda step: False,
+    enough: float = 0.0,
 ) -> Solution:
     """Minimise from `start`. The solution's state is the last point that was evaluated.
 
     `is_short` may vouch that the quadratic model holds over a step, which saves an evaluation.
+    If rounding keeps `tol` out of reach, an optimality of `enough` will do.
     """
     point = start if isinstance(start, Point) else objective.at(start)
     optimality = math.inf
@@ -54,7 +61,7 @@ def newton(
         stop_if_cancelled()
         step = direction(point)
         previous, optimality = optimality, math.sqrt(abs(step.decrement) / objective.size(point))
-        at_rounding_level = previous <= optimality <= math.sqrt(ROUNDING)
+        at_rounding_level = LEVEL * previous <= optimality <= max(enough, math.sqrt(ROUNDING))
         if step.trusted and (optimality <= tol or at_rounding_level):
             # The last step adds digits, unless it is long, in a direction with no curvature.
             theta: Floats = point.theta + step.direction
@@ -66,9 +73,15 @@ def newton(
         report_progress(closeness(optimality, tol))
         better = _line_search(objective, point, step)
         if better is None:
-            return Solution(point.theta, Status.STALLED, optimality, iteration, point)
+            status = Status.CONVERGED if step.trusted and optimality <= enough else Status.STALLED
+            return Solution(point.theta, status, optimality, iteration, point)
         point = better
     return Solution(point.theta, Status.ITERATION_LIMIT, optimality, max_iter, point)
+
+
+def is_final(relative_decrement: float, tol: float) -> bool:
+    """Whether `newton` could stop at a trusted step with this decrement over the size."""
+    return abs(relative_decrement) <= max(tol**2, ROUNDING)
 
 
 def _noise(objective: Objective, point: Point) -> float:
@@ -92,11 +105,27 @@ def _line_search(objective: Objective, point: Point, step: Step) -> Point | None
         trial = _Trial(length, moved.value, slope)
         if moved.value - point.value <= noise - SUFFICIENT_DECREASE * length * step.decrement:
             best, short = moved, trial
+            if step.timid and long is None:
+                return _extended(objective, point, step, moved)
             if long is None or slope >= -FLATTENED * step.decrement or length > 0.95 * long.length:
                 break
         else:
             long = trial
         length = _between(short, long)
+    return best
+
+
+def _extended(objective: Objective, point: Point, step: Step, best: Point) -> Point:
+    """Double the step while the value falls. Its slope shows that long after the value cannot."""
+    for doublings in range(1, MAX_DOUBLINGS + 1):
+        moved = objective.at(point.theta + 2**doublings * step.direction)
+        slope = (moved.gradient - point.gradient) @ step.direction - step.decrement
+        if not (
+            slope < ROUNDING * step.decrement
+            and moved.value <= best.value + _noise(objective, best)
+        ):
+            break
+        best = moved
     return best
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskbound.objectives.linear import LinearObjective
+from riskbound.objectives.losses import SquaredHingeLoss
 from riskbound.objectives.objective import Point
 from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import QuadraticPenalty
@@ -12,11 +13,12 @@ from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import listening
 from riskbound.solvers.conjugate import TruncatedNewton
+from riskbound.solvers.duality import Proved, gap_goal
 from riskbound.solvers.exact import SymmetricSolver, exact_direction
 from riskbound.solvers.minimise import minimise
 from riskbound.solvers.newton import Direction, Step, newton
 from riskbound.solvers.preconditioners import Operator, from_diagonal
-from riskbound.solvers.proximal import FIRST_SET, ProximalNewton
+from riskbound.solvers.proximal import FIRST_SET, ActiveSetNewton, ProximalNewton
 from riskbound.solvers.sampling import SPIKY
 from riskbound.solvers.solution import Solution, Status
 
@@ -54,13 +56,21 @@ def direction_of(objective: PartitionedObjective, tol: float) -> Direction:
         step, objective.precise = usual(point), not _float32_will_serve(objective, point)
         return step._replace(trusted=False) if point.curvature.is_estimate else step
 
-    return direction
+    if isinstance(objective.sampled.loss, SquaredHingeLoss):  # Its caller finds the gap itself.
+        return direction
+    goal = gap_goal(objective, tol)
+    if objective.l1 is None:
+        return Proved(objective, lambda _: direction, tol, goal)
+    quick = None if objective.design.is_wild else direction
+    return Proved(objective, lambda _: ActiveSetNewton(objective), tol, goal, quick)
 
 
 def _pilot(objective: PartitionedObjective) -> Floats | Point:
     plain = objective.start()
     with listening(None):
-        pilot = minimise(objective.sampled, plain, tol=PILOT_TOL, max_iter=PILOT_STEPS)
+        pilot = minimise(
+            objective.sampled, plain, tol=PILOT_TOL, max_iter=PILOT_STEPS, proved=False
+        )
     if not pilot.converged:
         return plain
     point = (objective.estimated_at if _sample_will_serve(objective) else objective.at)(pilot.coef)
@@ -88,6 +98,7 @@ def _float32_will_serve(objective: PartitionedObjective, point: Point) -> bool:
     """For the next Hessian, which takes half the time then. The gradient is always in float64."""
     return (
         objective.formed
+        and not objective.design.is_wild
         and objective.tol >= FLOAT32_TOL
         and 1e-10 < objective.loss.weights[0] < 1e10
         and SymmetricSolver(objective.hessian(point)).least_pivot > FLOAT32_PIVOT
@@ -104,7 +115,6 @@ def _by_working_sets(
     """An L1 fit of wide data: fit some features, and add those that then want to move."""
     design, penalty = objective.design, objective.penalty
     assert isinstance(penalty, QuadraticPenalty)
-    assert penalty.l1 is not None
     point = start if isinstance(start, Point) else objective.at(start)
     features: Ints = np.arange(0)
     solution, spent = None, 0
@@ -121,7 +131,7 @@ def _by_working_sets(
         part = PartitionedObjective(
             design.features(features),
             objective.loss_of,
-            QuadraticPenalty(*(a[features] for a in (penalty.mode, penalty.precision, penalty.l1))),
+            penalty.take(features),
             formed=True,
             tol=objective.tol,
         )

@@ -16,7 +16,7 @@ from riskbound.objectives.losses import SquaredHingeLoss
 from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats
-from riskbound.solvers.machine import Goal, Machine
+from riskbound.solvers.machine import Goal, Machine, rounding_of
 from riskbound.solvers.partitioned import minimise_partitioned
 from riskbound.solvers.solution import Solution, Status
 
@@ -51,7 +51,7 @@ def _sums(label: int, C: float, theta: Floats, design: Design, block: Block) -> 
     alpha = 2 * loss.weights * shortfalls
     sides = alpha * (loss.signs == [[1.0], [-1.0]])
     pulls = row_sums(design, sides)
-    return sides.sum(axis=1), sides @ shortfalls / 2, pulls, design.rounding(alpha)
+    return sides.sum(axis=1), sides @ shortfalls / 2, pulls, rounding_of(design, alpha)
 
 
 def _examine(design: PartitionedDesign, label: int, C: float, theta: Floats, l1: bool) -> Machine:

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
+from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import parallel_map, spans
+from riskbound.solvers.exact import Operator, inverse_hessian
 from riskbound.solvers.sampling import draw, row_leverage
 
-Operator = Callable[[Floats], Floats]
 # The flag says that it will serve for a step or two only, and so had better be cheap than good.
 Preconditioner = Callable[[LinearObjective, Point, bool], Operator]
 
@@ -41,6 +43,31 @@ def from_diagonal(objective: LinearObjective, point: Point, diagonal: Floats) ->
     diagonal += np.maximum(objective.penalty_diagonal(point.theta), 0)
     inverse = 1 / np.where(diagonal > 0, diagonal, np.inf).ravel()
     return lambda vector: vector * inverse
+
+
+def beside_wild_columns(usual: Preconditioner) -> Preconditioner:
+    """The exact Hessian in the intercepts and the wild columns, plus `usual` in the others."""
+
+    def build(objective: LinearObjective, point: Point, rough: bool) -> Operator:
+        design, features = objective.design, np.flatnonzero(objective.design.wild)
+        rest = usual(
+            LinearObjective(design.tamed(), objective.loss, objective.penalty), point, rough
+        )
+        ridge = np.maximum(objective.penalty_diagonal(point.theta)[0, design.slopes], 0)
+        penalty = QuadraticPenalty(0 * ridge, ridge * design.scale**2).take(features)
+        part = LinearObjective(design.with_features(features), objective.loss, penalty)
+        chosen = objective.positions(features)
+        solve = inverse_hessian(part, replace(point, theta=point.theta[chosen]))
+        tame = np.tile(np.r_[np.ones(int(design.intercept)), ~design.wild], objective.shape[0])
+
+        def apply(vector: Floats) -> Floats:
+            solution = rest(vector * tame) * tame
+            solution[chosen] += solve(vector[chosen])
+            return solution
+
+        return apply
+
+    return build
 
 
 def block_preconditioner(objective: LinearObjective, point: Point, rough: bool) -> Operator:

@@ -3,18 +3,25 @@
 Each step minimises the smooth part's quadratic model plus the L1 term itself, so zeros are exact.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
+from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats, Ints, Matrix
+from riskbound.solvers.active_set import lasso_step
 from riskbound.solvers.coordinate import Lasso, solve_lasso
+from riskbound.solvers.exact import hessian_root
 from riskbound.solvers.newton import Step
 
 FIRST_SET = 500  # Coefficients in the first working set. Each set has room to double its nonzeros.
-SCORE_STEP = 2.0  # A coefficient may double, or move any row's score by this much.
+FEW_COEFFICIENTS = 200  # Active sets take all of so few, and else a working set
+MOST_ACTIVE = 2000  # of at most this many.
+SCORE_STEP = 2.0  # A coefficient may double, or move the score of any row but a wild one so far.
 
 
 class ProximalNewton:
@@ -25,16 +32,21 @@ class ProximalNewton:
 
     def __call__(self, point: Point) -> Step:
         target, solved = self._by_hessian(point) if self._formed else self._by_columns(point)
-        direction = target - point.theta
+        return self._step(point, target - point.theta, solved)
+
+    def _step(self, point: Point, direction: Floats, solved: bool) -> Step:
+        theta, target = point.theta, point.theta + direction
+        growth = np.where(theta * target > 0, np.sign(theta) * direction, abs(target) - abs(theta))
         # Summed term by term, since slope and penalty nearly cancel in each.
-        changes = point.gradient * direction + self._l1 * (np.abs(target) - np.abs(point.theta))
+        changes = point.gradient * direction + self._l1 * growth
         return Step(direction, -float(changes.sum()), solved)
 
     def _radius(self, point: Point) -> Floats:
         """Where its rows are all well fitted a column has no curvature, and would leap."""
         design = self._objective.design
         radius = np.full(self._objective.shape, np.inf)
-        radius[:, design.slopes] = SCORE_STEP * design.scale / np.maximum(design.reach, 1e-300)
+        reach = np.maximum(design.reach / design.scale, 1e-300)
+        radius[:, design.slopes] = SCORE_STEP / np.where(design.wild, 1.0, reach)
         return np.maximum(radius.ravel(), np.abs(point.theta))
 
     def _by_hessian(self, point: Point) -> tuple[Floats, bool]:
@@ -85,16 +97,44 @@ class ProximalNewton:
             target[:: design.n_columns] -= (whiten @ intercept_slopes + overlap @ change) @ whiten
         return target, solved and complete
 
-    def _working_set(self, point: Point) -> tuple[Ints, bool]:
+    def _working_set(self, point: Point, first: int = FIRST_SET) -> tuple[Ints, bool]:
         """The nonzero slopes and the zeros that most want to move, and whether that is all."""
         excess = np.where(point.theta != 0, np.inf, np.abs(point.gradient) - self._l1)
         if self._objective.design.intercept:
             excess[:: self._objective.design.n_columns] = 0
         wanting = np.flatnonzero(excess > 0)
-        size = FIRST_SET + 2 * np.count_nonzero(point.theta)
+        size = first + 2 * np.count_nonzero(point.theta)
         if len(wanting) <= size:
             return wanting, True
         return np.sort(wanting[np.argpartition(-excess[wanting], size)[:size]]), False
+
+
+class ActiveSetNewton(ProximalNewton):
+    """The same steps, found exactly however ill conditioned the columns are, at a higher cost."""
+
+    def __init__(self, objective: LinearObjective) -> None:
+        assert objective.l1 is not None
+        super().__init__(objective, objective.l1, formed=False)
+
+    def __call__(self, point: Point) -> Step:
+        objective, design = self._objective, self._objective.design
+        part, chosen, complete = objective, np.arange(objective.n_parameters), True
+        if objective.has_rows and objective.n_parameters > FEW_COEFFICIENTS:
+            working, complete = self._working_set(point, FEW_COEFFICIENTS // 4)
+            features = np.union1d(working % design.n_columns - design.intercept, 0)
+            if len(chosen := objective.positions(features)) > MOST_ACTIVE:
+                return super().__call__(point)
+            assert isinstance(objective.penalty, QuadraticPenalty)
+            penalty = objective.penalty.take(features)
+            part = LinearObjective(design.with_features(features), objective.loss, penalty)
+        here = replace(point, theta=point.theta[chosen], gradient=point.gradient[chosen])
+        terms = (here.gradient, self._l1[chosen], here.theta, self._radius(point)[chosen])
+        direction = np.zeros(objective.n_parameters)
+        direction[chosen], solved = lasso_step(hessian_root(part, here), *terms)
+        # On a working set, the zeros outside it may want to move after the step.
+        return self._step(point, direction, solved and complete)._replace(
+            exact=solved and (part is objective or design.n_features == len(features))
+        )
 
 
 def _lift(columns: Matrix, scores: Ints, n_scores: int, mixing: Floats | None) -> Matrix:

@@ -16,7 +16,7 @@ import numpy as np
 
 from riskbound.kernels.gram import Gram, Product
 from riskbound.runtime.arrays import Floats, Ints
-from riskbound.solvers.smo_rounds import Rounds
+from riskbound.solvers.smo_rounds import Rounds, is_lost_in_rounding
 from riskbound.solvers.solution import Solution, Status
 from riskbound.solvers.working_set import Variables, extremes, suspects
 
@@ -76,6 +76,8 @@ def smo(
         violation = rounds.violation()
         if violation <= goal or status in {Status.ITERATION_LIMIT, Status.UNBOUNDED}:
             break
+        if gram.is_precise and is_lost_in_rounding(gram, beta):
+            break
         if status is Status.STALLED or violation > best / 2:
             if not gram.is_precise:
                 gram = gram.precise()
@@ -85,7 +87,9 @@ def smo(
                 break
         best = min(best, violation)
 
-    if status is not Status.UNBOUNDED and violation <= tol:
+    if status is not Status.UNBOUNDED and gram.is_precise and is_lost_in_rounding(gram, beta):
+        status = Status.IMPRECISE
+    elif status is not Status.UNBOUNDED and violation <= tol:
         status = Status.CONVERGED
     state = Multipliers(variables.pull, _intercept(variables) if programme.fixed_sum else 0.0)
     return Solution(beta, status, max(violation, 0.0), rounds.steps, state)

@@ -45,6 +45,12 @@ LEAP_MOVES = 0.5  # For each free variable, between two leaps.
 MAX_IDLE_ROUNDS = 30
 # A hard margin narrower than this share of the data's radius is lost in rounding error.
 NARROWEST_MARGIN = 1e-6
+LOST = 2.0  # The width of the margin.
+
+
+def is_lost_in_rounding(gram: Gram, beta: Floats) -> bool:
+    """Whether, even in float64, most rows' scores may be wrong by more than the margin."""
+    return bool(np.median(gram.rounding(beta)) > LOST)
 
 
 class _Round(NamedTuple):
@@ -210,6 +216,8 @@ class Rounds:
             return Status.CONVERGED
         if self.steps >= self._max_steps:
             return Status.ITERATION_LIMIT
+        if gram.is_precise and self.steps > HARD_STEPS_PER_ROW * len(self._reward):
+            hopeless = hopeless or is_lost_in_rounding(gram, self._all.beta)
         return Status.STALLED if hopeless or not violation < math.inf else None
 
     def _optimise(

@@ -11,6 +11,7 @@ class Status(Enum):
     CONVERGED = "converged"
     ITERATION_LIMIT = "reached its iteration limit"
     STALLED = "could make no more progress"
+    IMPRECISE = "ran out of digits"
     UNBOUNDED = "found that there is no optimum"
 
 

@@ -7,7 +7,7 @@ that jams, as it can when C is huge, an interior-point method gives it a new sta
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse import issparse
@@ -17,11 +17,11 @@ from riskbound.objectives.hinges import Hinge
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import SquaredHingeLoss
 from riskbound.objectives.priors import QuadraticPenalty
-from riskbound.runtime.arrays import Matrix
+from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.solvers.augmented import augmented_lagrangian
 from riskbound.solvers.band import MAX_FACTORED
 from riskbound.solvers.dual_ascent import DualAscent
-from riskbound.solvers.interior import interior_cost, interior_point
+from riskbound.solvers.interior import interior_cost, interior_path, interior_point
 from riskbound.solvers.machine import Goal, Machine, appraise, examine, gradient_of, margins_of
 from riskbound.solvers.minimise import minimise
 from riskbound.solvers.solution import Solution, Status
@@ -36,6 +36,8 @@ DOGGED_PASSES = 1000  # so the ascent is given these.
 NEAR = 0.1  # An answer with a wider relative gap is no better a start than none.
 SMOOTH_STEPS = 30  # A squared hinge that needs more is nearly a hard margin.
 FEWEST_STEPS = 120  # The method of multipliers seldom needs more, unless it has jammed.
+GENTLE_STEPS = 40
+IDLE_STEPS = 3  # Of the interior-point method, once only full precision is left to gain.
 NEWTON_TOL = 1e-4  # Nearly always enough for a gap of the same size.
 
 
@@ -61,13 +63,15 @@ class WidestMargin:
 
     @cached_property
     def _design(self) -> Design:
-        return Design(self._X, intercept=self._intercept)
+        return Design(self._X, intercept=self._intercept, robust=True)
 
     def solve(
         self, hinge: Hinge, goal: Goal, max_iter: int, start: Machine | None = None
     ) -> Solution:
         """Minimise ½‖w‖² + the loss. An iteration is a Newton step or a pass over the rows."""
         goal, quick = replace(goal, polished=self._small), None
+        if self._ascent is None and self._suits_interior(hinge):
+            return self._by_multipliers(hinge, goal, max_iter, start, 0)
         if self._ascent and math.isinf(hinge.C) and _has_rival_twins(self._design, hinge):
             zeros = np.zeros(len(hinge.signs))
             nothing = appraise(hinge, None, np.zeros(self._X.shape[1]), zeros, zeros)
@@ -88,6 +92,29 @@ class WidestMargin:
     def _by_multipliers(
         self, hinge: Hinge, goal: Goal, max_iter: int, start: Machine | None, spent: int
     ) -> Solution:
+        if not self._suits_interior(hinge):
+            return self._with_rescue(hinge, goal, max_iter, start, spent)
+        design = self._design
+        best = _from_inside(design, hinge, goal, min(max_iter - spent, GENTLE_STEPS), gentle=True)
+        spent += best.iterations
+        retry = partial(_from_inside, gentle=False)
+        for method in (retry, partial(augmented_lagrangian, start=best.state)):
+            if best.converged or spent >= max_iter:
+                break
+            again = method(design, hinge, goal, max_iter - spent)
+            best = min(best, again, key=lambda solution: solution.optimality)
+            spent += again.iterations
+        failure = Status.ITERATION_LIMIT if spent >= max_iter else Status.STALLED
+        return goal.solution(best.state, failure, spent)
+
+    def _suits_interior(self, hinge: Hinge) -> bool:
+        """A wild row's force is too small to be read from its margin, as the other methods do."""
+        design = self._design
+        return design.is_wild and design.n_columns <= MAX_FACTORED and math.isfinite(hinge.C)
+
+    def _with_rescue(
+        self, hinge: Hinge, goal: Goal, max_iter: int, start: Machine | None, spent: int
+    ) -> Solution:
         design, patience = self._design, max_iter - spent
         rescuable = design.n_columns <= MAX_FACTORED and patience >= 2 * FEWEST_STEPS
         if rescuable:
@@ -95,10 +122,8 @@ class WidestMargin:
         solution = augmented_lagrangian(design, hinge, goal, patience, start)
         spent += solution.iterations
         if rescuable and solution.status in (Status.ITERATION_LIMIT, Status.STALLED):
-            theta, forces, steps = interior_point(design, hinge, max_iter - spent)
-            margins = margins_of(design, hinge, theta)
-            gradient = gradient_of(design, hinge, theta, forces)
-            start = examine(design, hinge, theta, forces, margins, gradient)
+            theta, forces, steps, *_ = interior_point(design, hinge, max_iter - spent)
+            start = _examined(design, hinge, theta, forces)
             # The multipliers finish, since they put forces exactly at their bounds.
             again = augmented_lagrangian(design, hinge, goal, max_iter - spent - steps, start)
             spent += steps + again.iterations
@@ -117,6 +142,31 @@ class WidestMargin:
         gradient = gradient_of(design, hinge, fitted.coef, forces)
         machine = examine(design, hinge, fitted.coef, forces, margins, gradient)
         return goal.solution(machine, Status.STALLED, fitted.iterations), fitted.converged
+
+
+def _from_inside(
+    design: Design, hinge: Hinge, goal: Goal, max_steps: int, gentle: bool
+) -> Solution:
+    """The best machine on the interior-point method's path."""
+    best, idle = None, 0
+    for inside in interior_path(design, hinge, max_steps, gentle=gentle):
+        if best is None or inside.gap <= NEAR:
+            machine = _examined(design, hinge, *inside.purified(design, hinge))
+            is_better = best is None or goal.shortfall(machine) < goal.shortfall(best)
+            best, idle = (machine, 0) if is_better else (best, idle + 1)
+            assert best is not None
+            if goal.shortfall(best) <= 1 or (
+                idle > IDLE_STEPS and goal.optimality(best) <= goal.tol
+            ):
+                break
+    assert best is not None
+    reason = Status.ITERATION_LIMIT if inside.steps >= max_steps else Status.STALLED
+    return goal.solution(best, reason, inside.steps)
+
+
+def _examined(design: Design, hinge: Hinge, theta: Floats, forces: Floats) -> Machine:
+    margins, gradient = margins_of(design, hinge, theta), gradient_of(design, hinge, theta, forces)
+    return examine(design, hinge, theta, forces, margins, gradient)
 
 
 def _has_rival_twins(design: Design, hinge: Hinge) -> bool:

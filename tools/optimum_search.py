@@ -1,0 +1,260 @@
+"""Fit every estimator to seeded awkward problems, and judge each claimed optimum independently.
+
+    nice python tools/optimum_search.py 0 100000 --log search.jsonl
+    python tools/optimum_search.py 4711 4712 --verbose
+
+A seed fixes the table, its storage and the estimator. The tables are those of `tests/awkward.py`,
+and the judge is `tests/optimality.py`. Seeds that are in the log already are not run again. The
+exit status is 1 if a fit was silently wrong, or ended in anything but an `InputError`.
+"""
+
+import argparse
+import json
+import sys
+import time
+import warnings
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import NamedTuple
+from unittest import mock
+
+import dask
+import dask.array as da
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+import riskbound as rb
+from riskbound.inference.separation import SeparationWarning
+from riskbound.runtime.errors import DataWarning, InputError
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from awkward import HARSH, TABLES, Table, awkward
+from optimality import shortfall
+
+REACHED, NO_OPTIMUM, SHORT, REFUSED = "reached", "no single optimum", "said why not", "refused"
+WRONG, CRASHED = "silently wrong", "crashed"
+OUTCOMES = (REACHED, NO_OPTIMUM, SHORT, REFUSED, WRONG, CRASHED)
+
+# A route has been taken if this has been called. Each is named in the module that calls it.
+ROUTES = {
+    "exact Hessian": "solvers.minimise:exact_direction",
+    "weak directions measured again": "solvers.exact:SymmetricSolver.axes",
+    "sampled Hessian": "solvers.quasi_newton:SampledNewton.__call__",
+    "conjugate gradients": "solvers.conjugate:TruncatedNewton.__call__",
+    "narrow blocks": "solvers.preconditioners:_narrow_blocks",
+    "wide blocks": "solvers.preconditioners:_wide_blocks",
+    "heavy rows": "solvers.heavy_rows:HeavyRows.__call__",
+    "row span": "solvers.minimise:_through_row_span",
+    "pilot sample": "solvers.minimise:draw",
+    "logistic dual ascent": "solvers.minimise:ascend_dual",
+    "proximal, formed": "solvers.proximal:ProximalNewton._by_hessian",
+    "proximal, by columns": "solvers.proximal:ProximalNewton._by_columns",
+    "proximal, by active sets": "solvers.proximal:lasso_step",
+    "faded classes ruled out": "solvers.duality:_without",
+    "partitions": "solvers.partitioned:direction_of",
+    "hinge dual ascent": "solvers.dual_ascent:DualAscent.solve",
+    "smooth hinge": "solvers.widest_margin:WidestMargin._smooth",
+    "multipliers": "solvers.widest_margin:augmented_lagrangian",
+    "band by rows": "solvers.band:BandSystem._by_rows",
+    "band by products": "solvers.band:BandSystem._by_products",
+    "interior point": "solvers.widest_margin:interior_point",
+    "lasso interior point": "solvers.lasso_margin:interior_point",
+    "SMO": "models.duels:smo",
+    "SMO in working sets": "solvers.smo_rounds:choose",
+    "Cholesky": "solvers.factors:_by_cholesky",
+    "reflections": "solvers.factors:_by_reflections",
+    "least squares by rows": "solvers.least_squares:_by_rows",
+    "least squares in the row span": "solvers.least_squares:_in_row_span",
+    "least squares by conjugate gradients": "solvers.least_squares:_by_conjugate_gradients",
+    "LDA by Cholesky": "solvers.fisher:_by_cholesky",
+    "LDA from float32": "solvers.fisher:refine",
+    "LDA by regression": "solvers.fisher:_by_regression",
+}
+
+
+class Size(NamedTuple):
+    share: float
+    rows: tuple[int, int]
+    columns: tuple[int, int]
+    classes: tuple[int, int] = (2, 4)
+    density: float = 1.0
+    only: tuple[str, ...] = ()  # The estimators whose route it changes, if not all.
+
+
+LINEAR = ("LogisticRegression", "LinearSVC")
+SQUARES = ("LinearRegression", "LeastSquaresClassifier")
+LDA = ("LinearDiscriminantAnalysis",)
+# Each range straddles a change of route.
+SIZES = {
+    "small": Size(970, (12, 70), (1, 6)),
+    "middling": Size(15, (150, 400), (3, 20)),
+    "tall": Size(6, (1500, 6000), (20, 70), (2, 3), only=LINEAR + SQUARES + LDA),
+    "many classes": Size(2, (400, 900), (10, 80), (4, 5), only=LINEAR[:1]),
+    "few rows": Size(6, (20, 60), (50, 330), (2, 3), only=LINEAR + SQUARES + LDA),
+    "wide and sparse": Size(5, (40, 120), (1200, 3500), (2, 3), 0.01, LINEAR + SQUARES),
+    "many rows for a kernel": Size(2, (2000, 3200), (2, 40), (2, 2), only=("SVC",)),
+    "broad": Size(1, (2000, 3000), (170, 240), (2, 2), only=LINEAR + LDA),
+    "very tall": Size(0.2, (200_000, 350_000), (6, 14), (2, 2), only=LINEAR),
+    "large and sparse": Size(0.03, (4000, 4400), (4000, 4400), (2, 2), 0.002, SQUARES),
+}
+
+
+def draw_model(rng):
+    """An estimator's name, and the settings in which it differs from the defaults."""
+
+    def maybe(chance, *options):
+        return options[rng.integers(len(options))] if rng.random() < chance else {}
+
+    strength, free = 10.0 ** int(rng.integers(-6, 7)), maybe(0.1, {"fit_intercept": False})
+    C, alpha = maybe(0.5, {"C": strength}), maybe(0.5, {"alpha": strength})
+    penalties = {"l1_ratio": 1}, {"l1_ratio": 1}, {"l1_ratio": 0.5}, {"C": np.inf}
+    shares, names, settings = zip(
+        (30, "LogisticRegression", C | free | maybe(0.5, *penalties, {"solver": "irls"})),
+        (15, "LinearSVC", C | free | maybe(0.5, {"loss": "hinge"}, {"penalty": "l1"})),
+        (12, "SVC", C | maybe(0.6, {"kernel": "linear"}, {"kernel": "poly"})),
+        (11, "LinearDiscriminantAnalysis", maybe(0.3, {"shrinkage": 0.2})),
+        (11, "QuadraticDiscriminantAnalysis", maybe(0.3, {"reg_param": 0.1})),
+        (10, "LeastSquaresClassifier", alpha | free),
+        (10, "LinearRegression", alpha | free),
+        (1, "DeltaRuleClassifier", {"max_iter": 300}),
+        strict=True,
+    )
+    chosen = rng.choice(len(names), p=np.divide(shares, sum(shares)))
+    return names[chosen], settings[chosen]
+
+
+def draw(seed):
+    """An estimator, a table, whether it is given in partitions, and a description."""
+    rng = np.random.default_rng(seed)
+    name, settings = draw_model(rng)
+    shares = np.array([size.share * (name in (size.only or name)) for size in SIZES.values()])
+    size = SIZES[size_name := rng.choice(list(SIZES), p=shares / shares.sum())]
+    shape = [rng.integers(low, high + 1) for low, high in (size.rows, size.columns, size.classes)]
+    kinds = [*HARSH, *TABLES] if size_name == "small" else list(HARSH)
+    if size_name == "small" and rng.random() < 0.8:
+        kinds.remove("more columns than rows")  # Such tables are slow to fit and to judge.
+    if size.density < 1:
+        kinds = ["wild cells", "heavy tails", "a missing-value code"]
+    kinds = rng.choice(kinds, rng.choice([0, 1, 1, 1, 2]), replace=False).tolist()
+    X, y, _ = awkward(rng, *kinds, shape=shape, density=size.density)
+
+    weights = 10.0 ** (rng.uniform(-1, 1, len(y)) * rng.choice([1, 6]) + rng.integers(-3, 4))
+    weights = weights if rng.random() < 0.25 else None
+    storage = rng.choice(["dense", "dense", "Fortran", "float32", "sparse"])
+    storage = "sparse" if size.density < 1 else storage
+    X = np.asarray(X, "f" if storage == "float32" else "d", "F" if storage == "Fortran" else "C")
+    in_parts = name == "LogisticRegression" and storage == "dense" and X.shape[1] < 100
+    in_parts = in_parts and rng.random() < 0.03
+    if X.shape[1] > 300:
+        settings.pop("solver", None)  # The exact Hessian would take minutes.
+    notes = [size_name, X.shape, *kinds, "partitions" if in_parts else storage]
+    notes += ["weights"] * (weights is not None)
+    table = Table(csr_array(X) if storage == "sparse" else X, y, weights)
+    problem = f"{name}({settings}): {', '.join(map(str, notes))}"
+    return getattr(rb, name)(n_jobs=1, **settings), table, in_parts, problem
+
+
+def trial(model, table, in_parts=False):
+    """The outcome, and what shows it."""
+    given = table
+    if in_parts:
+        rows = 1 + len(table.y) // 3
+        given = [a if a is None else da.from_array(a, (rows, *a.shape[1:])) for a in table]
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model.fit(*given)
+    except InputError as error:
+        return REFUSED, str(error)
+    except Exception as error:
+        return CRASHED, repr(error)
+    for warning in caught:
+        if not issubclass(warning.category, ConvergenceWarning | DataWarning | SeparationWarning):
+            return CRASHED, repr(warning.message)
+    for outcome, category in (
+        (NO_OPTIMUM, SeparationWarning),
+        (SHORT, ConvergenceWarning),
+        (NO_OPTIMUM, Warning),
+    ):
+        if said := [str(each.message) for each in caught if issubclass(each.category, category)]:
+            return outcome, said[0]
+    with np.errstate(all="ignore"):
+        excess = shortfall(model, *table)
+    return REACHED if excess <= 1 else WRONG, f"{excess:.3g} of what is allowed"
+
+
+@contextmanager
+def watching(taken):
+    """Add the name of each route to the set as it is taken."""
+
+    def watched(route, function):
+        def call(*args, **kwargs):
+            taken.add(route)
+            return function(*args, **kwargs)
+
+        return call
+
+    with ExitStack() as stack:
+        for route, place in ROUTES.items():
+            function = watched(route, resolve_name(f"riskbound.{place}"))
+            stack.enter_context(mock.patch(f"riskbound.{place.replace(':', '.')}", function))
+        yield
+
+
+def search(seeds):
+    """A record of each seed's trial."""
+    with watching(taken := set()), threadpool_limits(1), dask.config.set(scheduler="sync"):
+        for seed in seeds:
+            taken.clear()
+            start = time.process_time()
+            model, table, in_parts, problem = draw(seed)
+            outcome, evidence = trial(model, table, in_parts)
+            yield {
+                "seed": seed,
+                "estimator": type(model).__name__,
+                "outcome": outcome,
+                "problem": problem,
+                "evidence": evidence,
+                "routes": sorted(taken),
+                "seconds": round(time.process_time() - start, 4),
+            }
+
+
+def summarise(records):
+    counts = Counter((each["estimator"], each["outcome"]) for each in records)
+    print(f"{'':30}", *(f"{outcome:>17}" for outcome in OUTCOMES))
+    for name in sorted({name for name, _ in counts}):
+        print(f"{name:30}", *(f"{counts[name, outcome]:17,}" for outcome in OUTCOMES))
+    taken = Counter(route for each in records for route in each["routes"])
+    print("\nRoutes:", "; ".join(f"{route} {taken[route]:,}" for route in ROUTES))
+    print(f"{len(records):,} fits in {sum(each['seconds'] for each in records):,.0f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("first", type=int)
+    parser.add_argument("stop", type=int, help="The seed after the last.")
+    parser.add_argument("--log", type=Path, help="Keep a line for each fit here, and resume.")
+    parser.add_argument("--verbose", action="store_true", help="Print every fit.")
+    options = parser.parse_args()
+    seeds, log = range(options.first, options.stop), options.log
+    lines = log.read_text().splitlines() if log and log.exists() else []
+    records = {each["seed"]: each for each in map(json.loads, lines) if each["seed"] in seeds}
+    for record in search([seed for seed in seeds if seed not in records]):
+        records[record["seed"]] = record
+        if log:
+            with log.open("a") as file:
+                print(json.dumps(record), file=file)
+        if options.verbose or record["outcome"] in {WRONG, CRASHED}:
+            print("{seed}: {outcome}. {problem}. {evidence}".format(**record), flush=True)
+    summarise(records.values())
+    return any(each["outcome"] in {WRONG, CRASHED} for each in records.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
