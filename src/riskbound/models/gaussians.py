@@ -75,6 +75,15 @@ def class_rows(X: Matrix, targets: Targets, label: int) -> WeightedRows:
     return WeightedRows(part, Design(part), targets.weights[members])
 
 
+def class_centres(rows: WeightedRows, targets: Targets, means: Floats) -> Floats:
+    """The classes' means in X's units, from those in Z's."""
+    if not rows.has_wild_values:
+        return rows.design.centre + means * rows.design.scale
+    # Beside one class's wild value, the others' means have lost their digits.
+    classes = (class_rows(rows.X, targets, label) for label in range(len(means)))
+    return np.array([each.design.centre + each.mean * each.design.scale for each in classes])
+
+
 def ledoit_wolf(rows: WeightedRows) -> Shrinkage:
     """The shrinkage of a class's correlations towards 0 that has the least expected squared error.
 

@@ -136,7 +136,7 @@ class LinearDiscriminantAnalysis(
             self._keep_matrices(rows, means, shares, covariance if stored else None)
 
             self.classes_, self.priors_ = targets.classes, priors
-            self.means_ = design.centre + means * design.scale
+            self.means_ = gaussians.class_centres(rows, targets, means)
             self.xbar_ = design.centre + priors @ means * design.scale
             self._keep_classifier(design, axes, means, shares)
             self._keep_axes(design, axes, n_axes)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskbound.design.design import Design
 from riskbound.design.parts import is_partitioned
+from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, keep_coefficients
@@ -83,7 +84,7 @@ class LogisticRegression(
         with none, `fit` has warned.
     optimality_ : float
         The Newton decrement over the root of the objective. The objective is within about
-        `optimality_`² / 2 of its minimum, relatively.
+        `optimality_`² / 2 of its minimum, relatively. A duality gap confirms `converged_`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -141,6 +142,7 @@ class LogisticRegression(
         self.prior = prior
         self.firth = firth
 
+    @keeps_absent_classes
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()

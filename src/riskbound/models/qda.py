@@ -115,7 +115,7 @@ class QuadraticDiscriminantAnalysis(LogOddsMixin, AccuracyMixin, BaseEstimator):
                 axes, singular = self._axes(X, targets, units)
 
         self.classes_, self.priors_ = targets.classes, priors
-        self.means_ = rows.design.centre + means * rows.design.scale
+        self.means_ = gaussians.class_centres(rows, targets, means)
         self.scalings_ = [variances for variances, _ in axes]
         self.rotations_ = [rotation for _, rotation in axes]
         self.__dict__.pop("covariance_", None)
