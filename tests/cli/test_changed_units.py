@@ -49,7 +49,6 @@ CHANGES = [
     times("income", pl.when(pl.int_range(pl.len()) > 300).then(1000).otherwise(1)),
     pl.col("share").cast(str).str.replace(".", "", literal=True),
     pl.col("born").dt.offset_by("100y"),
-    pl.col("born").dt.strftime("%d/%m/%y"),  # 35 is read as 2035.
     pl.col("year") % 100,
     pl.col("year") + 100,
 ]

@@ -156,7 +156,7 @@ def test_the_order_of_dates_is_learnt_and_never_guessed():
     expected = TableEncoder().fit_transform(pl.DataFrame({"day": days}))
     encoder = TableEncoder().fit(text)
     assert_array_equal(encoder.transform(text[:5]), expected[:5])  # These five show no order.
-    with pytest.warns(DataWarning, match="--date-order"):
+    with pytest.raises(InputError, match="--date-order"):
         TableEncoder().fit(text[:12])
 
 
@@ -244,7 +244,8 @@ cells = st.tuples(st.none() | st.floats(-1e100, 1e100), st.sampled_from([None, "
 @given(st.lists(cells, max_size=30), st.randoms(use_true_random=False))
 def test_rows_are_encoded_alone_and_finitely(rows, random):
     table = pl.DataFrame([(0.0, "a"), (1.0, "bb"), *rows], ["x", "z"], orient="row")
-    encoder = TableEncoder().fit(table)
+    with warnings.catch_warnings(action="ignore"):
+        encoder = TableEncoder().fit(table)
     with warnings.catch_warnings(action="error"):  # Nothing in the training rows is a surprise.
         encoded = encoder.transform(table)
     row = random.randrange(len(table))

@@ -160,14 +160,15 @@ def test_a_columns_own_decimal_mark_comes_before_the_files(file):
     ("content", "flag", "option", "values"),
     [
         ("x,y\n01/02/2024,a\n", "--date-order", {"date_order": "mdy"}, [date(2024, 1, 2)]),
-        ("x;y\n1.234;a\n", "--decimal comma", {"decimal": "comma"}, [1234]),
+        ("x;y\n1.234;a\n", "--decimal", {"decimal": "comma"}, [1234]),
         ("x,y\nОмск,1\n".encode("cp1251"), "--encoding", {"encoding": "cp1251"}, ["Омск"]),
         ("a,p\nb,q\n", "--no-header", {"header": False}, ["a", "b"]),
         ("Title\nx,y\n1,2\n3,4\n", "--skip", {"skip": 1}, [1, 3]),
     ],
 )
 def test_an_ambiguity_names_the_flag_that_settles_it(file, content, flag, option, values):
-    with pytest.warns(DataWarning, match=flag):
+    changes_numbers = flag in ("--date-order", "--decimal")
+    with pytest.raises(InputError, match=flag) if changes_numbers else pytest.warns(match=flag):
         read_table(file(content))
     assert read_table(file(content), **option).to_series().to_list() == values
 
@@ -218,7 +219,7 @@ def test_reads_back_what_the_csv_module_writes(tmp_path_factory, rows, delimiter
     path = tmp_path_factory.mktemp("csv") / "table.csv"
     with path.open("w", newline="", encoding="utf-8") as out:
         csv.writer(out, delimiter=delimiter).writerows([("p", "q", "r"), *rows])
-    assert read_table(path).rows() == rows
+    assert read_table(path, missing="none").rows() == rows
 
 
 @given(st.lists(st.lists(st.text('a1 ,"', max_size=3), min_size=2, max_size=3), min_size=1))

@@ -124,11 +124,12 @@ def _evaluation(
 ) -> "Evaluation":
     from riskbound.certification.evaluation import Evaluation
     from riskbound.certification.rows import take_rows
-    from riskbound.tables.labels import labelled_rows
+    from riskbound.tables.labels import labelled_rows, non_classes
     from riskbound.tables.surprises import Surprises
 
     assert batch.labels is not None
-    rows = labelled_rows(batch.labels, batch.lines, str(data), batch.unit).nonzero()[0]
+    gaps = non_classes(batch.labels, opened.saved.classes_)
+    rows = labelled_rows(batch.labels, gaps, batch.lines, str(data), batch.unit).nonzero()[0]
     X = batch.X.hstack(batch.kept) if batch.kept.width else batch.X
     X, y = take_rows(X, rows), batch.labels.gather(rows).to_numpy()
     groups = None if batch.groups is None else batch.groups[rows]

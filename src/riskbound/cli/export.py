@@ -82,7 +82,6 @@ def _rows(saved: Any, model: Path, data: Path, options: FileOptions | None) -> A
 
     from riskbound.cli.logit_predictions import LogitScorer
     from riskbound.formula.fit import LogitFit
-    from riskbound.tables.cells import without_gaps
     from riskbound.tables.layout import Layout
     from riskbound.tables.scoring import read_batch
     from riskbound.tables.source import open_source
@@ -95,4 +94,4 @@ def _rows(saved: Any, model: Path, data: Path, options: FileOptions | None) -> A
         surprises = Surprises(source.unit)
         rows = pl.concat(batch.X for batch in LogitScorer(saved, model).read(source, surprises, []))
     surprises.report()
-    return rows.with_columns(without_gaps(each) for each in rows if each.dtype == pl.String)
+    return rows

@@ -1,6 +1,7 @@
 """`riskbound logit`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -81,10 +82,15 @@ def logit(
         raise InputError("Give --json or --format, not both.")
     check_model_and_report(output, report, data, force=force)
     import riskbound
+    from riskbound.formula.syntax import parse
     from riskbound.runtime.progress import progress_bar
-    from riskbound.tables.read import read_source
+    from riskbound.tables.gaps import Declared
+    from riskbound.tables.read import read_for_formula
 
-    table, layout = read_source(data, file, columns)
+    named = {node.value for side in parse(formula) for node in side.names()}
+    named |= {name for name in (weights, cluster) if name}
+    file = file or FileOptions()
+    table, layout = read_for_formula(data, named, file, columns or ColumnRoles())
     fit = riskbound.logit(
         formula,
         table,
@@ -94,7 +100,9 @@ def logit(
         reference=dict(_column_and_level(each, table.columns) for each in reference or []),
         robust=robust,
         cluster=cluster,
+        missing=Declared.of(file.missing, layout.columns).entries(table.columns),
     )
+    fit._layout = replace(layout, notices=())
     with progress_bar("Intervals", shown=sys.stderr.isatty() and fit.coef.size > _QUICK_SIZE):
         summary, extras = fit.summary(level, intervals), {}
     if effects:

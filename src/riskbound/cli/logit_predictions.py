@@ -8,19 +8,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from riskbound.formula.columns import far_out, read_again, seen_in
+from riskbound.formula.columns import far_out, read_again, reading_of, seen_in
 from riskbound.formula.fit import LogitFit
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.tables.categorical import distinct_spellings, report_unseen
-from riskbound.tables.cells import without_gaps
+from riskbound.tables.layout import Layout
 from riskbound.tables.matching import match_levels
 from riskbound.tables.notices import notify
-from riskbound.tables.scoring import Batch, Reading, read_columns
+from riskbound.tables.scoring import Batch, read_columns
 from riskbound.tables.source import Source
 from riskbound.tables.surprises import Surprises
 
-_READINGS: dict[str, Reading] = {"number": "number", "days": "date", "seconds": "date"}
 _NO_PREDICTION = "Such rows get no prediction."
 
 
@@ -57,11 +56,10 @@ class LogitScorer:
         }
 
     def read(self, source: Source, surprises: Surprises, keep: Sequence[str]) -> Iterator[Batch]:
-        readings = {name: _reading(profile) for name, profile in self._profiles.items()}
-        return read_columns(source, readings, surprises, keep)
+        readings = {name: reading_of(profile) for name, profile in self._profiles.items()}
+        return read_columns(source, readings, Layout.of(self._fit), surprises, keep)
 
     def score(self, X: pl.DataFrame, n_rows: int, surprises: Surprises) -> dict[str, Any]:
-        X = X.with_columns(without_gaps(each) for each in X if each.dtype == pl.String)
         has_gap = np.zeros(n_rows, bool)
         for column in X:
             has_gap |= self._inspect(column, surprises)
@@ -101,7 +99,3 @@ class LogitScorer:
                 name, "is out of range", outcome, far, lambda rows: map(str, column.filter(rows))
             )
         return gaps
-
-
-def _reading(profile: dict[str, Any]) -> Reading:
-    return "flag" if profile.get("range") == [0, 1] else _READINGS.get(profile["kind"], "text")

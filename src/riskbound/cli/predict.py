@@ -62,7 +62,10 @@ def predict(
         whole = UnitCheck(scorer.seen)
         for path in files:  # One part may have changed, or all of them, each too short to show it.
             checks = [whole, UnitCheck(scorer.seen)] if has_parts else [whole]
-            with suppress(*[NoRowsError] * has_parts), open_source(path, file) as source:
+            with (
+                suppress(*[NoRowsError] * has_parts),
+                open_source(path, file, is_part=path != data) as source,
+            ):
                 yield from predictions(scorer, source, keep or [], strict, checks)
                 checks[-1].settle(source.name, allow_shift)
         if has_parts:

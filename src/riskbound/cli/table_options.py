@@ -34,8 +34,14 @@ class FileOptions(options.FileOptions):
         The decimal mark, where a number such as 1,234 does not show it.
     date_order
         The order of day, month and year, where a date such as 01/02/2024 does not show it.
+    last_year
+        The latest year that a two-digit year can mean.
+    missing
+        A value that stands for a gap, such as -999, or COLUMN=VALUE. May be repeated. By default
+        such codes are recognised; "none" says that there are none, and that NA is a word.
     """
 
+    missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
 
 

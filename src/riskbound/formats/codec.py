@@ -7,6 +7,7 @@ only these types and the registry's classes, and calls none of their methods but
 import inspect
 import math
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -157,11 +158,21 @@ def _decode_array(tree: dict[str, Any], block: memoryview) -> np.ndarray:
 def _instance(cls: type, state: dict[str, Any]) -> Any:
     if hasattr(cls, "_from_data"):
         return cls._from_data(state["data"])
-    if hidden := [key for key in state if callable(inspect.getattr_static(cls, key, None))]:
+    if hidden := [key for key in state if key in _methods(cls)]:
         raise ValueError(f"data in place of the method {cls.__name__}.{hidden[0]}")
-    # Parameters that were added after the file was written take their defaults.
-    parameters = inspect.signature(cls).parameters.values()
-    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
     instance: Any = object.__new__(cls)
-    vars(instance).update(defaults | state)
+    vars(instance).update(_defaults(cls) | state)
     return instance
+
+
+@cache
+def _methods(cls: type) -> set[str]:
+    names = {*dir(cls), *dir(type(cls))}
+    return {name for name in names if callable(inspect.getattr_static(cls, name, None))}
+
+
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    """Parameters that were added after a file was written take these."""
+    parameters = inspect.signature(cls).parameters.values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}

@@ -75,12 +75,15 @@ def _check_column(name: str, state: dict[str, Any]) -> None:
         is_sound &= are(bool, "is_pooled") and are(str | None, "baseline")
         for key, kind in (("levels", str), ("rare", int)):
             is_sound &= are(tuple, key) and all(isinstance(each, kind) for each in state[key])
+        texts = (*state.get("words", ()), *state.get("declared", ()))
+        is_sound &= all(isinstance(each, str) for each in texts)
     else:
         largest = _MOST_DAYS if name == "DateColumn" else _LARGEST_NUMBER
         keys = ["low", "high", "fill", "pivot", "centre", "scale"]
         keys += ["knee"] * (state["knee"] is not None)
         is_sound &= are(float, *keys) and all(abs(state[key]) <= largest for key in keys)
         is_sound &= state["scale"] > 0 and state["knee"] != 0
+        is_sound &= all(isinstance(each, float) for each in state.get("codes", ()))
         sizes = state.get("sizes", ())
         is_sound &= len(sizes) in (0, 7) and all(0 < each <= largest for each in sizes)
         is_sound &= 0 <= state.get("step", 0.0) <= largest

@@ -1,6 +1,6 @@
 """A table's columns as a formula's values. A column is read in the same way at prediction."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,29 +13,33 @@ from riskbound.formula.syntax import Node
 from riskbound.formula.values import Factor
 from riskbound.runtime.arrays import Bools
 from riskbound.runtime.errors import InputError
-from riskbound.tables.cells import (
-    holds_unread_dates,
-    infer_column,
-    parse_dates,
-    parse_numbers,
-    report_unread,
-)
+from riskbound.tables.cells import report_unread
+from riskbound.tables.column_reader import ColumnReader, as_words
 from riskbound.tables.frames import as_frame, as_text, is_frame
-from riskbound.tables.matching import level_key, match_levels
+from riskbound.tables.gaps import GAPS, SYMBOLS, Declared, are_gaps_among_values, without_gaps
+from riskbound.tables.labels import non_labels
+from riskbound.tables.levels import count_spellings, levels_of, report_merged
+from riskbound.tables.matching import match_levels
 from riskbound.tables.notices import counted, listed, notify, suggestion
+from riskbound.tables.options import FileOptions, MissingValues
+from riskbound.tables.reading import Reading
+from riskbound.tables.rules import MOST_LEVELS
 from riskbound.tables.units import Seen, measure
 
-MOST_NUMERIC_LEVELS = 20  # Text with more distinct values than this is tried as numbers.
+MOST_NUMERIC_LEVELS = 20  # As in R, a few numbers that were made text are meant as categories.
 _MICROSECONDS = {"days": 86_400e6, "seconds": 1e6}  # As in R, dates count days and times seconds.
+NANOSECONDS_AN_HOUR = 3600e9  # A time of day counts hours.
+_KINDS = {pl.Boolean: "truth", pl.Date: "days", pl.Datetime: "seconds", pl.Duration: "seconds"}
 
-# How a column was read: its "kind", and its "levels" or its "range" and "sizes".
+# How a column was read: its "kind", and its "levels" or its "range" and "sizes". The other
+# entries are fields of a `Reading`, or the text that was "declared" to be missing.
 Profile = dict[str, Any]
 
 
 class Source:
     """A data frame of any library, or a mapping from names to columns."""
 
-    def __init__(self, table: Any) -> None:
+    def __init__(self, table: Any, missing: MissingValues = None) -> None:
         if is_partitioned(table):
             raise InputError("This needs the table in memory. Call .compute() on it, or a sample.")
         table = nw.from_native(table, pass_through=True)
@@ -60,6 +64,7 @@ class Source:
             raise InputError(f"Column names must be text. Rename {listed(unnamed)}.")
         if not self.n_rows:
             raise InputError("The table has no rows.")
+        self.declared = Declared.of(missing, self.names)
 
     def used_by(self, trees: Iterable[Node]) -> list[str]:
         """The columns that these parts of a formula name."""
@@ -125,35 +130,79 @@ class Source:
             raise InputError(f"{name!r} has shape {shape}, but the table has {self.n_rows:,} rows.")
 
 
-def read(series: pl.Series) -> tuple[Any, Bools, str]:
-    """A training column's value, its gaps, and its kind."""
-    if series.dtype == pl.String and (series.n_unique() > MOST_NUMERIC_LEVELS or "?" in series):
-        inferred = infer_column(series)
-        if inferred.dtype != pl.String:
-            notify(f"Column {series.name!r} is text, but was read as numbers or dates.")
-            series = inferred
-    kinds = {pl.Boolean: "truth", pl.Date: "days", pl.Datetime: "seconds", pl.Duration: "seconds"}
-    kind = kinds.get(series.dtype.base_type(), "number" if series.dtype.is_numeric() else "text")
-    if kind != "text":
-        return (*_numbers(series, kind), kind)
-    factor = _factor(series)
-    if len(factor.levels) > MOST_NUMERIC_LEVELS and holds_unread_dates(series):
-        notify(f"Column {series.name!r} is text. To use dates, write them year first: 2024-01-31.")
-    keys = [level_key(level) for level in factor.levels]
-    if len(set(keys)) < len(keys):
-        alike = [
-            level for level, key in zip(factor.levels, keys, strict=True) if keys.count(key) > 1
-        ]
-        notify(f"In column {series.name!r}, {listed(alike)} are separate levels, yet look alike.")
-    return factor, factor.codes < 0, kind
+def read(
+    series: pl.Series, declared: Declared | None = None, is_outcome: bool = False
+) -> tuple[Any, Bools, Profile]:
+    """A training column's value, its gaps, and how it was read.
+
+    Without `declared`, as for weights, no number is taken for a code such as -999.
+    """
+    name, how = series.name, dict[str, Any]()
+    reader = ColumnReader([series], FileOptions(), declared or Declared())
+    given = series = reader.cells(name)
+    if given.dtype == pl.String:
+        series = as_words(given) if _are_few_numbers(given, reader) else reader.typed(name)
+    if given.dtype == pl.String and series.dtype != pl.String:
+        notify(f"Column {name!r} is text, but was read as numbers or dates.")
+        how["decimal_comma"] = reader.notation.has_decimal_comma(name)
+        how["order"] = reader.notation.date_orders.get(name)
+    if declared is not None and declared.texts(name):
+        how["declared"] = list(declared.texts(name))
+    if declared is not None and series.dtype.is_numeric():
+        series, codes = reader.without_codes(series)
+        how |= {"codes": list(codes), "seeks_codes": not declared.speaks_of(name)}
+    if series.dtype == pl.Time and series.n_unique() > MOST_LEVELS:
+        how["is_time"] = True
+    elif not (series.dtype.is_numeric() or series.dtype.base_type() in _KINDS):
+        if is_outcome and series.dtype == pl.String:
+            series = without_gaps(series, non_labels(series, seeks_codes=False))
+        factor = _factor(_merged(series))
+        return factor, factor.codes < 0, how | {"kind": "text"}
+    kind = _KINDS.get(series.dtype.base_type(), "number")
+    return (*_numbers(series, kind), how | {"kind": kind, "is_plain": False})
+
+
+def _are_few_numbers(cells: pl.Series, reader: ColumnReader) -> bool:
+    if not reader.holds_numbers(cells.name) or cells.n_unique() > MOST_NUMERIC_LEVELS:
+        return False
+    filled = cells.unique().drop_nulls()
+    return not are_gaps_among_values(filled.filter(filled != "")).any()
+
+
+def _merged(series: pl.Series) -> pl.Series:
+    """Each level under one spelling. Categories of a declared type are kept as they are."""
+    if series.dtype != pl.String:
+        return series
+    levels = levels_of(count_spellings(series))
+    report_merged(f"Column {series.name!r}", levels)
+    return series.replace(levels) if len(set(levels.values())) < len(levels) else series
+
+
+def reading_of(profile: Profile) -> Reading:
+    if profile["kind"] in ("text", "truth"):
+        return Reading("text")
+    low, high = profile.get("range", (-np.inf, np.inf))
+    if profile["kind"] in _MICROSECONDS:
+        days = _MICROSECONDS[profile["kind"]] / _MICROSECONDS["days"]
+        return Reading("date", low * days, high * days, order=profile.get("order"))
+    return Reading(
+        "time" if profile.get("is_time") else "flag" if (low, high) == (0, 1) else "number",
+        low,
+        high,
+        tuple(profile.get("codes", ())),
+        profile.get("seeks_codes", False),
+        profile.get("is_plain", True),
+        profile.get("decimal_comma", False),
+    )
 
 
 def read_again(series: pl.Series, profile: Profile) -> tuple[Any, Bools]:
     """A new table's column, as the kind that it was in training."""
-    kind = profile["kind"]
+    kind, reading = profile["kind"], reading_of(profile)
+    series = Declared({None: profile.get("declared", [])}).emptied(series)
     if kind == "text" or (kind == "truth" and series.dtype != pl.Boolean):
-        factor = _factor(series)
         known = profile["levels"] if kind == "text" else [False, True]
+        factor = _factor(series, gaps=set(GAPS) - set(known))
         matches = match_levels(factor.levels, known)
         if kind == "truth":
             codes = np.array([*matches, -1])[factor.codes]
@@ -164,23 +213,31 @@ def read_again(series: pl.Series, profile: Profile) -> tuple[Any, Bools]:
         return Factor([*known, *unseen], codes), codes < 0
     if not (series.dtype.is_numeric() or series.dtype.is_temporal() or series.dtype == pl.Boolean):
         cells = as_text(series).str.strip_chars()
-        series = parse_numbers(cells, False) if kind == "number" else parse_dates(cells)
+        series = reading.parse_alone(cells)
         report_unread(cells, series)
-    if series.count() and series.dtype.is_temporal() == (kind == "number") and kind != "truth":
+    is_dated = series.dtype.is_temporal() and series.dtype != pl.Time
+    if series.count() and is_dated == (kind == "number") and kind != "truth":
         was = "numbers" if kind == "number" else "dates or times"
         raise InputError(f"Column {series.name!r} held {was} in training, but now {series.dtype}.")
-    return _numbers(series, kind)
+    values, gaps = _numbers(series, kind)
+    if kind != "number":
+        return values, gaps
+    values = reading.without_codes(values)
+    return values, np.isnan(values)
 
 
-def profile_of(value: Any, kind: str) -> Profile:
+def profile_of(value: Any, how: Profile) -> Profile:
     if isinstance(value, Factor):
-        return {"kind": kind, "levels": value.levels}
-    profile = {"kind": kind, "range": [float(value.min()), float(value.max())]}
-    return profile | {"sizes": measure(value)} if kind == "number" else profile
+        return how | {"levels": value.levels}
+    profile = how | {"range": [float(value.min()), float(value.max())]}
+    is_measured = how["kind"] == "number" and not how.get("is_time")
+    return profile | {"sizes": measure(value)} if is_measured else profile
 
 
 def seen_in(profile: Profile) -> Seen | None:
     """For numbers and dates."""
+    if profile.get("is_time"):
+        return None
     if profile["kind"] == "number" and "range" in profile:
         return Seen(*profile["range"], *profile.get("sizes", ()))
     if profile["kind"] not in _MICROSECONDS:
@@ -210,19 +267,21 @@ def _numbers(series: pl.Series, kind: str) -> tuple[Any, Bools]:
         return series.fill_null(False).to_numpy(), series.is_null().to_numpy()
     if series.dtype == pl.Duration:
         series = series.dt.total_microseconds() / _MICROSECONDS[kind]
+    elif series.dtype == pl.Time:
+        series = series.to_physical() / NANOSECONDS_AN_HOUR
     elif series.dtype.is_temporal():
         series = series.dt.epoch("us") / _MICROSECONDS[kind]
     values = series.cast(pl.Float64).to_numpy()
     return values, np.isnan(values)
 
 
-def _factor(series: pl.Series) -> Factor:
+def _factor(series: pl.Series, gaps: Container[str] = SYMBOLS) -> Factor:
     """Levels keep a declared order, or are sorted without regard to case. Blanks are gaps."""
     text = as_text(series)
     if isinstance(series.dtype, pl.Enum):
         levels = series.dtype.categories.to_list()
     else:
         levels = sorted(text.drop_nulls().unique(), key=lambda v: (v.casefold(), v.swapcase()))
-    levels = [level for level in levels if level.strip()]
+    levels = [level for level in levels if level.strip() and level not in gaps]
     codes = text.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Int64).fill_null(-1)
     return Factor(levels, codes.to_numpy())

@@ -22,6 +22,7 @@ from riskbound.inference.study import Study
 from riskbound.inference.table import Table, number, p_value, text, with_interval
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.errors import InputError
+from riskbound.tables.layout import Layout
 from riskbound.tables.matching import match_names
 from riskbound.tables.notices import counted, listed, notify
 
@@ -65,6 +66,8 @@ class LogitFit(Results):
         Under a smooth prior, Laplace's approximation to the log marginal likelihood.
     converged : bool
     """
+
+    _layout: Layout | None = None  # How `riskbound logit` read its file.
 
     def __init__(
         self,
@@ -206,6 +209,7 @@ class LogitFit(Results):
             "study": asdict(self._study) | {"terms": [list(term) for term in self._study.terms]},
             "encoding": asdict(self._encoding),
             "predictor": asdict(self._predictor),
+            "layout": self._layout,
         }
 
     @classmethod
@@ -216,6 +220,7 @@ class LogitFit(Results):
         fit._study = Study(**data["study"] | {"terms": [Term(*t) for t in data["study"]["terms"]]})
         fit._encoding, fit._predictor = Encoding(**data["encoding"]), Predictor(**data["predictor"])
         fit._estimate = fit._n_jobs = None
+        fit._layout = data.get("layout")
         # Naming the columns parses the formula again, and so checks it against the allow-list.
         if fit._encoding.names() != fit._study.columns:
             raise ValueError("a formula that does not match its coefficients")

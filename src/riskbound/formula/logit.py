@@ -23,6 +23,7 @@ from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.threads import threads
 from riskbound.tables.notices import counted, listed, notify
+from riskbound.tables.options import MissingValues
 
 FEW_CLUSTERS = 20  # With fewer, sandwich errors are known to be too small.
 
@@ -39,6 +40,7 @@ def logit(
     robust: bool = False,
     cluster: Any = None,
     prior: object = None,
+    missing: MissingValues = None,
 ) -> LogitFit:
     """Fit a binary or multinomial logistic regression, with its inference.
 
@@ -66,6 +68,9 @@ def logit(
         Use standard errors that allow for any dependence within each cluster.
     prior : GaussianPrior, LaplacePrior, ElasticNetPrior or StudentTPrior, optional
         A prior on the slopes, in the units of the model's columns.
+    missing : list, optional
+        Values that stand for a gap, such as -999, or "age=99" for one column. By default such
+        codes are recognised; "none" says that there are none.
     """
     if method not in ("ml", "firth", "flic"):
         raise InputError(f"method must be 'ml', 'firth' or 'flic', not {method!r}.")
@@ -83,9 +88,9 @@ def logit(
 
             if method != "ml":
                 raise InputError("Firth's method needs the table in memory. A prior does not.")
-            model = specify_partitioned(formula, data, given, event, reference)
+            model = specify_partitioned(formula, data, given, event, reference, missing)
         else:
-            model = specify(formula, data, given, event, reference)
+            model = specify(formula, data, given, event, reference, missing)
         rows, encoding, sample, study = model
         study = replace(
             study,

@@ -55,7 +55,7 @@ class _Census(NamedTuple):
 
 
 def specify_partitioned(
-    formula: str, table: Any, given: Mapping[str, Any], event: Any, reference: Any
+    formula: str, table: Any, given: Mapping[str, Any], event: Any, reference: Any, missing: Any
 ) -> Specification:
     if "cluster" in given:
         raise InputError("Cluster-robust errors need the table in memory. robust=True does not.")
@@ -75,14 +75,18 @@ def specify_partitioned(
     sample = tables.map(partial(_sample, quota, given), tables.positions).fold(joined_tables)
     is_whole = (sample[_STANDS_FOR] <= 1).all()
     with recording(quietly=True):
-        encoding, profiles = _provisional(parsed, formula, _padded(sample, head.names), given)
+        encoding, profiles = _provisional(
+            parsed, formula, Source(_padded(sample, head.names), missing), given
+        )
     census = tables.checked(partial(_census, encoding, profiles, given)).fold(_Census.joined)
     if not is_whole:
         witnesses = reduce(joined_tables, census.witnesses.values())
         sample = joined_tables(sample, witnesses.with_columns(pl.lit(1.0).alias(_STANDS_FOR)))
 
     small = _padded(sample, head.names)
-    found = specify(formula, small, given, event, reference, sample[_STANDS_FOR].to_numpy())
+    found = specify(
+        formula, small, given, event, reference, missing, sample[_STANDS_FOR].to_numpy()
+    )
     encoding, classes = found.encoding, [level_name(each) for each in found.study.classes]
     for name, levels in encoding.levels.items():
         totals = np.array([census.totals[name, level] for level in levels])
@@ -127,10 +131,10 @@ def _sample(quota: int, given: Mapping[str, str], table: pl.DataFrame, position:
 
 
 def _provisional(
-    parsed: Formula, text: str, sample: Mapping[str, Any], given: Mapping[str, str]
+    parsed: Formula, text: str, sample: Source, given: Mapping[str, str]
 ) -> tuple[Encoding, dict[str, Profile]]:
     """An encoding that can evaluate the variables, but does not yet know their levels."""
-    rows, encoding = Rows(Source(sample), parsed, given), Encoding(text, parsed.dot)
+    rows, encoding = Rows(sample, parsed, given), Encoding(text, parsed.dot)
     for node in _variables(parsed).values():
         encoding.value(node, rows.columns, rows.weights)
     return encoding, rows.profiles

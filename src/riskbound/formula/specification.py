@@ -15,6 +15,7 @@ from riskbound.inference.study import Study
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.tables.notices import listed
+from riskbound.tables.options import MissingValues
 
 MAX_CLASSES = 50
 
@@ -26,7 +27,8 @@ class Rows:
         source.used_by([formula.outcome, *formula.mentioned.values()])
         self.predictors = source.used_by([*formula.variables.values(), *formula.offsets])
         names = dict.fromkeys([*source.used_by([formula.outcome]), *self.predictors])
-        columns = {name: read(source.series(name)) for name in names}
+        outcome = formula.outcome.value if formula.outcome.kind == "name" else None
+        columns = {x: read(source.series(x), source.declared, x == outcome) for x in names}
         extras = {role: read(source.argument(value, role)) for role, value in given.items()}
         for role in extras.keys() & {"weights", "offset"}:
             require_numbers(role, *extras[role][:2])
@@ -49,7 +51,7 @@ class Rows:
 
         chosen = self.positions if len(self.positions) < source.n_rows else slice(None)
         self.columns = {name: take(value, chosen) for name, (value, _, _) in columns.items()}
-        self.profiles = {n: profile_of(self.columns[n], kind) for n, (*_, kind) in columns.items()}
+        self.profiles = {n: profile_of(self.columns[n], how) for n, (*_, how) in columns.items()}
         values = {role: take(value, chosen) for role, (value, _, _) in extras.items()}
         self.weights: Floats = np.array(values.get("weights", np.ones(len(self.positions))), float)
         self.offset: Floats | None = values.get("offset")
@@ -114,10 +116,11 @@ def specify(
     given: Mapping[str, Any],
     event: Any,
     reference: Any,
+    missing: MissingValues = None,
     stands_for: Floats | None = None,
 ) -> Specification:
     """`given` has the weights, offset and cluster. A sample's rows each `stands_for` several."""
-    source = Source(table)
+    source = Source(table, missing)
     named = {role: value for role, value in given.items() if isinstance(value, str)}
     parsed = Formula(formula, [name for name in source.names if name not in named.values()])
     rows = Rows(source, parsed, given)

@@ -2,18 +2,21 @@
 
 import zlib
 from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Self
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from riskbound.runtime.arrays import Bools, Floats, Ints
-from riskbound.tables.cells import without_gaps
+from riskbound.tables.column_reader import as_words
 from riskbound.tables.frames import as_text
+from riskbound.tables.gaps import GAPS, MARKERS
+from riskbound.tables.levels import count_spellings, levels_of, report_merged
 from riskbound.tables.matching import (
     are_truth_values,
-    level_key,
     loose_key,
     match_levels,
     truth_value,
@@ -26,6 +29,7 @@ from riskbound.tables.surprises import Surprises
 FEWEST_ROWS = 5
 _SHORT_LIST = 10
 _NOTABLE_SHARE = 0.05  # Pooling fewer of the rows than this is routine.
+_FEW_CELLS = 500  # Python goes through these sooner than Polars can be called.
 _NO_LEVEL = "Scored as none of the known levels."
 
 
@@ -43,18 +47,27 @@ class CategoryColumn:
     has_gaps: bool
     baseline: str | None = None  # "no" has no indicator, so that yes and no encode as 1 and 0 do.
     rare: tuple[int, ...] = ()  # Checksums of the pooled levels, which may be people's names.
+    words: tuple[str, ...] = ()  # Markers, such as NA, that are levels here.
+    declared: tuple[str, ...] = ()  # Further text that stands for a gap.
 
     @classmethod
-    def learn(cls, column: pl.Series, max_levels: int) -> Self | None:
-        """None if the column is the same in every row."""
-        text = without_gaps(as_text(column))
-        counts = count_levels(text)
+    def learn(
+        cls, column: pl.Series, max_levels: int, declared: tuple[str, ...] = ()
+    ) -> Self | None:
+        """From a typed column. None if it is the same in every row."""
+        text = column if column.dtype == pl.String else as_words(as_text(column))
+        spellings, counts = count_spellings(text), Counter[str]()
+        levels = levels_of(spellings, is_declared=column.dtype != pl.String)
+        for spelling, count in spellings.items():
+            counts[levels[spelling]] += count
+        if not are_truth_values(counts):
+            report_merged(f"Column {column.name!r}", levels)
         has_gaps = text.has_nulls()
         if len(counts) + has_gaps < 2:
             return None
         if len(counts) == 2 and are_truth_values(counts):
             no, yes = sorted(counts, key=lambda level: truth_value(level) or 0)
-            return cls(column.name, (yes,), False, has_gaps, baseline=no)
+            return cls(column.name, (yes,), False, has_gaps, baseline=no, declared=declared)
         kept = set(counts)
         common = {level for level, count in counts.most_common(max_levels) if count >= FEWEST_ROWS}
         if len(counts) > max_levels or len(counts) > max(_SHORT_LIST, len(common) + 1):
@@ -68,7 +81,21 @@ class CategoryColumn:
                 + (f"The rarest {len(counts) - len(kept):,}" if kept else "All are rare, and so")
                 + " count as one."
             )
-        return cls(column.name, tuple(sorted(kept)), bool(rare), has_gaps, rare=tuple(rare))
+        words = tuple(each for each in MARKERS if each in spellings)
+        return cls(
+            column.name,
+            tuple(sorted(kept)),
+            bool(rare),
+            has_gaps,
+            None,
+            tuple(rare),
+            words,
+            declared,
+        )
+
+    @property
+    def gaps(self) -> list[str]:
+        return [text for text in [*GAPS, *self.declared] if text not in self.words]
 
     @property
     def features(self) -> list[str]:
@@ -93,10 +120,10 @@ class CategoryColumn:
     def codes(self, column: pl.Series, surprises: Surprises | None = None) -> Ints:
         """The feature that is 1 in each row, or −1 for none."""
         known = [*self.levels, *[self.baseline] * (self.baseline is not None)]
-        spellings, rows = distinct_spellings(column)
-        gaps = spellings.is_null().to_numpy()
+        spellings, rows = _distinct(column, self.gaps)
+        gaps = np.array([each is None for each in spellings], bool)
         matches = np.full(len(spellings), -1)
-        matches[~gaps] = match_levels(spellings.drop_nulls(), known)
+        matches[~gaps] = match_levels(filter(None, spellings), known)
         others = (matches < 0) & ~gaps
         codes = np.where(matches < len(self.levels), matches, -1)
         if self.is_pooled:
@@ -107,7 +134,7 @@ class CategoryColumn:
             if self.is_pooled and not self.levels:
                 others[:] = False  # The model asks only whether the cell is filled.
             elif self.is_pooled:
-                checksums = [_checksum(level) for level in spellings.filter(others)]
+                checksums = [_checksum(level) for level in compress(spellings, others)]
                 others[others] = ~np.isin(checksums, self.rare)
             nothing = _NO_LEVEL if self.baseline is None else f"Scored as {self.baseline!r}."
             outcome = "Scored as a rare level." if self.is_pooled else nothing
@@ -116,31 +143,37 @@ class CategoryColumn:
         return codes[rows]
 
 
-def distinct_spellings(column: pl.Series) -> tuple[pl.Series, Ints]:
+def distinct_spellings(column: pl.Series, gaps: Collection[str] = GAPS) -> tuple[pl.Series, Ints]:
     """The distinct cells as trimmed text, with null for gaps, and each row's place among them."""
-    text = as_text(column).fill_null("")
-    distinct = text.unique(maintain_order=True)
-    rows = text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
-    return without_gaps(distinct), rows
+    spellings, rows = _distinct(column, gaps)
+    return pl.Series(column.name, spellings, pl.String), rows
+
+
+def _distinct(column: pl.Series, gaps: Collection[str]) -> tuple[list[Any], Ints]:
+    text = column if column.dtype == pl.String else as_text(column)
+    if len(text) <= _FEW_CELLS:
+        places: dict[str, int] = {}
+        rows = np.array([places.setdefault(x or "", len(places)) for x in text.to_list()], np.int64)
+        trimmed = [each.strip() for each in places]
+    else:
+        distinct = (text := text.fill_null("")).unique(maintain_order=True)
+        rows = text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
+        trimmed = distinct.str.strip_chars().to_list()
+    gaps = set(gaps)
+    return [None if each in gaps else each for each in trimmed], rows
 
 
 def report_unseen(
-    surprises: Surprises, name: str, spellings: pl.Series, rows: Ints, unseen: Bools, outcome: str
+    surprises: Surprises,
+    name: str,
+    spellings: Iterable[Any],
+    rows: Ints,
+    unseen: Bools,
+    outcome: str,
 ) -> None:
     if unseen.any():
-        finding, examples = "has a level unseen in training", spellings.filter(unseen)
+        finding, examples = "has a level unseen in training", compress(spellings, unseen)
         surprises.add(name, finding, outcome, unseen[rows], examples)
-
-
-def count_levels(text: pl.Series) -> Counter[str]:
-    """The rows of each level, under its commonest spelling. Row order has no effect."""
-    table = text.drop_nulls().alias("text").value_counts()
-    key = truth_value if are_truth_values(table["text"]) else level_key
-    spellings: dict[object, str] = {}
-    counts: Counter[str] = Counter()
-    for spelling, count in table.sort("count", "text", descending=[True, False]).iter_rows():
-        counts[spellings.setdefault(key(spelling), spelling)] += count
-    return counts
 
 
 def _checksum(level: str) -> int:

@@ -33,6 +33,12 @@ def counts(test: Operation, columns: Sequence[pl.Series]) -> np.ndarray:
     return np.concatenate([np.zeros(0, int), *sums])
 
 
+def array(operation: Operation, columns: Sequence[pl.Series]) -> np.ndarray:
+    """The results as numbers, with a row for each column."""
+    groups = _in_groups(operation, columns)
+    return np.vstack([result.to_numpy().reshape(len(group), -1) for group, result in groups])
+
+
 def _in_groups(
     operation: Operation, columns: Sequence[pl.Series]
 ) -> Iterator[tuple[Sequence[pl.Series], pl.Series]]:

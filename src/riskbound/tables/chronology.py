@@ -11,12 +11,13 @@ from scipy.stats import rankdata
 
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
-from riskbound.tables.cells import infer_column
+from riskbound.tables.column_reader import typed
 from riskbound.tables.date_text import shown_order
+from riskbound.tables.frames import is_text
 from riskbound.tables.identifiers import words_of
 from riskbound.tables.notices import listed, recording
-from riskbound.tables.numeric import as_floats, is_text
-from riskbound.tables.options import DateOrder
+from riskbound.tables.numeric import as_floats
+from riskbound.tables.options import DateOrder, FileOptions
 
 _TIME_NAME = re.compile(
     r"(.* )?(date|datetime|timestamp|epoch|ts|yyyymm(dd)?)|(.* )?(created|updated) at"
@@ -45,7 +46,7 @@ def read_times(column: pl.Series, order: DateOrder | None) -> Times:
     if is_text(column):
         text = column.cast(pl.String).str.strip_chars()
         with recording(quietly=True):
-            column, order = infer_column(text, order=order), shown_order(text) or order
+            column, order = typed(text, FileOptions(date_order=order)), shown_order(text) or order
     if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
         raise InputError(
             f"The time of a row must be a date or a number, not {listed(column.drop_nulls()[:1])}. "

@@ -40,12 +40,17 @@ _ANY_DATE = (
 _NEEDS_ORDER = f"(?i)^{_WEEKDAY}[0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.][0-9]{{2}}"
 _ISO_LAYOUTS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
-FIRST_SHORT_YEAR = 1969  # As in POSIX, 69 is 1969 and 68 is 2068.
-SHORT_YEAR = r"^\w{1,9}[-/. ]\w{1,9},?[-/. ][0-9]{2}( |$)"
+_CLOCK = r"(?i)^[0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.,][0-9]+)?)?( ?[ap]\.?m\.?)?$"
+LAST_SHORT_YEAR = 2068  # As in POSIX, where nothing says more.
 
 
-def parse_dates(cells: pl.Series, order: DateOrder | None = None) -> pl.Series:
-    """Times in UTC, and null for all other text. Without an order, so is 01/02/2024."""
+def parse_dates(
+    cells: pl.Series, order: DateOrder | None = None, last_year: int = LAST_SHORT_YEAR
+) -> pl.Series:
+    """Times in UTC, and null for all other text. Without an order, so is 01/02/2024.
+
+    A two-digit year is one of the hundred up to `last_year`.
+    """
     values = pl.repeat(None, len(cells), dtype=pl.Datetime("us"), eager=True).alias(cells.name)
     # The quick parser would take 31-01-24 for the year 31, and 1-2-3 for a date.
     rest = cells.set(~cells.str.contains("^[0-9]{4}-").fill_null(False), None)
@@ -57,7 +62,20 @@ def parse_dates(cells: pl.Series, order: DateOrder | None = None) -> pl.Series:
     rest = rest.filter(rest.str.contains(_ANY_DATE))
     if rest.is_empty():
         return values
-    return values.fill_null(cells.replace_strict(rest, _parse(rest, order), default=None))
+    return values.fill_null(
+        cells.replace_strict(rest, _parse(rest, order, last_year), default=None)
+    )
+
+
+def parse_times(cells: pl.Series) -> pl.Series:
+    """Times of day, and null for all other text."""
+    clocks = cells.set(~cells.str.contains(_CLOCK).fill_null(False), None)
+    return parse_dates("1970-01-01 " + clocks).dt.time().alias(cells.name)
+
+
+def may_be_date(cells: pl.Series) -> pl.Series:
+    """False for cells that are neither a date nor a time."""
+    return cells.str.contains(f"{_ANY_DATE}|{_CLOCK}")
 
 
 def needs_order(cells: pl.Series) -> pl.Series:
@@ -83,12 +101,14 @@ def shown_order(cells: pl.Series) -> DateOrder | None:
     )
 
 
-def _parse(cells: pl.Series, order: DateOrder | None) -> pl.Series:
+def _parse(
+    cells: pl.Series, order: DateOrder | None, last_year: int = LAST_SHORT_YEAR
+) -> pl.Series:
     text = cells.str.to_lowercase().str.replace_all(r"\s+", " ")
     text = text.set(text.str.contains(_VERSION), None)
     # A month stands for its first day.
     text = text.str.replace(_YEAR_AND_MONTH, "$1-$2-1").str.replace(_MONTH_AND_YEAR, "$2-$1-1")
-    values = _assemble(text.str.extract_groups(_YEAR_FIRST).struct.unnest())
+    values = _assemble(text.str.extract_groups(_YEAR_FIRST).struct.unnest(), last_year)
     for pattern in (_DAY_AND_NAME, _NAME_AND_DAY, *[_NUMBERS, _DOTTED] * (order is not None)):
         if not text.str.contains(pattern).any():
             continue
@@ -96,18 +116,18 @@ def _parse(cells: pl.Series, order: DateOrder | None) -> pl.Series:
         if pattern in (_NUMBERS, _DOTTED) and order != "dmy":
             other = "month" if order == "mdy" else "year"
             parts = parts.rename({"day": other, other: "day"})
-        values = values.fill_null(_assemble(parts))
+        values = values.fill_null(_assemble(parts, last_year))
     return values
 
 
-def _assemble(parts: pl.DataFrame) -> pl.Series:
+def _assemble(parts: pl.DataFrame, last_year: int) -> pl.Series:
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64, strict=False)
 
     year, hour, half = number("year"), number("hour").fill_null(0), pl.col("half")
     year = (
         pl.when(pl.col("year").str.len_bytes() <= 2)
-        .then(FIRST_SHORT_YEAR + (year - FIRST_SHORT_YEAR) % 100)
+        .then(last_year - (last_year - year) % 100)
         .otherwise(year)
     )
     month = pl.col("month").replace_strict(_MONTH_NUMBERS, default=number("month"))

@@ -16,18 +16,18 @@ from riskbound.design.parts import Parts, by_partition, is_partitioned
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.tables.categorical import FEWEST_ROWS, CategoryColumn
-from riskbound.tables.cells import as_numbers, holds_units, infer_column
-from riskbound.tables.date_text import shown_order
+from riskbound.tables.cells import holds_units
+from riskbound.tables.column_reader import ColumnReader
 from riskbound.tables.dates import DateColumn
 from riskbound.tables.frames import as_frame, has_names
+from riskbound.tables.gaps import Declared
 from riskbound.tables.header import position_name
 from riskbound.tables.identifiers import is_identifier
 from riskbound.tables.leaks import find_leaks
 from riskbound.tables.matching import assign_roles, require_names
 from riskbound.tables.notices import counted, listed, notify, recording
-from riskbound.tables.number_text import uses_decimal_comma
-from riskbound.tables.numeric import NumberColumn, is_text
-from riskbound.tables.options import DateOrder, DecimalMark, FileOptions
+from riskbound.tables.numeric import NumberColumn
+from riskbound.tables.options import DateOrder, DecimalMark, FileOptions, MissingValues
 from riskbound.tables.scaling import Ranges, report_far_values, sparse_factors, sparse_ranges
 from riskbound.tables.surprises import Surprises, noting_surprises
 from riskbound.tables.witnesses import MOST_SAMPLED_ROWS, representative, sample_size
@@ -62,6 +62,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The decimal mark in text such as 1,234, where the column does not show it.
     date_order : {"dmy", "mdy", "ymd"}, optional
         The order in text such as 01/02/2024, where the column does not show it.
+    last_year : int, optional
+        The latest year that a two-digit year can mean.
+    missing : list, optional
+        Values that stand for a gap, such as -999, or "age=99" for one column. By default such
+        codes are recognised; "none" says that there are none.
 
     Attributes
     ----------
@@ -84,6 +89,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         log_scale: bool = True,
         decimal: DecimalMark | None = None,
         date_order: DateOrder | None = None,
+        last_year: int | None = None,
+        missing: MissingValues = None,
     ) -> None:
         self.max_levels = max_levels
         self.categorical = categorical
@@ -92,11 +99,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.log_scale = log_scale
         self.decimal = decimal
         self.date_order = date_order
+        self.last_year = last_year
+        self.missing = missing
 
     def fit(self, X: Any, y: object = None) -> Self:
         if not isinstance(self.max_levels, Integral) or self.max_levels < 1:
             raise InputError(f"max_levels must be a positive integer, not {self.max_levels!r}.")
-        FileOptions(decimal=self.decimal, date_order=self.date_order).check()
+        self._options().check()
         self._columns: list[Encoding] = []
         self._sparse_factors: Floats | None = None
         self.dropped_: dict[str, str] = {}
@@ -114,6 +123,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self._is_wide: bool = width > max(_WIDE, sum(map(_slots, self._columns)) / _SPARSE_SHARE)
         return self
 
+    def _options(self) -> FileOptions:
+        return FileOptions(
+            decimal=self.decimal, date_order=self.date_order, last_year=self.last_year
+        )
+
     def _fit_table(self, X: Any, y: Any, n_rows: int | None) -> None:
         table = as_frame(X)
         self.n_features_in_: int = table.width
@@ -125,10 +139,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             table.columns, categorical=self.categorical, numeric=self.numeric, drop=self.drop
         )
         all_names = table.columns
-        for column in table:
-            learnt = self._learn(column, roles.get(column.name), all_names, n_rows or table.height)
+        wanted = (column for column in table if roles.get(column.name) != "drop")
+        reader = ColumnReader(wanted, self._options(), Declared.of(self.missing, all_names))
+        for name in all_names:
+            learnt = self._learn(reader, name, roles.get(name), all_names, n_rows or table.height)
             if isinstance(learnt, str):
-                self.dropped_[column.name] = learnt
+                self.dropped_[name] = learnt
             else:
                 self._columns.append(learnt)
         if not self._columns:
@@ -142,33 +158,35 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self._drop_leaks(table if n_rows is None or y is None else table[: len(y)], y, roles)
 
     def _learn(
-        self, cells: pl.Series, role: str | None, all_names: list[str], n_rows: int
+        self, reader: ColumnReader, name: str, role: str | None, all_names: list[str], n_rows: int
     ) -> Encoding | str:
         """The column's encoding, or the reason to drop it."""
         if role == "drop":
             return "requested"
-        if role == "categorical":
-            return CategoryColumn.learn(cells, self.max_levels) or "constant"
-        column, comma, order = cells, self.decimal == "comma", self.date_order
-        if cells.dtype == pl.String or (role == "numeric" and is_text(cells)):
-            text = cells.cast(pl.String).str.strip_chars()
-            column = as_numbers(text, comma) if role else infer_column(text, comma, order)
-            if column.dtype.is_temporal():
-                order = shown_order(text) or order
-            elif column.dtype.is_numeric() and (shown := uses_decimal_comma(text)) is not None:
-                comma = shown
-            elif holds_units(column):
-                notify(
-                    f"Column {cells.name!r} is read as text, because its numbers have a unit, as "
-                    f"in {listed(column.drop_nulls()[:1])}. Remove the unit to use them as numbers."
-                )
+        column, notation, declared = reader.typed(name, role), reader.notation, reader.declared
+        if holds_units(column):
+            notify(
+                f"Column {name!r} is read as text, because its numbers have a unit, as in "
+                f"{listed(column.drop_nulls()[:1])}. Remove the unit to use them as numbers."
+            )
         if len(all_names) > 1 and role is None and is_identifier(column, all_names, n_rows):
             return "identifier"
+        learnt: Encoding | None
         if column.dtype in (pl.Date, pl.Datetime):
-            return DateColumn.learn(column, self.log_scale, order=order) or "constant"
-        if role == "numeric" or column.dtype.is_numeric() or column.dtype.is_temporal():
-            return NumberColumn.learn(column, self.log_scale, decimal_comma=comma) or "constant"
-        return CategoryColumn.learn(column, self.max_levels) or "constant"
+            order = notation.date_orders.get(name, self.date_order)
+            learnt = DateColumn.learn(column, self.log_scale, order=order)
+        elif column.dtype.is_numeric() or column.dtype.is_temporal():
+            column, codes = reader.without_codes(column)
+            learnt = NumberColumn.learn(
+                column,
+                self.log_scale,
+                decimal_comma=notation.has_decimal_comma(name),
+                codes=codes,
+                seeks_codes=column.dtype.is_numeric() and not declared.speaks_of(name),
+            )
+        else:
+            learnt = CategoryColumn.learn(column, self.max_levels, declared.texts(name))
+        return learnt or "constant"
 
     def _drop_leaks(self, table: pl.DataFrame, y: object, roles: dict[str, str]) -> None:
         """A column whose type was named is wanted, and stays."""
@@ -238,7 +256,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             table.columns = self._input_names()
         wanted = [encoding.name for encoding in self._columns]
         found = require_names(wanted, table.columns, "The table")
-        return [table[match].alias(name) for name, match in zip(wanted, found, strict=True)]
+        columns = [table[match].alias(name) for name, match in zip(wanted, found, strict=True)]
+        return list(map(Declared.of(self.missing, wanted, strict=False).emptied, columns))
 
     def _as_csr(self, X: Any, *, reset: bool) -> Matrix:
         X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, copy=True)

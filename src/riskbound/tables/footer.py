@@ -95,7 +95,6 @@ def sums_those_above(cells: pl.DataFrame) -> bool:
             with np.errstate(all="ignore"):
                 if not np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-6, atol=0):
                     return False
-            is_shown |= np.count_nonzero(values[:-1] > 0) >= _FEWEST_SUMMED and (
-                values[-1] > np.nanmax(values[:-1])
-            )
-    return bool(is_shown)
+            is_sum = np.count_nonzero(values[:-1] > 0) >= _FEWEST_SUMMED
+            is_shown |= bool(is_sum and values[-1] > np.nanmax(values[:-1]))
+    return is_shown

@@ -36,12 +36,18 @@ def as_frame(X: Any) -> pl.DataFrame:
             X = np.array(X, dtype=object)  # NumPy would turn the numbers beside text into text.
         array = check_array(X, dtype=None, ensure_all_finite=False)
         return pl.DataFrame([_from_array(position_name(j), x) for j, x in enumerate(array.T)])
+    if isinstance(X, pl.DataFrame) and not X.is_empty() and all(map(_is_plain, X.dtypes)):
+        return X.clone()
     frame = nw.from_native(X, eager_only=True)
     if not all(frame.shape):
         raise InputError(f"The table has no {'rows' if frame.shape[1] else 'columns'}.")
     names = frame.columns if has_names(X) else map(position_name, range(frame.shape[1]))
     columns = zip(names, frame.iter_columns(), strict=True)
     return pl.DataFrame([_from_series(name, column) for name, column in columns])
+
+
+def is_text(column: pl.Series) -> bool:
+    return isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum)
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -62,6 +68,10 @@ def require_plain(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype == pl.Binary:
         raise _not_plain(column.name, column.dtype)
     return column
+
+
+def _is_plain(dtype: pl.DataType) -> bool:
+    return not (dtype.is_nested() or isinstance(dtype, pl.Binary | pl.Object))
 
 
 def _not_plain(name: str, dtype: object) -> InputError:
@@ -96,13 +106,18 @@ def _from_array(name: str, values: np.ndarray) -> pl.Series:
     return _from_objects(name, values.tolist())
 
 
+def _from_decimal(cell: Decimal) -> int | float:
+    is_whole = cell.is_finite() and abs(cell) < 2**63 and cell == int(cell)
+    return int(cell) if is_whole else float(cell)
+
+
 def _from_objects(name: str, cells: list[Any]) -> pl.Series:
     cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
-    cells = [float(cell) if isinstance(cell, Decimal) else cell for cell in cells]
+    cells = [_from_decimal(cell) if isinstance(cell, Decimal) else cell for cell in cells]
     cells = [None if isinstance(cell, float) and np.isnan(cell) else cell for cell in cells]
     kinds = {type(cell) for cell in cells if cell is not None}
     if kinds and all(issubclass(kind, Real) for kind in kinds):
-        return pl.Series(name, cells, strict=False)
+        return pl.Series(name, cells, pl.Float64 if float in kinds else None, strict=False)
     if len(kinds) == 1 and issubclass(kinds.pop(), date | time | timedelta):
         return pl.Series(name, cells)
     return pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)

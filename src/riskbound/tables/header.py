@@ -12,7 +12,7 @@ from riskbound.tables.notices import listed, notify
 from riskbound.tables.number_text import parse_numbers
 from riskbound.tables.records import is_figure
 
-_FEWEST_ROWS, _MOST_CELLS = 10, 200_000  # Of a wide table, fewer rows are looked at.
+_COLUMNS_AT_EACH_END = 100  # Of a wider table, only these are looked at.
 _FEWEST_ROWS_BELOW = 3
 _MOST_SUBHEADINGS = 3
 _ROWS_A_LEVEL = 5  # With as many, a column's first rows show all its usual levels.
@@ -24,10 +24,10 @@ _QUALTRICS = re.compile(r"""\{["']ImportId["']:""")
 
 def looks_like_header(rows: Sequence[Sequence[str]]) -> bool | None:
     """Whether the first of these rows differs in kind from the others; None if nothing shows."""
-    width = len(rows[0])
-    rows = rows[: max(_FEWEST_ROWS, _MOST_CELLS // width)]
     if _are_pandas_names(rows):
         return True
+    rows = _corner(rows)
+    width = len(rows[0])
     cells = without_gaps(pl.Series([cell for row in rows for cell in row], dtype=pl.String))
     is_value = parse_numbers(cells, False).is_not_null() | parse_numbers(cells, True).is_not_null()
     is_date = parse_dates(cells).is_not_null() | needs_order(cells).fill_null(False)
@@ -57,6 +57,12 @@ def looks_like_header(rows: Sequence[Sequence[str]]) -> bool | None:
     return over_values + novel > recurring
 
 
+def _corner(rows: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
+    if len(rows[0]) <= 2 * (n := _COLUMNS_AT_EACH_END):
+        return rows
+    return [[*row[:n], *row[-n:]] for row in rows]
+
+
 def _are_pandas_names(rows: Sequence[Sequence[str]]) -> bool:
     """0, 1, 2 and so on. So few may also be data, unless one does not belong in its column."""
     names = list(rows[0][rows[0][0] == "" :])  # The index has no name.
@@ -77,7 +83,7 @@ def count_subheadings(header: Sequence[str], rows: Sequence[Sequence[str]]) -> i
     for index, row in enumerate(rows[:_MOST_SUBHEADINGS]):
         if _QUALTRICS.match(row[0]):
             return index + 1
-    rows, count = rows[: max(_FEWEST_ROWS, _MOST_CELLS // len(header))], 0
+    (header, *rows), count = _corner([header, *rows]), 0
     while count < _MOST_SUBHEADINGS and _describes(header, rows[count:]):
         count += 1
     return count

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
-from riskbound.tables.cells import without_gaps
 from riskbound.tables.frames import as_text
+from riskbound.tables.gaps import without_gaps
 from riskbound.tables.header import position_name
 from riskbound.tables.matching import are_positional
 

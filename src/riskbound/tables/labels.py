@@ -1,67 +1,105 @@
 """A file's column of labels as classes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.cells import without_gaps
+from riskbound.tables.cells import are_slips, stray_cells
+from riskbound.tables.codes import find_codes, looks_like_code
+from riskbound.tables.column_reader import as_words
+from riskbound.tables.gaps import are_gaps_among_values
+from riskbound.tables.levels import count_spellings, levels_of, report_merged
 from riskbound.tables.limits import MOST_CLASSES
-from riskbound.tables.matching import are_truth_values, level_key, truth_value
+from riskbound.tables.matching import are_truth_values, match_levels
 from riskbound.tables.notices import counted, listed, notify
-from riskbound.tables.number_text import parse_numbers
+from riskbound.tables.number_text import parse_number, parse_numbers
+from riskbound.tables.rules import are_sections, kind_of
 
 _MOST_CLASSES_UNQUESTIONED = 20
 _MOST_FRACTIONS_UNQUESTIONED = 5
+_NO_ANSWER = r"(?i)^([-–—.]+|\.[a-z]|missing)$"  # Beside yes and no. "Unknown" may be a class.
+
+
+def non_labels(labels: pl.Series, seeks_codes: bool = True) -> list[str]:
+    """The text in a training column that is no class, as it would be no value in a feature."""
+    distinct = labels.drop_nulls().unique().sort()
+    gaps = distinct.filter(as_words(distinct).is_null()).to_list()
+    blanks = distinct.filter(distinct.str.contains(_NO_ANSWER)).to_list()
+    if blanks and are_truth_values(set(distinct) - {*gaps, *blanks} or {""}):
+        return gaps + blanks
+    if kind_of(labels) != "number":
+        return gaps
+    values = parse_numbers(labels, False).fill_null(parse_numbers(labels, True))
+    if not are_slips(stray_cells(labels, values), values):
+        return gaps
+    codes = find_codes(values.to_numpy()) if seeks_codes else ()
+    return labels.filter(values.is_in(codes).fill_null(True)).drop_nulls().unique().sort().to_list()
+
+
+def non_classes(labels: pl.Series, classes: Iterable[object]) -> list[str]:
+    """The same for new rows, where any of the model's classes is a label."""
+    distinct = labels.drop_nulls().unique().sort()
+    return [
+        text
+        for text, at, is_gap in zip(
+            distinct, match_levels(distinct, classes), are_gaps_among_values(distinct), strict=True
+        )
+        if at < 0 and (is_gap or looks_like_code(parse_number(text) or 0.0))
+    ]
 
 
 def labelled_rows(
-    labels: pl.Series, lines: pl.Series, source: str, unit: str = "line"
+    labels: pl.Series, gaps: list[str], lines: pl.Series, source: str, unit: str = "line"
 ) -> np.ndarray:
-    labelled = without_gaps(labels).is_not_null()
+    labelled = ~labels.is_in(gaps).fill_null(True)
     if not labelled.any():
         raise InputError(f"No row of {source} has a label.")
     if len(unlabelled := lines.filter(~labelled)):
         notify(
             f"{source}: left out {counted(len(unlabelled), 'row')} with no label, "
-            f"the first on {unit} {unlabelled[0]}."
+            f"the first on {unit} {unlabelled[0]}.{taken_for_gaps(gaps)}"
         )
     return labelled.to_numpy()
 
 
+def taken_for_gaps(gaps: list[str]) -> str:
+    shown = [text for text in gaps if text]
+    remedy = "If it is a class, name the target with --categorical."
+    return f" That includes {listed(shown)}. {remedy}" if shown else ""
+
+
 def as_classes(
-    labels: pl.Series, decimal_comma: bool, where: str
+    labels: pl.Series, decimal_comma: bool, where: str, is_declared: bool = False
 ) -> tuple[np.ndarray, dict[Any, str]]:
     """y, and the spelling of each class that `str` would write otherwise.
 
     Whole numbers become integers, and other labels stay text: 1.2 and 1.7 are two classes.
     """
-    counts = labels.alias("text").value_counts().sort("count", "text", descending=[True, False])
-    texts = counts["text"]  # The commonest spelling of a class comes first, and stands for it.
-    numbers = parse_numbers(texts, decimal_comma)
+    counts = count_spellings(labels)
+    texts = pl.Series(list(counts))  # The commonest spelling of a class stands for it.
+    numbers = parse_numbers(texts, decimal_comma, plain=True)
     is_numeric = not numbers.has_nulls() and (numbers.abs() < 2**53).all()
-    is_numeric = is_numeric and not texts.str.contains("^0[0-9]").any()
+    is_numeric = is_numeric and not (texts.str.contains("^0[0-9]").any() or are_sections(texts))
     is_whole = is_numeric and (numbers % 1 == 0).all()
-    keys: Any = numbers.cast(pl.Int64) if is_whole else numbers
-    if not is_numeric:
-        keys = map(truth_value if are_truth_values(texts) else level_key, texts)
-    key_of = dict(zip(texts, keys, strict=True))
-    spelling_of = {key: text for text, key in reversed(key_of.items())}
+    key_of: dict[str, Any] = levels_of(counts, is_declared)
+    if is_numeric:
+        key_of = dict(zip(texts, numbers.cast(pl.Int64) if is_whole else numbers, strict=True))
+    spelling_of = {key_of[text]: text for text in reversed(counts)}
 
     if len(spelling_of) == 1:
         raise InputError(
             f"{where} has only one class, {listed(texts[:1])}. A classifier needs two."
         )
     _question_measurements(len(spelling_of), len(labels), is_numeric, is_whole, where)
-    merged = [text for text, key in key_of.items() if spelling_of[key] != text]
-    if merged and not is_numeric:
-        usual = [spelling_of[key_of[text]] for text in merged]
-        notify(f"{where} has {listed(merged)}, read as {listed(usual)}.")
+    if not is_numeric:
+        report_merged(where, key_of)
     if is_whole:
         spellings = {key: text for key, text in sorted(spelling_of.items()) if text != str(key)}
         return labels.replace_strict(key_of, return_dtype=pl.Int64).to_numpy(), spellings
-    classes = np.array([spelling_of[key] for key in key_of.values()])
+    classes = np.array([spelling_of[key_of[text]] for text in counts])
     return classes[labels.cast(pl.Enum(texts)).to_physical().to_numpy()], {}
 
 

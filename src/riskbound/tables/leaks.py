@@ -7,7 +7,7 @@ import polars as pl
 
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.tables.categorical import CategoryColumn, distinct_spellings
-from riskbound.tables.cells import is_gap_among_numbers
+from riskbound.tables.gaps import are_gaps_among_values
 from riskbound.tables.matching import truth_value
 from riskbound.tables.numeric import NumberColumn
 
@@ -99,7 +99,7 @@ def _empty_levels(column: pl.Series) -> tuple[Bools, Bools]:
     """The rows that are blank, and those that say 0, no or none."""
     spellings, rows = distinct_spellings(column)
     says_no = np.array([each is not None and truth_value(each) == 0 for each in spellings])
-    says_no |= is_gap_among_numbers(spellings).fill_null(False).to_numpy()
+    says_no |= (are_gaps_among_values(spellings) & spellings.is_not_null()).to_numpy()
     return spellings.is_null().to_numpy()[rows], says_no[rows]
 
 

@@ -7,17 +7,25 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.cells import TRUTH_VALUES, parse_number
 from riskbound.tables.notices import counted, listed, suggestion
+from riskbound.tables.number_text import parse_number
 
+# Spreadsheets write their own language's words for true and false.
+TRUTH_VALUES = dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso"], 0) | (
+    dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero"], 1)
+)
 _REMEMBERED_KEYS = 2**16  # A streamed file brings the same levels in every chunk.
+
+
+def spacing_key(level: str) -> str:
+    text = " ".join(unicodedata.normalize("NFKC", level).split())
+    return text.rstrip(".") or text
 
 
 @lru_cache(_REMEMBERED_KEYS)
 def level_key(level: str) -> str:
-    """Spellings with one key are one level. Single letters keep their case: a is not grade A."""
-    text = " ".join(unicodedata.normalize("NFKC", level).split())
-    text = text.rstrip(".") or text
+    """Spellings with one key may be one level. Single letters keep their case: a is not A."""
+    text = spacing_key(level)
     return text.casefold() if len(text) > 1 else text
 
 
@@ -61,7 +69,7 @@ def _name_key(name: str) -> str:
 def match_levels(values: Iterable[object], levels: Iterable[object]) -> list[int]:
     """Each value's position among `levels`, or −1."""
     known = list(map(str, levels))
-    keys: list[Callable[[str], object]] = [str, level_key, loose_key]
+    keys: list[Callable[[str], object]] = [str, spacing_key, level_key, loose_key]
     if are_truth_values(known):  # Only then: beside M, an F is not false.
         keys.append(truth_value)
     return _match(map(str, values), known, keys)

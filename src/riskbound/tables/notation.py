@@ -1,26 +1,34 @@
-"""Settle what 1,234 and 01/02/2024 mean in each column of a file.
+"""Settle what 1,234 and 01/02/24 mean in each column of a file.
 
 The first of these that has an answer decides: the column's own cells, the user's flag, the training
-file if this one is written alike, and the file's other columns.
+file if this one is written alike, and the file's other columns. If none has, the file is refused.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from datetime import date
 from functools import cached_property
 from typing import Generic, TypeVar
 
+import numpy as np
 import polars as pl
 
-from riskbound.tables.date_text import needs_order, shown_order
+from riskbound.runtime.errors import InputError
+from riskbound.tables.date_text import LAST_SHORT_YEAR, needs_order, parse_dates, shown_order
 from riskbound.tables.layout import Layout
-from riskbound.tables.notices import notify
-from riskbound.tables.number_text import AMBIGUOUS_NUMBER, uses_decimal_comma
-from riskbound.tables.options import DateOrder
+from riskbound.tables.notices import listed, notify
+from riskbound.tables.number_text import AMBIGUOUS_NUMBER, bare, shows_thousands, uses_decimal_comma
+from riskbound.tables.options import DateOrder, FileOptions
 from riskbound.tables.table import Table
 
 T = TypeVar("T")
 
 Frames = Callable[[], Iterable[pl.DataFrame]]
+
+_BIRTH = re.compile(r"birth|born|(\b|_)dob(\b|_)|geburt|naissance|nacimiento|nascita", re.I)
+_SLIP_SHARE = 0.05
+_NEAR_FUTURE, _FAR_FUTURE = 10, 30  # Years, as for a card's expiry and for a loan's.
 
 
 class _Habit(Generic[T]):
@@ -37,7 +45,7 @@ class _Habit(Generic[T]):
         self._show, self._given, self._remembered = show, given, remembered
         self._unshown = set(names)
         self._ahead = iter(frames())
-        self._shown: dict[str, T] = {}
+        self.shown: dict[str, T] = {}
 
     def own(self, name: str) -> T | None:
         while name in self._unshown and (frame := next(self._ahead, None)) is not None:
@@ -46,44 +54,53 @@ class _Habit(Generic[T]):
                     frame[each].dtype == pl.String
                     and (shown := self._show(frame[each])) is not None
                 ):
-                    self._shown[each] = shown
-            self._unshown -= self._shown.keys()
-        return self._shown.get(name)
+                    self.shown[each] = shown
+            self._unshown -= self.shown.keys()
+        return self.shown.get(name)
 
-    def of(self, name: str) -> T | None:
+    def told(self, name: str) -> T | None:
+        """By the column itself, the user or the training file."""
         for answer in (self.own(name), self._given):
             if answer is not None:
                 return answer
-        return (
-            self._remembered[name] if name in self._remembered and self._is_alike else self._usual
-        )
+        return self._remembered[name] if name in self._remembered and self._is_alike else None
+
+    def of(self, name: str) -> T | None:
+        return self._usual if (answer := self.told(name)) is None else answer
 
     # These two are asked for only once a column has shown nothing, so the whole file is read.
     @cached_property
     def _is_alike(self) -> bool:
-        return all(self._remembered.get(name, now) == now for name, now in self._shown.items())
+        return all(self._remembered.get(name, now) == now for name, now in self.shown.items())
 
     @cached_property
     def _usual(self) -> T | None:
-        counts = Counter(self._shown.values()).most_common(2)
+        counts = Counter(self.shown.values()).most_common(2)
         is_clear = len(counts) == 1 or (counts and counts[0][1] > counts[1][1])
         return counts[0][0] if is_clear else None
 
 
 class Notation:
-    """`numbers` and `dates` map the file's columns of each kind to their names in `layout`."""
+    """`numbers` and `dates` map the columns of each kind to their names in `layout`.
+
+    `table` is None for columns that did not come from a file.
+    """
 
     def __init__(
         self,
-        table: Table,
+        options: FileOptions,
+        table: Table | None,
         frames: Frames,
         numbers: Mapping[str, str],
         dates: Mapping[str, str],
         layout: Layout,
     ) -> None:
-        self._table, self._numbers, options = table, numbers, table.source.options
+        self._options, self._numbers = options, dict.fromkeys(numbers)
+        self._separator = table and table.separator
+        self._is_sheet = table is not None and table.source.kind == "workbook"
+        self._column = f"{table.name}, column" if table else "Column"
         # Another separator means another program, which may have another decimal mark.
-        commas = (layout.decimal_commas or {}) if layout.separator == table.separator else {}
+        commas = (layout.decimal_commas or {}) if layout.separator == self._separator else {}
         given = None if options.decimal is None else options.decimal == "comma"
         self._marks = _Habit(uses_decimal_comma, frames, numbers, given, _renamed(commas, numbers))
         orders = _renamed(layout.date_orders or {}, dates)
@@ -91,34 +108,61 @@ class Notation:
         self._is_told = False
         self.decimal_commas: dict[str, bool] = {}
         self.date_orders: dict[str, DateOrder] = {}
+        self.last_years: dict[str, int] = {}
+
+    def note_plain(self, numbers: Iterable[str], pointed: Iterable[str]) -> None:
+        """Further columns of numbers, and those of them that show a decimal point."""
+        self._numbers |= dict.fromkeys(numbers)
+        self._marks.shown |= dict.fromkeys(pointed, False)
 
     def decimal_comma(self, cells: pl.Series) -> bool:
         """For these cells, which are some of a column."""
         if cells.name in self.decimal_commas:
             return self.decimal_commas[cells.name]
         has_comma = cells.str.contains(",", literal=True).any()
-        if not has_comma and self._table.separator is None:
-            return False
-        if not has_comma and not cells.str.contains(r"\d\.\d{3}(\D|$)").any():
-            return False  # Both marks read them alike.
-        if (answer := self._marks.of(cells.name)) is None:
-            answer = self._assumed(cells, has_comma)
+        if not has_comma and (self._is_sheet or not cells.str.contains(r"\d\.\d{3}(\D|$)").any()):
+            return False  # A sheet's numbers have a point, and both marks read the others alike.
+        answer = None if cells.name in self._numbers else uses_decimal_comma(cells)
+        if answer is None and (answer := self._marks.told(cells.name)) is None:
+            answer = self._inferred(cells, has_comma)
         self.decimal_commas[cells.name] = answer
         return answer
 
-    def _assumed(self, cells: pl.Series, has_comma: bool) -> bool:
-        is_continental = self._table.separator == ";"
-        answer = is_continental and has_comma
-        unclear = cells.filter(cells.str.contains(AMBIGUOUS_NUMBER))
-        if len(unclear) and (has_comma or is_continental) and not self._is_told:
+    def _inferred(self, cells: pl.Series, has_comma: bool) -> bool:
+        """For a column in which every mark has three digits after it."""
+        usual, separator = self._marks.of(cells.name), self._separator
+        examples = cells.unique(maintain_order=True)
+        if not len(examples := examples.filter(bare(examples).str.contains(AMBIGUOUS_NUMBER))):
+            return bool(usual)
+        conventional = separator == ";"  # It is the separator where the comma is taken.
+        if shows_thousands(cells):
+            grouping = not has_comma
+            if grouping == (conventional if usual is None else usual):
+                return grouping
+        elif usual is not None:
+            return usual
+        elif not has_comma and not conventional:
+            return False
+        elif has_comma and (separator in (",", ";", None) or examples.str.contains("[$£]").any()):
+            self._tell(examples, conventional)
+            return conventional
+        raise InputError(
+            f"{self._column} {cells.name!r}: {examples[0]!r} may have a decimal mark or a "
+            "thousands separator. Say which mark decimals have, with --decimal point or comma."
+        )
+
+    def _tell(self, examples: pl.Series, is_decimal: bool) -> None:
+        if self._separator and not self._is_told:
             self._is_told = True
-            is_decimal = answer == ("," in unclear[0])
             notify(
-                f"{self._table.name}, column {cells.name!r}: {unclear[0]!r} is read with a "
-                f"{'decimal mark' if is_decimal else 'thousands separator'}. If that is wrong, "
-                f"give --decimal {'point' if answer else 'comma'}."
+                f"{self._column} {examples.name!r}: {examples[0]!r} is read with a "
+                f"{'decimal mark' if is_decimal else 'thousands separator'}, as is usual with this "
+                f"separator. If that is wrong, give --decimal {'point' if is_decimal else 'comma'}."
             )
-        return answer
+
+    def has_decimal_comma(self, name: str) -> bool:
+        """For later rows of a column that has been read."""
+        return self.decimal_commas.get(name, bool(self._marks.told(name)))
 
     def remembered_marks(self) -> dict[str, bool]:
         """For every column of numbers: one of whole numbers may have fractions in a later file."""
@@ -128,6 +172,7 @@ class Notation:
         } | self.decimal_commas
 
     def date_order(self, cells: pl.Series) -> DateOrder | None:
+        """None if these cells need none."""
         if (
             cells.name not in self.date_orders
             and (unclear := cells.filter(needs_order(cells))).len()
@@ -135,7 +180,54 @@ class Notation:
             is_dotted = unclear.str.contains(r"^\d+\.").all()  # No country writes 12.31.2024.
             if order := self._orders.of(cells.name) or ("dmy" if is_dotted else None):
                 self.date_orders[cells.name] = order
+            elif len(unclear) > _SLIP_SHARE * cells.count():
+                raise unordered(unclear)
         return self.date_orders.get(cells.name)
+
+    def last_year(self, cells: pl.Series, order: DateOrder | None) -> int:
+        """Of the hundred that the two-digit years of a whole column stand for."""
+        if self._options.last_year is not None:
+            return self._options.last_year
+        short = cells.filter(~cells.str.contains("[0-9]{4}")).unique(maintain_order=True)
+        if not (dates := parse_dates(short, order)).count():
+            return LAST_SHORT_YEAR
+        years, example = dates.drop_nulls().dt.year(), listed(short.filter(dates.is_not_null())[:1])
+        if (span := _span(np.unique(years.to_numpy() % 100), cells.name)) is None:
+            raise InputError(
+                f"{self._column} {cells.name!r}: the two-digit years, as in {example}, may be in "
+                "the past or in the future. Give --last-year, the latest year that they can mean."
+            )
+        notify(
+            f"Column {cells.name!r} has two-digit years, as in {example}, which are read as "
+            f"{span[0]} to {span[1]}. If that is wrong, give --last-year."
+        )
+        self.last_years[cells.name] = span[1]
+        return span[1]
+
+
+def unordered(dates: pl.Series) -> InputError:
+    return InputError(
+        f"The dates in column {dates.name!r}, such as {listed(dates[:1])}, do not show one order "
+        "of day and month. Give --date-order dmy or mdy, or write the year first."
+    )
+
+
+def _span(digits: np.ndarray, name: str) -> tuple[int, int] | None:
+    """The first and last year, for sorted distinct years of the century. None if in doubt.
+
+    The years of a column lie close together, so they begin after their widest gap. They are in the
+    past, unless that breaks them apart or they end soon after today.
+    """
+    today = date.today().year
+    past = np.sort(today - (today - digits.astype(int)) % 100)
+    gaps = np.diff(past, append=past[0] + 100)
+    cut = len(gaps) - 1 - int(gaps[::-1].argmax())
+    first, last = int(past[(cut + 1) % len(past)]), int(past[cut]) + 100
+    first += 100 * (cut == len(past) - 1)
+    is_gapless = gaps[cut] <= _NEAR_FUTURE  # A century of years is no plan for the future.
+    if _BIRTH.search(name) or last > today + _FAR_FUTURE or is_gapless:
+        return int(past[0]), int(past[-1])
+    return (first, last) if last <= today + _NEAR_FUTURE and last - first <= 50 else None
 
 
 def _renamed(by_old_name: Mapping[str, T], old_names: Mapping[str, str]) -> dict[str, T]:

@@ -5,6 +5,8 @@ import unicodedata
 
 import polars as pl
 
+from riskbound.tables.codes import looks_like_code
+
 _SAMPLE_CELLS = 1000
 
 _SIGNS = str.maketrans("−–’", "--'", "$€£¥₹")
@@ -22,25 +24,57 @@ _AMOUNT = {
 }
 _PLAIN_FRACTION = r"^-?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|0\.[0-9]{3})$"
 AMBIGUOUS_NUMBER = r"^[^\d\pL]*[1-9]\d{0,2}[.,]\d{3}[^\d\pL]*$"
+LIMIT = r"^([<>]=?|[≤≥＜＞])\s*"
+
+_SYMBOL = r"[A-Z]{0,3}\p{Sc}|zł|Kč|руб\.?|[円元원]|Rs\.|Rp\.?|[Kk]r\.|Fr\."
+_CODE = (  # These need a space, since RM101 may be a room.
+    "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|SGD|HKD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|ZAR"
+    "|[Kk]r|Rs|RM|Ft|lei|TL"
+)
+_CURRENCY_BEFORE = rf"^([-+(−]?)\s*(?:({_SYMBOL})\s*|({_CODE})\s+)"
+_CURRENCY_AFTER = rf"(?:\s*({_SYMBOL})|\s+({_CODE}))(\)?)$"
+_DASH_FOR_ZERO = rf"^(({_SYMBOL}|{_CODE})\s*[-–]|[-–]\s*({_SYMBOL}|{_CODE}))$"
 
 
-def parse_numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
-    """Floats from text as programs and spreadsheets write it, and null for all other text."""
-    plain = cells
+def parse_numbers(cells: pl.Series, decimal_comma: bool, *, plain: bool = False) -> pl.Series:
+    """Floats from text as programs and spreadsheets write it, and null for all other text.
+
+    If `plain`, that does not include limits, dashes for zero, or currencies other than `$€£¥₹`.
+    """
+    pointed = cells
     if decimal_comma:  # A point may then group thousands, so the cast must not see it.
-        plain = cells.str.replace_many({".": "_", ",": "."})
-    numbers = plain.cast(pl.Float64, strict=False)
+        pointed = cells.str.replace_many({".": "_", ",": "."})
+    numbers = pointed.cast(pl.Float64, strict=False)
     if numbers.count() < cells.count():  # Amounts of money are too many to parse one by one.
         is_amount = cells.str.contains(_AMOUNT[decimal_comma]).fill_null(False)
-        digits = plain.set(~is_amount, None).str.replace_all("[^-.0-9]", "")
+        digits = pointed.set(~is_amount, None).str.replace_all("[^-.0-9]", "")
         numbers = numbers.fill_null(digits.cast(pl.Float64, strict=False))
     if numbers.count() < cells.count():
-        formatted = cells.filter(numbers.is_null() & cells.str.contains(r"\d")).unique()
-        meanings = {cell: parse_number(cell, decimal_comma) for cell in formatted}
+        formatted = cells.filter(numbers.is_null() & cells.str.contains(r"[-–\d]")).unique()
+        pairs = zip(formatted, formatted if plain else bare(formatted), strict=True)
+        meanings = {cell: parse_number(text, decimal_comma) for cell, text in pairs}
         numbers = numbers.fill_null(
             cells.replace_strict(meanings, default=None, return_dtype=pl.Float64)
         )
     return numbers.fill_nan(None)
+
+
+def bare(cells: pl.Series) -> pl.Series:
+    """Without a currency or the sign of a limit: `R$ 91,79`, `<0.5`, `12,-`, and `$ -` for 0."""
+    cells = cells.str.replace(_DASH_FOR_ZERO, "0").str.replace(LIMIT, "")
+    cells = cells.str.replace(_CURRENCY_BEFORE, "$1").str.replace(_CURRENCY_AFTER, "$3")
+    return cells.str.replace(r"(\d)[.,][-–]{1,2}$", "$1")
+
+
+def currencies(cells: pl.Series) -> list[str]:
+    amounts = sample(cells.filter(cells.str.contains(r"\d")))
+    places = [
+        (_CURRENCY_BEFORE, 2),
+        (_CURRENCY_BEFORE, 3),
+        (_CURRENCY_AFTER, 1),
+        (_CURRENCY_AFTER, 2),
+    ]
+    return sorted({each for place in places for each in amounts.str.extract(*place) if each})
 
 
 def parse_number(cell: str, decimal_comma: bool = False) -> float | None:
@@ -66,7 +100,10 @@ def uses_decimal_comma(cells: pl.Series) -> bool | None:
         return False
     if not cells.str.contains("[.,]").any():
         return None
-    marked = cells.filter(cells.str.contains(r"^[^\pL]*[.,][^\pL]*([eE][-+]?\d+)?$"))
+    marked = cells.filter(cells.str.contains(r"[.,]\d|\d[.,]"))
+    if sample(marked).str.contains(r"[^-\d.,]").any():
+        marked = bare(marked.unique(maintain_order=True))
+    marked = marked.filter(marked.str.contains(r"^[^\pL]*[.,][^\pL]*([eE][-+]?\d+)?$"))
     votes = []
     for cell in sample(marked.filter(~marked.str.contains(AMBIGUOUS_NUMBER))).unique():
         if parse_number(cell, False) is not None:
@@ -74,6 +111,19 @@ def uses_decimal_comma(cells: pl.Series) -> bool | None:
         elif parse_number(cell, True) is not None:
             votes.append(True)
     return sum(votes) > len(votes) / 2 if votes else None
+
+
+def shows_thousands(cells: pl.Series) -> bool:
+    """Whether cells such as 1.645 lie beside ones such as 950, and so would be out of place as 1.6.
+
+    The cells show no decimal mark.
+    """
+    text = bare(cells.unique(maintain_order=True).drop_nulls()[: 100 * _SAMPLE_CELLS])
+    is_marked = text.str.contains(AMBIGUOUS_NUMBER)
+    wholes = parse_numbers(text.filter(~is_marked), False).drop_nulls().abs()
+    hundreds = [each for each in wholes.filter(wholes >= 100) if not looks_like_code(each)]
+    decimals = parse_numbers(text.filter(is_marked).str.replace(",", "."), False).abs()
+    return bool(hundreds and decimals.count()) and decimals.quantile(0.9) < max(hundreds) < 1000
 
 
 def sample(cells: pl.Series) -> pl.Series:

@@ -9,9 +9,9 @@ import polars as pl
 
 from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.errors import InputError
-from riskbound.tables.cells import are_words, truth_values, without_gaps
-from riskbound.tables.notices import listed
-from riskbound.tables.number_text import parse_numbers, uses_decimal_comma
+from riskbound.tables.frames import is_text
+from riskbound.tables.gaps import without_gaps
+from riskbound.tables.reading import Reading, check_unread, wrong_kind
 from riskbound.tables.surprises import Surprises
 from riskbound.tables.units import Seen, measure
 
@@ -45,6 +45,10 @@ class NumberColumn:
     decimal_comma: bool = False  # For text that does not show its decimal mark.
     sizes: tuple[float, ...] = ()  # This and the next are from `measure`.
     step: float = 0.0
+    is_time: bool = False  # Of day, in nanoseconds.
+    codes: tuple[float, ...] = ()  # This and the next two are as in `Reading`.
+    seeks_codes: bool = False
+    is_plain: bool = True
 
     @classmethod
     def learn(cls, column: pl.Series, log_scale: bool = True, **notation: Any) -> Self | None:
@@ -65,8 +69,9 @@ class NumberColumn:
                 knee = float(np.quantile(np.abs(x[x != pivot] - pivot), 0.25))
                 x = np.arcsinh((x - pivot) / knee)
             centre, scale = float(x.mean()), _deviation(x)
+        form: dict[str, Any] = {"is_time": column.dtype == pl.Time, "is_plain": False}
         figures = low, high, median, has_gaps, pivot, knee, centre, scale
-        return cls(column.name, *figures, sizes=sizes, step=step, **notation)
+        return cls(column.name, *figures, sizes=sizes, step=step, **notation | form)
 
     @property
     def seen(self) -> Seen:
@@ -90,13 +95,20 @@ class NumberColumn:
     @property
     def summary(self) -> str:
         span = f"{self.spell(self.low)} to {self.spell(self.high)}"
+        kind = "date" if self.is_date else "time of day" if self.is_time else "number"
         notes = ["log scale"] * (self.knee is not None) + ["gaps"] * self.has_gaps
-        return ", ".join(["date" if self.is_date else "number", span, *notes])
+        return ", ".join([kind, span, *notes])
 
     @property
     def is_flag(self) -> bool:
         """Whether training held only 0 and 1, which new rows may spell as no and yes."""
         return (self.low, self.high, self.centre, self.scale) == (0, 1, 0, 1)
+
+    @property
+    def reading(self) -> Reading:
+        kind: Any = "time" if self.is_time else "flag" if self.is_flag else "number"
+        how = self.codes, self.seeks_codes, self.is_plain, self.decimal_comma
+        return Reading(kind, self.low, self.high, *how)
 
     def encode(self, column: pl.Series, out: Floats, surprises: Surprises | None = None) -> None:
         x = self.values(column, surprises)
@@ -114,17 +126,15 @@ class NumberColumn:
 
     def values(self, column: pl.Series, surprises: Surprises | None = None) -> Floats:
         """Floats with NaN for gaps, whatever type the column comes in."""
+        return self.reading.without_codes(self.as_written(column, surprises))
+
+    def as_written(self, column: pl.Series, surprises: Surprises | None = None) -> Floats:
+        """The same, with any codes for "missing" still in place."""
         if is_text(column):
             cells = column.cast(pl.String)
-            column = self._parse(without_gaps(cells))
+            column = self.reading.parse_alone(without_gaps(cells))
             check_unread(cells, column, surprises)
         return as_floats(column, self.is_date)
-
-    def _parse(self, text: pl.Series) -> pl.Series:
-        shown = uses_decimal_comma(text)
-        return parse_known_numbers(
-            text, self.decimal_comma if shown is None else shown, self.is_flag
-        )
 
     def report_out_of_range(self, x: Floats, surprises: Surprises) -> None:
         """New data strays a little. A change of unit strays far, or with most of its rows."""
@@ -145,59 +155,29 @@ class NumberColumn:
             )
 
     def spell(self, value: float) -> str:
+        if self.is_time:
+            return "{:02}:{:02}".format(*divmod(int(value / 60e9), 60))
         return f"{value:.6g}"
-
-
-def is_text(column: pl.Series) -> bool:
-    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def as_floats(column: pl.Series, is_date: bool) -> Floats:
     """A typed column with NaN for its gaps. Dates count days from 1970, and durations days."""
-    if column.count() and is_date != (column.dtype in (pl.Date, pl.Datetime)):
-        raise _wrong_kind(column, is_date)
+    dtype = column.dtype
+    if is_date != isinstance(dtype, pl.Date | pl.Datetime) and column.count():
+        raise wrong_kind(column, "date" * is_date)
     if is_date:
         column = column.cast(pl.Datetime("us")).dt.epoch("us") / _MICROSECONDS_A_DAY
-    elif column.dtype == pl.Duration:
+    elif isinstance(dtype, pl.Duration):
         column = column.dt.total_microseconds() / _MICROSECONDS_A_DAY
-    values = column.to_physical() if column.dtype == pl.Time else column
-    x = values.cast(pl.Float64).to_numpy()
+    elif not isinstance(dtype, pl.Float64):
+        column = (column.to_physical() if isinstance(dtype, pl.Time) else column).cast(pl.Float64)
+    x = column.to_numpy()
     if (np.abs(x) > _LARGEST).any():
         raise InputError(
             f"Column {column.name!r} holds infinity, or a number too large to square. "
             "If it stands for a missing value, leave the cell empty."
         )
     return x
-
-
-def parse_known_numbers(cells: pl.Series, decimal_comma: bool, is_flag: bool) -> pl.Series:
-    values = parse_numbers(cells, decimal_comma)
-    return values.fill_null(truth_values(cells)) if is_flag and values.has_nulls() else values
-
-
-def check_unread(
-    cells: pl.Series, values: pl.Series, surprises: Surprises | None, rows_before: int = 0
-) -> None:
-    """Odd cells among known numbers or dates become gaps. If most are odd, it is another column."""
-    if values.count() == cells.count():
-        return
-    rows = values.is_null().to_numpy(writable=True)
-    rows[rows] = are_words(cells.filter(rows)).to_numpy()
-    strays, is_date = cells.filter(rows), values.dtype.is_temporal()
-    if len(strays) > (rows_before + len(cells)) / 2:
-        raise _wrong_kind(strays, is_date)
-    if surprises is not None:
-        finding = f"is not a {'date' if is_date else 'number'}"
-        examples = strays.unique(maintain_order=True)
-        surprises.add(cells.name, finding, "Read as missing.", rows, examples)
-
-
-def _wrong_kind(column: pl.Series, is_date: bool) -> InputError:
-    return InputError(
-        f"Column {column.name!r} held {'dates' if is_date else 'numbers'} in training, but here "
-        f"holds {listed(column.drop_nulls().unique(maintain_order=True), 3)}. "
-        + ("Write them like 2024-01-31." if is_date else "Write plain numbers, with no unit.")
-    )
 
 
 def _deviation(x: Floats) -> float:

@@ -10,6 +10,7 @@ from riskbound.runtime.errors import InputError
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Quote = Literal["double", "single", "none"]
+MissingValues = Iterable[str | float] | str | float | None
 
 QUOTES = {"double": '"', "single": "'", "none": None}
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -27,6 +28,8 @@ class FileOptions:
     header: bool | None = None
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
+    last_year: int | None = None
+    missing: list[str] | None = None
 
     @property
     def delimiter(self) -> str | None:
@@ -39,6 +42,8 @@ class FileOptions:
             )
         if self.skip is not None and not (isinstance(self.skip, int) and self.skip >= 0):
             raise InputError(f"skip must be a number of lines, not {self.skip!r}.")
+        if self.last_year is not None and self.last_year not in range(1100, 9999):
+            raise InputError(f"last_year must be a year such as 2030, not {self.last_year!r}.")
         if self.header is not None and not isinstance(self.header, bool):
             raise InputError(f"header must be True, False or None, not {self.header!r}.")
         for name, allowed in {

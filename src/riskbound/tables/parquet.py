@@ -87,7 +87,7 @@ def _period_starts(ordinals: pl.Series, frequency: str) -> pl.Series:
     """pandas counts periods from 1970. A year, quarter or week is named for where it ends."""
     unit, _, end = frequency.lstrip("0123456789").partition("-")
     if months := {"M": 1, "Q": 3, "Y": 12, "A": 12}.get(unit):
-        start = ordinals * months + (_MONTHS.index(end or "DEC") - 11)
+        start = pl.lit(ordinals) * months + (_MONTHS.index(end or "DEC") - 11)
         day = pl.select(pl.date(1970 + start // 12, start % 12 + 1, 1)).to_series()
     elif unit == "W":
         day = (7 * ordinals + _WEEKDAYS.index(end or "SUN") - 10).cast(pl.Date)

@@ -13,9 +13,10 @@ from riskbound.design.parts import Parts
 from riskbound.design.pieces import require_same_columns
 from riskbound.runtime.errors import InputError, NoRowsError
 from riskbound.runtime.threads import spans
-from riskbound.tables.cells import without_gaps
+from riskbound.tables.column_reader import ColumnReader
 from riskbound.tables.frames import as_text, require_plain
-from riskbound.tables.labels import as_classes
+from riskbound.tables.gaps import Declared
+from riskbound.tables.labels import as_classes, non_labels, taken_for_gaps
 from riskbound.tables.layout import Layout
 from riskbound.tables.limits import MOST_CLASSES
 from riskbound.tables.matching import assign_roles, choices, find_column
@@ -23,7 +24,7 @@ from riskbound.tables.notices import counted, notify, recording
 from riskbound.tables.opening import open_table
 from riskbound.tables.options import ColumnOptions, FileOptions
 from riskbound.tables.parquet import parquet_rows, parquet_schema
-from riskbound.tables.read import ColumnReader
+from riskbound.tables.records import is_figure
 from riskbound.tables.source import Source
 from riskbound.tables.svmlight import is_svmlight
 from riskbound.tables.table import Chunk, Table
@@ -71,7 +72,9 @@ def read_training_parts(
         labels, remarks = cells.map(partial(_count_labels, target)).fold(_joined_counts)
         for remark in remarks:
             notify(remark)
-        classes, spellings = _classes(labels, f"{name}, column {target!r},")
+        declared = Declared.of(file_options.missing, first.columns)
+        is_declared, where = roles.get(target) == "categorical", f"{name}, column {target!r},"
+        classes, spellings = _classes(labels, where, is_declared, not declared.speaks_of(target))
     dropped = [each for each in features if roles.get(each) == "drop"]
     rows = cells.map(partial(_training, features, dropped, target, weight, classes))
     X, y, weights = rows.split(3)
@@ -83,13 +86,22 @@ def read_training_parts(
         weight=weight,
         notices=tuple(notices),
         separator=first.separator,
+        encoding=first.source.encoding if first.source.kind == "text" else "",
+        missing=tuple(file_options.missing or ()),
     )
-    encoder = encoder_for(pl.DataFrame(schema=features), roles, layout).set_params(
+    encoder = encoder_for(pl.DataFrame(schema=features), roles, layout, declared).set_params(
         log_scale=options.log_scale,
-        decimal=file_options.decimal,
+        decimal=file_options.decimal or _decimal_mark(first),
         date_order=file_options.date_order,
+        last_year=file_options.last_year,
     )
     return Training(X, y, layout, weights if weight else None, None, encoder)
+
+
+def _decimal_mark(table: Table) -> str | None:
+    """The encoder will see the cells, but not the separator that tells what 1,234 means."""
+    cells = (cell for row in table.outline.head for cell in row if is_figure(cell))
+    return "comma" if table.separator == ";" and any("," in cell for cell in cells) else None
 
 
 def _pieces(
@@ -149,24 +161,28 @@ def _read(here: Path, options: FileOptions, piece: Piece) -> tuple[Table, Chunk,
     with recording(quietly=True) as notices:
         source = Source(here / path, path, options, is_part=True)
         table = open_table(source, lambda _: bool(options.header))
+        declared = Declared.of(options.missing, table.columns)
         try:
-            rows = _all_rows(table) if length is None else parquet_rows(table, start, length)
+            rows = (
+                _all_rows(table, declared) if length is None else parquet_rows(table, start, length)
+            )
         except NoRowsError:
             return None
     # Each file has its own list of categories.
     cells = rows.cells.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    cells = pl.DataFrame(list(map(declared.emptied, cells)))
     return (table, Chunk(cells, rows.lines), notices) if len(cells) else None
 
 
-def _all_rows(table: Table) -> Chunk:
+def _all_rows(table: Table, declared: Declared) -> Chunk:
     """Unlike `Table.whole`, this keeps empty columns, which other parts may fill."""
     table.require_room()
-    chunks = list(table.chunks())
+    chunks = list(table.chunks(verbatim=list(filter(declared.keeps_markers, table.columns))))
     return Chunk(pl.concat(c.cells for c in chunks), pl.concat(c.lines for c in chunks))
 
 
 def _labels(rows: Chunk, target: str) -> pl.Series:
-    return without_gaps(as_text(require_plain(rows.cells[target])).str.strip_chars())
+    return as_text(require_plain(rows.cells[target])).str.strip_chars().fill_null("")
 
 
 def _count_labels(target: str, read: Any) -> tuple[Counter[Any], list[str]]:
@@ -185,16 +201,21 @@ def _joined_counts(left: Any, right: Any) -> tuple[Counter[Any], list[str]]:
     return counts, [*dict.fromkeys(left[1] + right[1])][:_MOST_NOTICES]
 
 
-def _classes(counts: Counter[Any], where: str) -> tuple[dict[str, Any], dict[Any, str]]:
+def _classes(
+    counts: Counter[str], where: str, is_declared: bool, seeks_codes: bool
+) -> tuple[dict[str, Any], dict[Any, str]]:
     """The class of each spelling, and the spelling of each class that `str` writes otherwise."""
-    if unlabelled := counts.pop(None, 0):
-        notify(f"{where} has no label in {counted(unlabelled, 'row')}, which were left out.")
-    if not counts:
+    share = min(1.0, _LABELS_SHOWN / max(1, counts.total()))
+    repeats = np.ceil(share * np.array(list(counts.values()))).astype(int)
+    labels = pl.Series(np.repeat(np.array(list(counts), str), repeats))
+    gaps = [""] if is_declared else non_labels(labels, seeks_codes)
+    if unlabelled := sum(counts[text] for text in gaps):
+        rows = counted(unlabelled, "row")
+        notify(f"{where} has no label in {rows}, which were left out.{taken_for_gaps(gaps)}")
+    if not len(labels := labels.filter(~labels.is_in(gaps))):
         raise InputError(f"{where} has no label in any row.")
-    share = min(1.0, _LABELS_SHOWN / counts.total())
-    texts = np.repeat(list(counts), np.ceil(share * np.array(list(counts.values()))).astype(int))
-    y, spellings = as_classes(pl.Series(texts), False, where)
-    return dict(zip(texts.tolist(), y.tolist(), strict=True)), spellings
+    y, spellings = as_classes(labels, False, where, is_declared)
+    return dict(zip(labels.to_list(), y.tolist(), strict=True)), spellings
 
 
 def _training(
@@ -207,14 +228,13 @@ def _training(
 ) -> tuple[Any, ...] | None:
     table, rows, _ = read
     labels = _labels(rows, target)
-    if not len((rows := rows.filter(labels.is_not_null())).lines):
+    if not len((rows := rows.filter(labelled := labels.is_in(list(classes)))).lines):
         return None
-    codes = labels.drop_nulls().cast(pl.Enum(list(classes))).to_physical().to_numpy()
+    codes = labels.filter(labelled).cast(pl.Enum(list(classes))).to_physical().to_numpy()
     X = rows.cells.select(features).with_columns(unused(rows.cells[name]) for name in dropped)
     weights = None
     if weight is not None:
         with recording(quietly=True):
-            weights = read_weights(
-                ColumnReader(table, rows.cells.select(weight)), rows, weight, table
-            )
+            reader = ColumnReader([rows.cells[weight]], table.source.options, Declared(), table)
+            weights = read_weights(reader, rows, weight, table)
     return X, np.array(list(classes.values()))[codes], weights

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,16 +10,19 @@ from scipy import sparse
 
 from riskbound.runtime.errors import InputError
 from riskbound.tables.alignment import Alignment, align, align_some, is_header
-from riskbound.tables.dates import parse_known_dates
+from riskbound.tables.codes import are_new_codes
 from riskbound.tables.encoder import TableEncoder, first_step
-from riskbound.tables.frames import as_text, require_plain
+from riskbound.tables.frames import as_text, is_text, require_plain
+from riskbound.tables.gaps import Declared
 from riskbound.tables.header import position_name
 from riskbound.tables.layout import Layout
 from riskbound.tables.matching import find_columns, match_names
 from riskbound.tables.notation import Notation
-from riskbound.tables.numeric import NumberColumn, check_unread, is_text, parse_known_numbers
+from riskbound.tables.numeric import NumberColumn
 from riskbound.tables.opening import open_table
 from riskbound.tables.options import FileOptions
+from riskbound.tables.reading import Reading, check_unread
+from riskbound.tables.shortcuts import plain_columns
 from riskbound.tables.source import Expected, Source, open_source
 from riskbound.tables.surprises import Surprises, Tally
 from riskbound.tables.svmlight import (
@@ -32,8 +35,6 @@ from riskbound.tables.svmlight import (
 from riskbound.tables.table import Table
 from riskbound.tables.text import FilePath
 from riskbound.tables.training import group_names, refuse_infinity
-
-Reading = Literal["number", "flag", "date", "text"]  # A flag is a number that may be yes or no.
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ def read_batches(
     first = first_step(estimator)
     encodings = first._columns if isinstance(first, TableEncoder) else []
     names = list(getattr(first, "feature_names_in_", []))
+    source.expected = Expected(encoding=layout.code_page)
     if layout.index_base is not None or is_svmlight(source):
         if names:
             raise _not_a_table(source)
@@ -103,9 +105,9 @@ def read_batches(
     takes_table = bool(names or encodings)
     # Columns that had no names in training may be found by position.
     names = names or [position_name(j) for j in range(first.n_features_in_)]
-    readings: dict[str, Reading] = {each.name: _reading(each) for each in encodings}
-    readings = readings or dict.fromkeys(names, "number")
-    source.expected = _expected(readings)
+    readings = {each.name: _reading(each) for each in encodings}
+    readings = readings or dict.fromkeys(names, Reading("number"))
+    source.expected = _expected(readings, layout)
     table = open_table(source, lambda rows: is_header(rows, [*names, *layout.columns]))
     if is_whole:
         table.require_room()
@@ -120,25 +122,27 @@ def read_batches(
 
 
 def read_columns(
-    source: Source, readings: Mapping[str, Reading], surprises: Surprises, keep: Sequence[str] = ()
+    source: Source,
+    readings: Mapping[str, Reading],
+    layout: Layout,
+    surprises: Surprises,
+    keep: Sequence[str] = (),
 ) -> Iterator[Batch]:
     """The same for a model that names its columns itself."""
+    names, source.expected = list(readings), _expected(readings, layout)
     if is_svmlight(source):
         raise _not_a_table(source)
-    names, source.expected = list(readings), _expected(readings)
     table = open_table(source, lambda rows: is_header(rows, names))
-    return _table_batches(table, align_some(table, names), readings, Layout(), surprises, keep)
+    return _table_batches(table, align_some(table, names), readings, layout, surprises, keep)
 
 
-def _expected(readings: Mapping[str, Reading]) -> Expected:
-    words = [name for name, how in readings.items() if how == "text"]
-    return Expected(list(readings), readings.keys() - words, words)
+def _expected(readings: Mapping[str, Reading], layout: Layout) -> Expected:
+    words = [name for name, how in readings.items() if how.kind == "text"]
+    return Expected(list(readings), readings.keys() - words, words, layout.sheet, layout.code_page)
 
 
 def _reading(encoding: object) -> Reading:
-    if not isinstance(encoding, NumberColumn):
-        return "text"
-    return "date" if encoding.is_date else "flag" if encoding.is_flag else "number"
+    return encoding.reading if isinstance(encoding, NumberColumn) else Reading("text")
 
 
 def _not_a_table(source: Source) -> InputError:
@@ -180,45 +184,76 @@ def _table_batches(
     is_whole: bool = False,
 ) -> Iterator[Batch]:
     kept = [name for each in keep for name in find_columns(each, table.columns, table.name)]
-    found = alignment.features
-    numbers = {found[name]: name for name, how in readings.items() if how in ("number", "flag")}
-    dates = {found[name]: name for name, how in readings.items() if how == "date"}
-    notation = Notation(
-        table, lambda: (each.cells for each in table.chunks(quietly=True)), numbers, dates, layout
-    )
-    rows_before = 0
-    for chunk in table.chunks(keep_empty=not is_whole, verbatim=table.columns):
+    parser = _Parser(table, alignment.features, readings, layout, surprises)
+    # The model knows where NA is a level. A group that is NA has none.
+    verbatim = [name for name in table.columns if name != alignment.group or name in parser.spared]
+    for chunk in table.chunks(keep_empty=not is_whole, verbatim=verbatim):
         cells = chunk.cells
         with surprises.watching(chunk.lines):
-            X = pl.DataFrame(
-                [
-                    _parsed(cells[found[name]], name, how, notation, surprises, rows_before)
-                    for name, how in readings.items()
-                ]
-            )
+            X = parser.parsed(cells)
         refuse_infinity(X, chunk.lines, table)
-        labels = (
-            None if alignment.target is None else as_text(require_plain(cells[alignment.target]))
-        )
+        labels = None
+        if alignment.target is not None:
+            labels = parser.declared.emptied(as_text(require_plain(cells[alignment.target])))
         groups = None if alignment.group is None else cells[alignment.group]
         yield Batch(X, labels, chunk.lines, cells.select(list(dict.fromkeys(kept))), groups)
-        rows_before += len(chunk.lines)
 
 
-def _parsed(
-    cells: pl.Series,
-    name: str,
-    how: Reading,
-    notation: Notation,
-    surprises: Surprises,
-    rows_before: int,
-) -> pl.Series:
-    if how == "text" or not is_text(require_plain(cells)):
-        return cells.alias(name)
-    cells = cells.cast(pl.String)
-    if how == "date":
-        values = parse_known_dates(cells, notation.date_order(cells))
-    else:
-        values = parse_known_numbers(cells, notation.decimal_comma(cells), how == "flag")
-    check_unread(cells.alias(name), values, surprises, rows_before)
-    return values.alias(name)
+class _Parser:
+    """Takes a table's chunks in turn. `found` has the file's name for each of the model's."""
+
+    def __init__(
+        self,
+        table: Table,
+        found: Mapping[str, str],
+        readings: Mapping[str, Reading],
+        layout: Layout,
+        surprises: Surprises,
+    ) -> None:
+        self._found, self._readings, self._surprises = found, readings, surprises
+        self._options = options = table.source.options
+        missing = [*layout.missing, *(options.missing or ())]
+        self.declared = Declared.of(missing, table.columns, strict=False)
+        self.spared = set(filter(self.declared.keeps_markers, table.columns))
+        numbers, dates = (
+            {found[name]: name for name, how in readings.items() if how.kind in kinds}
+            for kinds in (("number", "flag"), ("date",))
+        )
+        frames = lambda: (each.cells for each in table.chunks(quietly=True))  # noqa: E731
+        self._notation = Notation(options, table, frames, numbers, dates, layout)
+        has_commas = any((layout.decimal_commas or {}).values()) or options.decimal == "comma"
+        self._assumes_point = not has_commas and table.separator != ";"
+        self._numbers, self._rows_before = numbers, 0
+
+    def parsed(self, cells: pl.DataFrame) -> pl.DataFrame:
+        columns = {name: self.declared.emptied(cells[self._found[name]]) for name in self._readings}
+        texts = [x for x in columns.values() if x.name in self._numbers and x.dtype == pl.String]
+        plain = plain_columns(texts, self._assumes_point).numbers
+        columns |= {self._numbers[name]: x.cast(pl.Float64) for name, x in plain.items()}
+        X = pl.DataFrame([self._column(column, name) for name, column in columns.items()])
+        self._rows_before += cells.height
+        return X
+
+    def _column(self, cells: pl.Series, name: str) -> pl.Series:
+        how, notation = self._readings[name], self._notation
+        if how.kind != "text" and is_text(require_plain(cells)):
+            text = cells.cast(pl.String)
+            if how.kind == "date":
+                cells = how.parse(text, False, notation.date_order(text), self._options.last_year)
+            else:
+                cells = how.parse(text, how.kind != "time" and notation.decimal_comma(text))
+            check_unread(text.alias(name), cells, self._surprises, self._rows_before)
+        cells = cells.alias(name)
+        has_codes = (how.codes or how.seeks_codes) and cells.dtype.is_numeric()
+        return self._without_codes(cells, how) if has_codes else cells
+
+    def _without_codes(self, column: pl.Series, how: Reading) -> pl.Series:
+        """Here and not only in the model, so that they are not taken for a change of unit."""
+        x = how.without_codes(column.cast(pl.Float64).to_numpy())
+        seeks_codes = how.seeks_codes and not self.declared.speaks_of(self._found[column.name])
+        if seeks_codes and (rows := are_new_codes(x, how.low, how.high)).any():
+            outcome = "Read as missing. If it is a real value, give --missing none."
+            examples = (f"{code:.10g}" for code in np.unique(x[rows]))
+            self._surprises.add(column.name, "has a code for missing", outcome, rows, examples)
+            return pl.Series(column.name, np.where(rows, np.nan, x), nan_to_null=True)
+        return pl.Series(column.name, x, nan_to_null=True) if how.codes else column

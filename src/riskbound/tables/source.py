@@ -16,6 +16,7 @@ from typing import IO
 from riskbound.runtime.errors import InputError, NoRowsError
 from riskbound.runtime.paths import at_home
 from riskbound.tables.forks import require_polars
+from riskbound.tables.layout import Layout
 from riskbound.tables.limits import MOST_UNPACKED_BYTES
 from riskbound.tables.notices import notify
 from riskbound.tables.options import FileOptions
@@ -129,13 +130,27 @@ class Source:
             return self.options.encoding
         known = self.expected.encoding
         with self._unpacked() as stream:
-            found = encoding_of(stream, CODE_PAGES if _is_unicode(known) else [str(known)])
+            try:
+                found = encoding_of(stream, CODE_PAGES if _is_unicode(known) else [str(known)])
+            except ValueError:
+                raise InputError(
+                    f"The training file was in {known}. Give --encoding for {self.name} too."
+                ) from None
         if found is None:
             raise InputError(
                 f"{self.name} is not text. Give a CSV, Parquet, xlsx or svmlight file, or "
                 "name its encoding with --encoding."
             )
         return found
+
+    def layout(self) -> Layout:
+        return Layout(
+            source=Path(self.name).name,
+            sha256=self.sha256,
+            encoding=self.encoding if self.kind == "text" else "",
+            sheet=self.sheet,
+            missing=tuple(self.options.missing or ()),
+        )
 
     @contextmanager
     def _unpacked(self) -> Iterator[IO[bytes]]:

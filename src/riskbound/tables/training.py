@@ -11,19 +11,19 @@ from scipy import sparse
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.tables.categorical import distinct_spellings
-from riskbound.tables.cells import settle_column, stray_cells
+from riskbound.tables.column_reader import ColumnReader
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.frames import as_text, require_plain
+from riskbound.tables.frames import as_text, is_text, require_plain
+from riskbound.tables.gaps import GAPS, SYMBOLS, Declared
 from riskbound.tables.header import looks_like_header
-from riskbound.tables.labels import as_classes, labelled_rows
+from riskbound.tables.labels import as_classes, labelled_rows, non_labels
 from riskbound.tables.layout import Layout as Layout
 from riskbound.tables.matching import assign_roles, choices, find_column, group_name, match_names
 from riskbound.tables.notices import listed, notify, recording
-from riskbound.tables.numeric import is_text
 from riskbound.tables.opening import open_table
 from riskbound.tables.options import ColumnOptions, FileOptions
 from riskbound.tables.outline import Rows
-from riskbound.tables.read import ColumnReader, layout_of
+from riskbound.tables.read import read_whole
 from riskbound.tables.source import Expected, Source, open_source
 from riskbound.tables.surprises import Tally
 from riskbound.tables.svmlight import index_base, is_svmlight, svmlight_chunks
@@ -85,12 +85,12 @@ def _from_svmlight(
     labels, queries, lines = (
         pl.concat(getattr(rows, part) for rows in chunks) for part in ("labels", "queries", "lines")
     )
-    labelled = labelled_rows(labels, lines, source.name)
+    labelled = labelled_rows(labels, GAPS, lines, source.name)
     y, spellings = as_classes(labels.filter(labelled), False, source.name)
     groups = None
     if group:
         groups = group_names(queries.alias(QUERY).filter(labelled), lines.filter(labelled), source)
-    layout = replace(layout_of(source), index_base=base, spellings=spellings, group=group)
+    layout = replace(source.layout(), index_base=base, spellings=spellings, group=group)
     return Training(X if labelled.all() else X[labelled], y, layout, None, groups, TableEncoder())
 
 
@@ -105,7 +105,7 @@ def _from_table(
         )
     if not target.isdecimal():  # A slip should show before a long read.
         find_column(target, table.columns, name)
-    whole = table.whole()
+    whole, declared = read_whole(table)
     columns = whole.cells.columns
     target, weight, group = (
         None if each is None else find_column(each, columns, name)
@@ -115,22 +115,31 @@ def _from_table(
     roles = assign_roles(columns, name, **options.roles)
     features = feature_names(columns, roles, name, target=target, weight=weight, group=group)
 
-    labels = as_text(require_plain(whole.cells[target])).str.strip_chars()
-    labelled = pl.Series(labelled_rows(labels, whole.lines, name, table.unit))
+    labels = declared.emptied(as_text(require_plain(whole.cells[target])).str.strip_chars())
+    is_declared = roles.get(target) == "categorical"
+    gaps = [""] if is_declared else non_labels(labels, not declared.speaks_of(target))
+    labelled = pl.Series(labelled_rows(labels, gaps, whole.lines, name, table.unit))
     rows, labels = whole.filter(labelled), labels.filter(labelled)
-    reader = ColumnReader(table, rows.cells)
-    has_comma = reader.kinds.get(target) == "number" and reader.notation.decimal_comma(labels)
-    y, spellings = as_classes(labels, has_comma, f"{name}, column {target!r},")
-    X = pl.DataFrame([_feature(reader, rows.cells[each], roles.get(each)) for each in features])
+    reader = ColumnReader(rows.cells, source.options, declared, table)
+    has_comma = reader.holds_numbers(target) and reader.notation.decimal_comma(labels)
+    y, spellings = as_classes(labels, has_comma, f"{name}, column {target!r},", is_declared)
+    X = pl.DataFrame([_feature(reader, each, roles.get(each)) for each in features])
     refuse_infinity(X, rows.lines, table)
     weights = None if weight is None else read_weights(reader, rows, weight, table)
     if weights is not None and not weights.any():
         raise InputError(f"{name}: every weight in column {weight!r} is 0.")
     groups = None if group is None else group_names(rows.cells[group], rows.lines, source)
     layout = replace(
-        reader.layout(), target=target, spellings=spellings, weight=weight, group=group
+        reader.layout(),
+        columns=tuple(columns),
+        target=target,
+        spellings=spellings,
+        weight=weight,
+        group=group,
     )
-    encoder = encoder_for(X, roles, layout).set_params(log_scale=options.log_scale)
+    encoder = encoder_for(X, roles, layout, declared).set_params(
+        log_scale=options.log_scale, last_year=source.options.last_year
+    )
     return Training(X, y, layout, weights, groups, encoder)
 
 
@@ -164,15 +173,13 @@ def feature_names(
     raise InputError(f"{source} has no column besides {listed(taken)} to learn from.")
 
 
-def _feature(reader: ColumnReader, cells: pl.Series, role: str | None) -> pl.Series:
+def _feature(reader: ColumnReader, name: str, role: str | None) -> pl.Series:
     """Numbers or dates if every part of the rows would show that, and else as it is."""
     if role == "drop":
-        return unused(cells)
-    if role == "numeric":
-        return reader.numbers(cells)
-    if role == "categorical" or (values := reader.values(cells)) is None:
-        return require_plain(cells)
-    return cells if len(stray_cells(cells, values)) else settle_column(cells, values)
+        return unused(reader.cells(name))
+    if role == "categorical":
+        return require_plain(reader.cells(name))
+    return require_plain(reader.typed(name, role, doubts_stay=True))
 
 
 def unused(cells: pl.Series) -> pl.Series:
@@ -182,22 +189,25 @@ def unused(cells: pl.Series) -> pl.Series:
     return pl.repeat(None, len(cells), dtype=pl.Boolean, eager=True).alias(cells.name)
 
 
-def encoder_for(X: pl.DataFrame, roles: dict[str, str], layout: Layout) -> TableEncoder:
+def encoder_for(
+    X: pl.DataFrame, roles: dict[str, str], layout: Layout, declared: Declared
+) -> TableEncoder:
     settings: dict[str, Any] = {}
     for name in X.columns:
         if name in roles:
             settings.setdefault(roles[name], []).append(name)
     # The held-out rows, or other columns, may be what shows how the text is written.
-    text = X.select(pl.col(pl.String)).columns
-    if any((layout.decimal_commas or {}).get(name) for name in text):
-        settings["decimal"] = "comma"
+    text = {column.name for column in X if column.dtype == pl.String}
+    if commas := [comma for name, comma in (layout.decimal_commas or {}).items() if name in text]:
+        settings["decimal"] = "comma" if any(commas) else "point"
+    settings["missing"] = declared.entries(X.columns) or None
     orders = Counter(order for name, order in (layout.date_orders or {}).items() if name in text)
     return TableEncoder(**settings, date_order=orders.most_common(1)[0][0] if orders else None)
 
 
 def read_weights(reader: ColumnReader, rows: Chunk, name: str, table: Table) -> Floats:
     cells = rows.cells[name]
-    values = reader.values(cells) if reader.kinds.get(name) == "number" else reader.numbers(cells)
+    values = reader.values(name) if reader.holds_numbers(name) else reader.numbers(name)
     assert values is not None
     weights = values.to_numpy(writable=True)
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
@@ -210,7 +220,7 @@ def read_weights(reader: ColumnReader, rows: Chunk, name: str, table: Table) -> 
 
 def group_names(cells: pl.Series, lines: pl.Series, source: Source) -> np.ndarray:
     """Each row's group, under a name that it has in any file."""
-    spellings, rows = distinct_spellings(require_plain(cells))
+    spellings, rows = distinct_spellings(require_plain(cells), SYMBOLS)
     if len(gaps := lines.filter(spellings.is_null().gather(rows))):
         raise InputError(
             f"{source.name}, {source.unit} {gaps[0]}: {cells.name!r} is missing. "
@@ -222,8 +232,9 @@ def group_names(cells: pl.Series, lines: pl.Series, source: Source) -> np.ndarra
 def refuse_infinity(columns: pl.DataFrame, lines: pl.Series, table: Table) -> None:
     """The encoder refuses it too, but cannot name the line."""
     for column in columns:
-        if column.dtype.is_float() and len(found := lines.filter(column.is_infinite())):
+        if column.dtype.is_float() and (rows := np.isinf(column.to_numpy())).any():
+            line = lines[int(rows.argmax())]
             raise InputError(
-                f"{table.name}, {table.unit} {found[0]}: column {column.name!r} is infinite. "
+                f"{table.name}, {table.unit} {line}: column {column.name!r} is infinite. "
                 "Give a finite number, or leave the cell empty."
             )

@@ -18,14 +18,15 @@ from riskbound.formats.export.formula_functions import (
     piecewise,
 )
 from riskbound.formats.export.levels import Spellings
-from riskbound.formats.export.steps import SECONDS_A_DAY
-from riskbound.formula.columns import read_again
+from riskbound.formats.export.steps import SECONDS_A_DAY, without_codes
+from riskbound.formula.columns import NANOSECONDS_AN_HOUR, read_again
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.functions import evaluate, plain_name
 from riskbound.formula.syntax import Node
 from riskbound.formula.values import Expansion, Factor, Unusable, level_name
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
+from riskbound.tables.gaps import GAPS
 from riskbound.tables.matching import match_levels
 
 _SUMMARIES = {"mean", "median", "sd", "std"}
@@ -44,7 +45,10 @@ class Terms:
         self._categories: dict[str, Any] = {}  # Each at every code that is not a gap.
         self._anything: dict[str, Any] = {}  # A row for where only what was learnt is read.
         self.inputs = {name: self._input(name, each) for name, each in encoding.profiles.items()}
-        self._blocks = {name: each.block for name, each in self.inputs.items()}
+        self._blocks = {
+            name: without_codes(each.block, encoding.profiles[name].get("codes", ()))
+            for name, each in self.inputs.items()
+        }
         self.skippable: list[Block] = []  # Inputs that ifelse() may pass over.
 
     def matrix(self) -> Block:
@@ -74,8 +78,7 @@ class Terms:
             table = _as_matrix(value)
             return lookup(self._blocks[column], np.where(np.isfinite(table), table, np.nan))
         if node.kind == "name":
-            is_days = self._encoding.profiles[node.value]["kind"] == "days"
-            return self._blocks[node.value] / (SECONDS_A_DAY if is_days else 1)
+            return self._blocks[node.value] / _unit(self._encoding.profiles[node.value])
         name = _function(node)
         if name in {"poly", *_LINES, *_SPLINES}:
             return self._expansion(name, node)
@@ -95,14 +98,18 @@ class Terms:
             levels = profile["levels"]
             self._categories[name] = Factor([*levels, _OTHER], np.arange(len(levels) + 1))
             self._anything[name] = Factor(levels, np.zeros(1, int))
-            return Input(name, "text", Spellings.learn(name, list(map(str, levels))))
+            gaps = [*GAPS, *profile.get("declared", ())]
+            return Input(name, "text", Spellings.learn(name, list(map(str, levels)), gaps=gaps))
         self._anything[name] = np.array(profile["range"][1:])
         if profile["kind"] == "truth":
             self._categories[name] = np.array([False, True])
             return Input(name, "text", Spellings.learn(name, ["false", "true"]))
-        unit = SECONDS_A_DAY if profile["kind"] == "days" else 1
+        unit, written = (
+            _unit(profile),
+            profile | {"codes": (), "declared": []},
+        )
         kind: Any = "number" if profile["kind"] == "number" else "date"
-        return Input(name, kind, read=lambda x: read_again(x, profile)[0] * unit)
+        return Input(name, kind, read=lambda x: read_again(x, written)[0] * unit)
 
     def _finite(self, node: Node) -> Block:
         return apply("finite", self.numbers(node))
@@ -240,6 +247,13 @@ def _first(call: Node) -> Node:
 
 def _as_matrix(value: Any) -> Floats:
     return np.c_[value.matrix if isinstance(value, Expansion) else value].astype(np.float64)
+
+
+def _unit(profile: dict[str, Any]) -> float:
+    """An export takes dates in seconds, and times of day in nanoseconds."""
+    if profile.get("is_time"):
+        return NANOSECONDS_AN_HOUR
+    return SECONDS_A_DAY if profile["kind"] == "days" else 1
 
 
 def _refusal(node: Node, reason: str) -> InputError:

@@ -12,8 +12,8 @@ from typing import Self, TypeVar
 import numpy as np
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.cells import GAPS, TRUTH_VALUES
-from riskbound.tables.matching import loose_key, match_levels, truth_value
+from riskbound.tables.gaps import GAPS
+from riskbound.tables.matching import TRUTH_VALUES, loose_key, match_levels, truth_value
 
 BLANKS = " \t\n\r\xa0"  # Trimmed from both ends of a cell.
 
@@ -34,20 +34,26 @@ class Spellings:
         return self.other + 1
 
     @classmethod
-    def learn(cls, column: str, levels: Sequence[str], gaps_differ: bool = True) -> Self:
+    def learn(
+        cls,
+        column: str,
+        levels: Sequence[str],
+        gaps_differ: bool = True,
+        gaps: Sequence[str] = GAPS,
+    ) -> Self:
         """No text is in both tables, so an engine may try them in either order.
 
         Unless `gaps_differ` from other text in their effect, their spellings are left out.
         """
         own, other = _positions(column, levels), len(levels)
         groups: dict[str, dict[str, None]] = defaultdict(dict)
-        for level in [*own, *GAPS]:
+        for level in [*own, *gaps]:
             for text in _likely_spellings(level):
                 groups[text.rstrip(".").lower()][text] = None
         texts = [text for group in groups.values() for text in group]
         found = zip(texts, match_levels(texts, levels), strict=True)
         codes = {text: other if at < 0 else at for text, at in found}
-        codes |= dict.fromkeys(GAPS, other + gaps_differ) | own  # A formula's level may be NA.
+        codes |= dict.fromkeys(gaps, other + gaps_differ) | own  # A level may be NA.
 
         exact: dict[str, int] = {}
         folded: dict[str, int] = {}

@@ -21,11 +21,17 @@ _LEAST_NORM = 10 * np.finfo(np.float64).eps  # scikit-learn leaves a shorter row
 def input_of(encoding: NumberColumn | CategoryColumn) -> Input:
     if isinstance(encoding, CategoryColumn):
         gaps_differ = encoding.has_gaps or encoding.is_pooled
-        spellings = Spellings.learn(encoding.name, encoding.levels, gaps_differ)
+        spellings = Spellings.learn(encoding.name, encoding.levels, gaps_differ, encoding.gaps)
         return Input(encoding.name, "text", spellings)
     if encoding.is_date:
         return Input(encoding.name, "date", read=lambda x: encoding.values(x) * SECONDS_A_DAY)
-    return Input(encoding.name, "number", read=encoding.values)
+    return Input(encoding.name, "number", read=encoding.as_written)
+
+
+def without_codes(x: Block, codes: Sequence[float]) -> Block:
+    for code in codes:
+        x = x * lookup(choose(x, "=", code), np.array([[1.0], [np.nan]]))
+    return x
 
 
 def encode(encoder: TableEncoder, columns: Sequence[Block]) -> Block:
@@ -37,7 +43,7 @@ def encode(encoder: TableEncoder, columns: Sequence[Block]) -> Block:
 
 
 def _number(encoding: NumberColumn, x: Block) -> Block:
-    x = x / SECONDS_A_DAY if encoding.is_date else x
+    x = x / SECONDS_A_DAY if encoding.is_date else without_codes(x, encoding.codes)
     value = apply("fill", x, encoding.fill)
     if encoding.knee is not None:
         value = apply("asinh", (value - encoding.pivot) / encoding.knee)
