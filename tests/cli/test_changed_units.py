@@ -110,6 +110,15 @@ def test_evaluate_goes_on_with_the_flag(run):
     assert run("evaluate", "m.rbm", "new.csv", "--allow-shift", "--json").json["rows"] == 400
 
 
+def test_unlabelled_rows_in_another_unit_bound_nothing(run):
+    OLD.select(*NUMBERS, "y").write_csv("old.csv")
+    NEW.with_columns(times("income", 1000)).write_csv("new.csv")
+    flags = ["--target", "y", "--bound", "disagreement", "--unlabelled", "new.csv"]
+    refused = run("fit", "old.csv", *flags)
+    assert refused.status == 2
+    assert "'income' seems to have changed" in refused.err
+
+
 def test_segments_later_dates_and_a_few_odd_rows_are_scored(run):
     many = people(5000, 2)
     ends = [many.sort(name, descending=up)[:100] for name in NUMBERS for up in (False, True)]

@@ -216,10 +216,14 @@ def _read_unlabelled(path: Path, table: "Training", file: FileOptions | None) ->
     from sklearn.base import clone
 
     from riskbound.tables.scoring import read_batch
+    from riskbound.tables.unit_check import UnitCheck, seen_by
 
     with catching():
-        reader = clone(table.encoder).fit(table.X)  # It only names the columns to read.
-    return read_batch(path, reader, table.layout, None, file).X
+        reader = clone(table.encoder).fit(table.X)  # It only says what the columns hold.
+    X, units = read_batch(path, reader, table.layout, None, file).X, UnitCheck(seen_by(reader))
+    units.add(X)
+    units.settle(path, allow=False, way_on="they are from another source, so drop --unlabelled")
+    return X
 
 
 def _read_parts(

@@ -81,7 +81,7 @@ class UnitCheck:
                 if isinstance(key, int):
                     self._names[key] = column.name
 
-    def settle(self, source: object, allow: bool) -> None:
+    def settle(self, source: object, allow: bool, way_on: str = "give --allow-shift") -> None:
         """Raise an error for any change, or only warn of it if that is allowed."""
         changes = dict(self._changes())
         if allow:
@@ -93,7 +93,7 @@ class UnitCheck:
                 f"In {source}, {changes[first]}"
                 + f" So too in {listed(others)}." * bool(others)
                 + "\nWrite the values as training had them (--decimal says which mark a file "
-                "uses). If they are right as they are, give --allow-shift."
+                f"uses). If they are right as they are, {way_on}."
             )
 
     def _changes(self) -> Iterator[tuple[str, str]]:
