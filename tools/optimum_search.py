@@ -10,6 +10,7 @@ exit status is 1 if a fit was silently wrong, or ended in anything but an `Input
 
 import argparse
 import json
+import signal
 import sys
 import time
 import warnings
@@ -39,6 +40,7 @@ from optimality import shortfall
 REACHED, NO_OPTIMUM, SHORT, REFUSED = "reached", "no single optimum", "said why not", "refused"
 WRONG, CRASHED = "silently wrong", "crashed"
 OUTCOMES = (REACHED, NO_OPTIMUM, SHORT, REFUSED, WRONG, CRASHED)
+PATIENCE = 60  # Seconds of processor time, which may include compilation. The timer needs a Unix.
 
 # A route has been taken if this has been called. Each is named in the module that calls it.
 ROUTES = {
@@ -235,6 +237,10 @@ def summarise(records):
     print(f"{len(records):,} fits in {sum(each['seconds'] for each in records):,.0f} s")
 
 
+def give_up(*_):
+    raise TimeoutError(f"The fit took over {PATIENCE} s.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("first", type=int)
@@ -245,13 +251,16 @@ def main():
     seeds, log = range(options.first, options.stop), options.log
     lines = log.read_text().splitlines() if log and log.exists() else []
     records = {each["seed"]: each for each in map(json.loads, lines) if each["seed"] in seeds}
+    signal.signal(signal.SIGPROF, give_up)
     for record in search([seed for seed in seeds if seed not in records]):
+        signal.setitimer(signal.ITIMER_PROF, PATIENCE)
         records[record["seed"]] = record
         if log:
             with log.open("a") as file:
                 print(json.dumps(record), file=file)
         if options.verbose or record["outcome"] in {WRONG, CRASHED}:
             print("{seed}: {outcome}. {problem}. {evidence}".format(**record), flush=True)
+    signal.setitimer(signal.ITIMER_PROF, 0)
     summarise(records.values())
     return any(each["outcome"] in {WRONG, CRASHED} for each in records.values())
 

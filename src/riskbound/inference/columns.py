@@ -21,6 +21,7 @@ SUSPECT_SHARE = 1e-6  # Of a column's variance, left unexplained by the columns 
 # The error that storing and computing may have put in a column, relative to its mean and spread.
 MEAN_NOISE, SPREAD_NOISE = 1e-13, 1e-10
 SPREAD_ROWS, LEAST_SPREAD = 500, 1e-8  # The spread of a sample, as a share of the farthest value.
+MAX_ROUNDS = 20  # Of replacing columns by their residuals. Two or three are usual.
 ROWS_PER_COLUMN = 20  # A sample of this many rows usually shows that nothing is aliased.
 
 
@@ -57,7 +58,7 @@ def independent_columns(X: Matrix, design: Design) -> Basis:
         return Basis.of_all_columns(design)
 
     kept, recipes = np.arange(size), np.eye(size)  # Working columns, as mixes of the given ones.
-    while True:
+    for _ in range(MAX_ROUNDS):
         weights = design.row_factors**2  # They change no dependence.
         suspects, misfits = _suspects(design, weights, noise[kept])
         if not len(suspects):
@@ -140,7 +141,7 @@ def _suspects(design: Design, weights: Floats, noise: Floats) -> tuple[Ints, Flo
     factor, clear = np.zeros_like(gram), np.zeros(len(gram), bool)
     for j in range(len(gram)):
         unexplained = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
-        if varies[j] and unexplained[0] > SUSPECT_SHARE:
+        if varies[j] and unexplained[0] > SUSPECT_SHARE * gram[j, j]:
             factor[j:, j], clear[j] = unexplained / np.sqrt(unexplained[0]), True
     suspects = np.flatnonzero(~clear)
     misfits = np.eye(len(gram))[suspects]

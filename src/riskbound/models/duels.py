@@ -45,7 +45,8 @@ class Duel:
         if solution.status is Status.IMPRECISE and self.costs[0] < math.inf:
             raise InputError(
                 "The kernel's values are so large, for this C, that rounding in float64 swamps "
-                "the margin. Centre and scale the columns (with StandardScaler, say), or lower C."
+                "the margin. Centre and scale the columns (with StandardScaler, say), remove any "
+                "extreme values, or lower C."
             )
         return solution
 

@@ -29,7 +29,7 @@ def lasso_step(
     columns = np.r_[root / lengths, TRACE * np.eye(len(start))]
     step, signs = np.zeros(len(start)), np.sign(start) * (l1 > 0)
     image = np.zeros(len(columns))  # Rd. As a product it would lose its digits to cancellation.
-    free = list(np.flatnonzero((start != 0) | (l1 == 0)))
+    free = np.flatnonzero((start != 0) | (l1 == 0)).tolist()
     Q, R = qr(columns[:, free], check_finite=False)
     barred = np.zeros(len(start), bool)  # From entering again, until some step has been taken.
     for _ in range(STEPS_PER_COLUMN * len(start) + 10):

@@ -139,9 +139,7 @@ class Proved:
                 excluded, singly = excluded & ~rising, True
             elif (gain := _gain(point, here, bolder)) > 4 * (step.decrement + forgone):
                 return Step(bolder.direction, gain, trusted=False)
-            elif (
-                deficits.any() and not deficits[whole.loss.labels, np.arange(len(deficits.T))].any()
-            ):
+            elif deficits.any() and not _has_own_class(whole, deficits):
                 excluded = excluded | (deficits == deficits.max() if singly else deficits > 0)
             else:
                 break
@@ -171,7 +169,7 @@ def _gradient_gap(objective: LinearObjective, point: Point) -> float:
     traces = objective.loss.traces(point.curvature)
     columns = design.n_rows * np.sum((design.reach > 0) / ridge)
     length += math.sqrt((shift @ shift) * (traces @ traces) * columns)
-    return length**2 / 2 + shift @ gradient[:, 0] if np.abs(shift).max() <= 0.5 else math.inf
+    return float(length**2 / 2 + shift @ gradient[:, 0]) if np.abs(shift).max() <= 0.5 else math.inf
 
 
 def _solved(bends: Floats, pulls: Floats) -> Floats:
@@ -259,6 +257,12 @@ def _forecast(
     moves -= (probabilities * moves).sum(axis=0)
     deficits = np.maximum(-REACH - moves, 0) * np.where(probabilities > VANISHED, probabilities, 0)
     return deficits * loss.weights, excluded & (moves > 1)
+
+
+def _has_own_class(objective: LinearObjective, marks: Floats) -> bool:
+    """Whether some row's own class is marked. It cannot be ruled out, and the step will mend it."""
+    assert isinstance(objective.loss, LogisticLoss | SoftmaxLoss)
+    return bool(np.take_along_axis(marks, objective.loss.labels[None], axis=0).any())
 
 
 def _without(objective: LinearObjective, excluded: Bools) -> LinearObjective:

@@ -74,9 +74,7 @@ def smo(
             _recompute(gram.precise_product, reward, variables, doubtful)
             error[doubtful] = 0.0
         violation = rounds.violation()
-        if violation <= goal or status in {Status.ITERATION_LIMIT, Status.UNBOUNDED}:
-            break
-        if gram.is_precise and is_lost_in_rounding(gram, beta):
+        if violation <= goal or status not in {Status.CONVERGED, Status.STALLED}:
             break
         if status is Status.STALLED or violation > best / 2:
             if not gram.is_precise:

@@ -45,12 +45,18 @@ LEAP_MOVES = 0.5  # For each free variable, between two leaps.
 MAX_IDLE_ROUNDS = 30
 # A hard margin narrower than this share of the data's radius is lost in rounding error.
 NARROWEST_MARGIN = 1e-6
+CRAWLING_STEPS_PER_ROW, DROWNING = 500, 1e6
 LOST = 2.0  # The width of the margin.
 
 
-def is_lost_in_rounding(gram: Gram, beta: Floats) -> bool:
-    """Whether, even in float64, most rows' scores may be wrong by more than the margin."""
-    return bool(np.median(gram.rounding(beta)) > LOST)
+def is_lost_in_rounding(gram: Gram, beta: Floats, crawling: bool = False) -> bool:
+    """Whether, even in float64, most rows' scores may be wrong by more than the margin.
+
+    A fit that is `crawling` is lost too if one row's kernel values drown the usual row's.
+    """
+    rounding = gram.rounding(beta)
+    usual = float(np.median(rounding))
+    return usual > LOST or (crawling and rounding.max() > DROWNING * usual)
 
 
 class _Round(NamedTuple):
@@ -217,7 +223,9 @@ class Rounds:
         if self.steps >= self._max_steps:
             return Status.ITERATION_LIMIT
         if gram.is_precise and self.steps > HARD_STEPS_PER_ROW * len(self._reward):
-            hopeless = hopeless or is_lost_in_rounding(gram, self._all.beta)
+            crawling = self.steps > CRAWLING_STEPS_PER_ROW * max(len(self._reward), 32)
+            if is_lost_in_rounding(gram, self._all.beta, crawling):
+                return Status.IMPRECISE
         return Status.STALLED if hopeless or not violation < math.inf else None
 
     def _optimise(
