@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 from problems import dense
+from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
@@ -19,22 +20,26 @@ KEPT_COLUMNS = 10
 
 
 def shortfall(model, X, y, weights=None):
-    X, y, rounded = dense(X).astype(np.float64), np.asarray(y), X.dtype == np.float32
+    X, y, precision = dense(X).astype(np.float64), np.asarray(y), _precision(X)
     weights = np.ones(len(y)) if weights is None else np.asarray(weights, np.float64)
     judge = _JUDGES[type(model).__name__]
     if judge is _least_squares:
-        return judge(model, X, y, weights, _float32_rounding(X) if rounded else FINEST)
+        return judge(model, X, y, weights, _rounding(X, precision))
     return judge(model, X, y, weights)
 
 
-def _float32_rounding(X):
+def _precision(X):
+    return np.finfo(np.float32).eps if X.dtype == np.float32 else ROUNDING / 8
+
+
+def _rounding(X, precision):
     """Columns that depend on each other to this share of their spread count as dependent."""
     lengths = np.linalg.norm(X - np.median(X, axis=0), axis=1)
     if lengths.max() > 1e4 * np.median(lengths):  # The spread is then that of a few wild rows.
         return FINEST
     spreads = X.std(axis=0)
     sizes = 1 + np.abs(X.mean(axis=0)) / np.where(spreads > 0, spreads, np.inf)
-    return 2 * min(np.finfo(np.float32).eps * np.linalg.norm(sizes), 1e-4 * np.sqrt(len(sizes)))
+    return FINEST + 2 * min(precision * np.linalg.norm(sizes), 1e-4 * np.sqrt(len(sizes)))
 
 
 def _logistic(model, X, y, weights):
@@ -314,13 +319,17 @@ def _lda(model, X, y, weights):
 
 def _qda(model, X, y, weights):
     """The probabilities are those of each class's own Gaussian, found here by QR."""
-    densities, width = [], X.shape[1]
+    densities, width, allowed = [], X.shape[1], 1e-5
     for prior, mean, spread in _classes(model, X, y, weights):
         spread = spread * np.sqrt((1 - model.reg_param) / (prior * weights.sum()))
         root = np.linalg.qr(np.r_[spread, np.sqrt(model.reg_param) * np.eye(width)], "r")
-        distances = np.sum(np.linalg.solve(root.T, (X - mean).T) ** 2, axis=0)
+        distances = np.sum(solve_triangular(root, (X - mean).T, "T") ** 2, axis=0)
+        # A mean cannot be held more finely than its last digit.
+        allowed += (
+            ROUNDING / 8 * np.max(np.abs(mean) @ np.abs(solve_triangular(root, np.eye(width))))
+        )
         densities.append(np.log(prior) - distances / 2 - np.log(np.abs(root.diagonal())).sum())
-    return np.abs(softmax(densities, axis=0).T - model.predict_proba(X)).max() / 1e-5
+    return np.abs(softmax(densities, axis=0).T - model.predict_proba(X)).max() / allowed
 
 
 _JUDGES = {

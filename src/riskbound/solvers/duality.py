@@ -82,7 +82,11 @@ class Proved:
         size = objective.size(point)
         if self._quick and self._refusals < REFUSALS:
             step = self._quick(point)
-            if not (step.trusted and is_final(step.decrement / size, self._tol)):
+            is_claim = is_final(step.decrement / size, self._tol)
+            if not (is_claim or step.decrement > 0):  # Rounding has turned it uphill.
+                self._quick = None
+                return self(point)
+            if not (is_claim and step.trusted):
                 return step
             if self._is_quickly_proved(point, step, self._goal * size):
                 return step

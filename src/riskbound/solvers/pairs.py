@@ -92,6 +92,9 @@ def _optimise_pairs(
             store(pulls, k, moved)
             best = maximum(tagged(moved + load(rise_bar, k), k), best)
         i = position(lane_max(best))
+        if i >= size:  # Keys that have overflowed may point anywhere.
+            violation = np.inf
+            break
         if rise_bar[i] < 0:
             violation = 0.0
             break
@@ -106,7 +109,7 @@ def _optimise_pairs(
             best = maximum(tagged(gap * gap / maximum(bend, flat), k), best)
             widest = maximum(gap, widest)
         j, violation = position(lane_max(best)), lane_max(widest)
-        if violation <= target or steps >= max_steps or fall_bar[j] < 0:
+        if violation <= target or steps >= max_steps or j >= size or fall_bar[j] < 0:
             break
         if slots[j] < 0:
             used = _fetch(table, recipe, slots, used, batch, j, state, top - violation / 2)

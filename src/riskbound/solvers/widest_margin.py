@@ -94,16 +94,20 @@ class WidestMargin:
     ) -> Solution:
         if not self._suits_interior(hinge):
             return self._with_rescue(hinge, goal, max_iter, start, spent)
-        design = self._design
-        best = _from_inside(design, hinge, goal, min(max_iter - spent, GENTLE_STEPS), gentle=True)
-        spent += best.iterations
-        retry = partial(_from_inside, gentle=False)
-        for method in (retry, partial(augmented_lagrangian, start=best.state)):
-            if best.converged or spent >= max_iter:
+        design, tried = self._design, list[Solution]()
+        methods = [
+            (partial(_from_inside, gentle=True), GENTLE_STEPS),
+            (partial(_from_inside, gentle=False), max_iter),
+        ]
+        # With many columns the multipliers' steps are so much cheaper that they go first.
+        place = 0 if design.n_columns > max(design.n_rows, POLISHED_ROWS) else len(methods)
+        methods.insert(place, (partial(augmented_lagrangian, start=start), max_iter // 2))
+        for method, patience in methods:
+            tried.append(method(design, hinge, goal, min(patience, max_iter - spent)))
+            spent += tried[-1].iterations
+            if tried[-1].converged or spent >= max_iter:
                 break
-            again = method(design, hinge, goal, max_iter - spent)
-            best = min(best, again, key=lambda solution: solution.optimality)
-            spent += again.iterations
+        best = min(tried, key=lambda solution: solution.optimality)
         failure = Status.ITERATION_LIMIT if spent >= max_iter else Status.STALLED
         return goal.solution(best.state, failure, spent)
 
