@@ -11,9 +11,10 @@ from riskbound.design.storage import Moments
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 
 WILD = 1e4  # A value this many of the bulk's spreads from its centre is wild.
-LARGE = 1e3  # Times 1, or a dense X's least deviation. Smaller values are not looked into.
+LARGE = 1e3  # Times 1, or a dense X's usual deviation. Smaller values are not looked into.
 GLIMPSE = 32  # Rows that show most dense columns to be ordinary,
 USUAL_GAP, USUAL_SHARE = 0.01, 0.8  # since this share of them differ by this much of a deviation.
+MOST_READ = 2048  # Rows of a dense column, unless it is constant in those.
 MOST_SORTED = 512  # Values from one column.
 
 
@@ -24,7 +25,10 @@ def bulk_moments(X: Matrix, moments: Moments) -> Moments:
     """
     if not len(suspects := _suspects(X, moments)):
         return moments
-    centre, spread = _bulk(csc_array(X[:, suspects]))
+    some = X if issparse(X) else X[:: 1 + len(X) // MOST_READ]
+    centre, spread = _bulk(csc_array(some[:, suspects]))
+    if some.shape != X.shape and (rare := np.isinf(spread)).any():
+        centre[rare], spread[rare] = _bulk(csc_array(X[:, suspects[rare]]))
     reach = moments.reach[suspects] + np.abs(moments.mean[suspects] - centre)
     if not (wild := reach > WILD * spread).any():
         return moments
@@ -36,7 +40,11 @@ def bulk_moments(X: Matrix, moments: Moments) -> Moments:
 
 def _suspects(X: Matrix, moments: Moments) -> Ints:
     _, variance, reach = moments
-    usual = np.sqrt(variance.min(initial=1.0, where=variance > 0)) if not issparse(X) else 1.0
+    usual = (
+        1.0
+        if issparse(X) or not len(reach)
+        else min(1.0, np.sort(variance)[(len(reach) - 1) // 2] ** 0.5)
+    )
     suspects = np.flatnonzero(reach > LARGE * usual)
     if issparse(X) or not len(suspects):
         return suspects

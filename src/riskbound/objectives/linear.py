@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -188,6 +189,10 @@ class LinearObjective:
             roots = self.loss.roots(point.curvature, rows, moves)
             total += roots @ roots.T
         return total
+
+    def summed(self, measure: Callable[..., Any], point: Point, argument: Floats) -> Any:
+        """`measure(objective, point, argument)`, added up over the parts that the rows are in."""
+        return measure(self, point, argument)
 
     def intercept_equations(self, point: Point, step: Floats) -> tuple[Floats, Floats]:
         """The Hessian in the intercepts, and their part of its product with `step`."""

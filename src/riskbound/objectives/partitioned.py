@@ -96,16 +96,16 @@ class PartitionedObjective(LinearObjective):
         return self.design.total(partial(_longest_move, self.loss_of, step), max)
 
     def loss_along(self, point: Point, directions: Floats) -> Floats:
-        return self._total(LinearObjective.loss_along, point, directions)
+        return self.summed(LinearObjective.loss_along, point, directions)
 
     def intercept_equations(self, point: Point, step: Floats) -> tuple[Floats, Floats]:
-        return self._total(LinearObjective.intercept_equations, point, step)
+        return self.summed(LinearObjective.intercept_equations, point, step)
 
     def rounding(self, point: Point) -> Floats:
         return self.sampled.rounding(point)
 
-    def _total(self, method: Callable[..., Any], point: Point, argument: Floats) -> Any:
-        return self.design.total(partial(_called, method, self.loss_of, point.theta, argument))
+    def summed(self, measure: Callable[..., Any], point: Point, argument: Floats) -> Any:
+        return self.design.total(partial(_called, measure, self.loss_of, point.theta, argument))
 
     def _grams(self, point: Point, sample: object, precise: bool) -> Floats:
         assert self.formed
@@ -178,7 +178,7 @@ def _curved(loss_of: LossOf, theta: Floats, vector: Floats, design: Design, bloc
 
 
 def _called(
-    method: Callable[..., Any],
+    measure: Callable[..., Any],
     loss_of: LossOf,
     theta: Floats,
     argument: Floats,
@@ -186,7 +186,7 @@ def _called(
     block: Block,
 ) -> Any:
     objective = LinearObjective(design, loss_of(block))
-    return method(objective, objective.at(np.array(theta)), np.array(argument))
+    return measure(objective, objective.at(np.array(theta)), np.array(argument))
 
 
 def _longest_move(loss_of: LossOf, step: Floats, design: Design, block: Block) -> float:

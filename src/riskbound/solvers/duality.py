@@ -134,6 +134,8 @@ class Proved:
             is_proved = gap + forgone <= allowed
             if is_proved and objective.is_within_reach(direction):
                 return step._replace(trusted=True)
+            if is_proved and not whole.has_rows:
+                return step._replace(trusted=not whole.summed(_count_deficits, point, direction))
             if not whole.has_rows or (here is point and whole.is_short(direction)):
                 break
             deficits, rising = _forecast(whole, point.theta, direction, excluded)
@@ -170,9 +172,10 @@ def _gradient_gap(objective: LinearObjective, point: Point) -> float:
         return length**2 / 2
     # The intercepts take a Newton step. Cauchy and Schwarz bound what that adds to the gradient.
     shift = _solved(objective.loss.total_curvature(point.curvature), gradient[:, 0])
-    traces = objective.loss.traces(point.curvature)
+    changes = np.repeat(shift[:, None], design.n_rows, axis=1)
+    objective.loss.curve(point.curvature, slice(0, design.n_rows), changes)
     columns = design.n_rows * np.sum((design.reach > 0) / ridge)
-    length += math.sqrt((shift @ shift) * (traces @ traces) * columns)
+    length += math.sqrt(np.vdot(changes, changes) * columns)
     return float(length**2 / 2 + shift @ gradient[:, 0]) if np.abs(shift).max() <= 0.5 else math.inf
 
 
@@ -261,6 +264,11 @@ def _forecast(
     moves -= (probabilities * moves).sum(axis=0)
     deficits = np.maximum(-REACH - moves, 0) * np.where(probabilities > VANISHED, probabilities, 0)
     return deficits * loss.weights, excluded & (moves > 1)
+
+
+def _count_deficits(objective: LinearObjective, point: Point, direction: Floats) -> int:
+    deficits, _ = _forecast(objective, point.theta, np.array(direction), np.zeros((1, 1), bool))
+    return int(np.count_nonzero(deficits))
 
 
 def _has_own_class(objective: LinearObjective, marks: Floats) -> bool:
