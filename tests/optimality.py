@@ -278,10 +278,11 @@ def _svc(model, X, y, weights):
 def _by_slopes(model, X, duels):
     """Scores from `coef_`, which keeps digits that Σ β · x loses. NaN if the two disagree."""
     sign = -1 if len(model.classes_) == 2 else 1
+    centred = X - np.median(X, axis=0)  # Σ β is judged apart.
     planes = zip(sign * dense(model.coef_), sign * model.intercept_, strict=True)
     for (pair, beta, _, _), (w, b) in zip(duels, planes, strict=True):
         rounding = ROUNDING * np.abs(beta).sum() * np.abs(X).max(axis=0)
-        agree = np.all(np.abs(beta @ X - w) <= model.tol * np.linalg.norm(w) + rounding)
+        agree = np.all(np.abs(beta @ centred - w) <= model.tol * np.linalg.norm(w) + rounding)
         yield pair, beta if agree else beta * np.nan, X @ w + b, ROUNDING * np.abs(X) @ np.abs(w)
 
 

@@ -51,8 +51,8 @@ def test_an_empty_cell_of_an_interaction():
         assert logit("y ~ a * b", table, "firth").aliased == ["aq:bv"]
 
 
-@pytest.mark.parametrize("code", [999_999, 1e12, 1e30])
-def test_a_code_for_a_missing_value_that_suits_its_row_changes_nothing(code):
+@pytest.mark.parametrize("code", [1_234_567, 1e12, 1e30])
+def test_a_huge_value_that_suits_its_row_changes_nothing(code):
     table, plain = {"x": np.r_[code, x], "y": np.r_[True, y]}, logit("y ~ x", {"x": x, "y": y})
     fit = logit("y ~ x", table)
     assert_allclose(fit.se, plain.se, 1e-6)

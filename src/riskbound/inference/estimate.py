@@ -102,7 +102,8 @@ def estimate(
         return _firth(sample, basis, likelihood, method, max_iter)
 
     theta = None if start is None else basis.to_theta(start)
-    theta = minimise(likelihood, theta, tol=TOLERANCE, max_iter=max_iter // 4).coef
+    rough = minimise(likelihood, theta, tol=TOLERANCE, max_iter=max_iter // 4)
+    theta = rough.coef
     margins = Margins(basis.design, sample.labels, sample.n_classes)
     cone = find_cone(margins, sample.weights, theta, sample.offset)
     if cone:
@@ -112,7 +113,7 @@ def estimate(
         solution, covariance = _polish(plane, theta @ plane.span)
         theta, covariance = plane.theta(solution.coef), plane.span @ covariance @ plane.span.T
     else:
-        solution, covariance = _polish(likelihood, theta)
+        solution, covariance = _finish(likelihood, rough)
         theta = solution.coef
     value = solution.state.value
     optima = [Optimum(theta, value)]
@@ -149,7 +150,7 @@ def approximated(
     assert penalty is not None
     covariance, evidence = np.full((objective.n_parameters,) * 2, np.nan), None
     if penalty.l1 is None:
-        solution, covariance = _polish(objective, solution.coef)
+        solution, covariance = _finish(objective, solution)
     theta, value = solution.coef, objective.at(solution.coef).value
     if symmetric:
         differences = np.eye(sample.n_classes)[1:] - np.eye(sample.n_classes)[0]
@@ -238,6 +239,14 @@ def _firth(
     return Estimate(
         sample, basis, method, objective, theta, covariance, deviance, maxima[0], optima, steep
     )
+
+
+def _finish(objective: LinearObjective, found: Solution) -> tuple[Solution, Floats]:
+    """`_polish`, whose own test is no proof, once the optimum has been proved."""
+    if not found.converged and objective.has_rows:
+        found = minimise(objective, found.coef, tol=TOLERANCE, max_iter=MAX_ITERATIONS, exact=True)
+    solution, covariance = _polish(objective, found.coef)
+    return solution if found.converged else replace(solution, status=found.status), covariance
 
 
 def _polish(objective: Objective, theta: Floats) -> tuple[Solution, Floats]:

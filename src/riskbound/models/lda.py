@@ -137,7 +137,7 @@ class LinearDiscriminantAnalysis(
 
             self.classes_, self.priors_ = targets.classes, priors
             self.means_ = gaussians.class_centres(rows, targets, means)
-            self.xbar_ = design.centre + priors @ means * design.scale
+            self.xbar_ = self.means_[0] + priors @ (self.means_ - self.means_[0])
             self._keep_classifier(design, axes, means, shares)
             self._keep_axes(design, axes, n_axes)
         record_convergence(self, space.regression, "Set shrinkage, or raise it.")
@@ -268,15 +268,18 @@ class LinearDiscriminantAnalysis(
     def _keep_classifier(self, design: Design, axes: Axes, means: Floats, shares: Floats) -> None:
         origin = self.priors_ @ means
         centres = (means - origin) @ axes.directions.T
-        slopes = centres @ axes.directions
-        levels = -np.sum(centres**2, axis=1) / 2 - slopes @ origin
-        odds = gaussians.log_priors(self.priors_)
+        slopes = centres @ axes.directions / design.scale
+        # The levels are found in X's units, where a wild value has cost no other class its digits.
+        # Half way between two means, the two classes' scores differ only by their priors.
+        middles, odds = (self.means_ + self.means_[0]) / 2, gaussians.log_priors(self.priors_)
+        levels = -np.sum((slopes - slopes[0]) * middles, axis=1)
         if len(means) == 2:
-            slopes, levels, odds = np.diff(slopes, axis=0), np.diff(levels), np.diff(odds)
+            slopes, levels, odds = np.diff(slopes, axis=0), levels[1:], np.diff(odds)
+        else:
+            levels -= slopes[0] @ (self.means_[0] + self.xbar_) / 2
         if self.threshold == "mean":
-            levels, odds = -slopes @ (shares @ means), np.zeros(1)
-        coef = design.to_coef(np.c_[levels, slopes])
-        self.coef_, self.intercept_ = np.ascontiguousarray(coef[:, 1:]), coef[:, 0] + odds
+            levels, odds = -slopes @ (shares @ self.means_), np.zeros(1)
+        self.coef_, self.intercept_ = slopes, levels + odds
 
     def _keep_axes(self, design: Design, axes: Axes, n_axes: int) -> None:
         """Axes along which the class means do not differ are arbitrary, and so are left at 0."""

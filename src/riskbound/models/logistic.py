@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from riskbound.inference.report import Summary
 
 _PEER_SOLVERS = {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
-_REMEDY = "Lower C, or drop columns that nearly repeat others."
+_REMEDY = "Lower C, remove extreme values, or drop columns that nearly repeat others."
 
 
 class LogisticRegression(

@@ -103,7 +103,8 @@ class Proved:
         """The cheapest proof is tried first."""
         objective = self._objective
         is_ridge = objective.is_firm and objective.l1 is None
-        if is_ridge and _gradient_gap(objective, point) <= allowed:
+        is_binary = objective.shape[0] == 1  # With more classes this bound is seldom tight enough.
+        if is_ridge and is_binary and _gradient_gap(objective, point) <= allowed:
             return True
 
         def by_residual() -> bool:
@@ -164,19 +165,18 @@ def _gain(point: Point, relaxed: Point, step: Step) -> float:
 
 
 def _gradient_gap(objective: LinearObjective, point: Point) -> float:
-    """The gap if all the gradient is charged to the ridge, which takes no pass over the rows."""
+    """For two classes, the gap if the gradient is charged to the ridge. It takes no pass over X."""
     design, gradient = objective.design, point.gradient.reshape(objective.shape)
     ridge = objective.penalty_diagonal(point.theta)[0, design.slopes]
     length = math.sqrt(np.sum(gradient[:, design.slopes] ** 2 / ridge))
     if not design.intercept:
         return length**2 / 2
-    # The intercepts take a Newton step. Cauchy and Schwarz bound what that adds to the gradient.
-    shift = _solved(objective.loss.total_curvature(point.curvature), gradient[:, 0])
-    changes = np.repeat(shift[:, None], design.n_rows, axis=1)
-    objective.loss.curve(point.curvature, slice(0, design.n_rows), changes)
+    # The intercept takes a Newton step. Cauchy and Schwarz bound what that adds to the gradient.
+    bends = point.curvature[0]
+    shift = gradient[0, 0] / (bends.sum() + 1e-300)
     columns = design.n_rows * np.sum((design.reach > 0) / ridge)
-    length += math.sqrt(np.vdot(changes, changes) * columns)
-    return float(length**2 / 2 + shift @ gradient[:, 0]) if np.abs(shift).max() <= 0.5 else math.inf
+    length += abs(shift) * math.sqrt(bends @ bends * columns)
+    return float(length**2 / 2 + shift * gradient[0, 0]) if abs(shift) <= 0.5 else math.inf
 
 
 def _solved(bends: Floats, pulls: Floats) -> Floats:

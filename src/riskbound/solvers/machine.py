@@ -15,6 +15,7 @@ from riskbound.solvers.solution import Solution, Status
 
 POLISHED = 1e-11  # The violation that counts as full precision.
 WILD_ROUNDING = 4e-15
+FLAT = 1e-12  # Of the objective: ‖w‖² is no yardstick for w's own error below this.
 CLEARANCE = 1e-14  # Keeps rounding from putting a row inside a hard margin.
 
 
@@ -89,7 +90,7 @@ def appraise(
             return appraise(hinge, None if intercept is None else stretch * bias, *scaled)
 
     objective = square / 2 + loss
-    violation = max(least - greatest, math.sqrt(mismatch / (2 * objective + 1e-300)))
+    violation = max(least - greatest, math.sqrt(mismatch / (square + FLAT * objective + 1e-300)))
     gap = float(slack + mismatch / 2)
     return Machine(float(bias), slopes, forces, margins, objective, gap, violation)
 
