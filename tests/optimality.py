@@ -282,6 +282,7 @@ def _by_slopes(model, X, duels):
     planes = zip(sign * dense(model.coef_), sign * model.intercept_, strict=True)
     for (pair, beta, _, _), (w, b) in zip(duels, planes, strict=True):
         rounding = ROUNDING * np.abs(beta).sum() * np.abs(X).max(axis=0)
+        rounding += 1e-9 / (np.abs(centred).max(axis=0) + 1e-300)  # Where w is 0: no score moves.
         agree = np.all(np.abs(beta @ centred - w) <= model.tol * np.linalg.norm(w) + rounding)
         yield pair, beta if agree else beta * np.nan, X @ w + b, ROUNDING * np.abs(X) @ np.abs(w)
 
