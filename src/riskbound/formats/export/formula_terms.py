@@ -104,10 +104,8 @@ class Terms:
         if profile["kind"] == "truth":
             self._categories[name] = np.array([False, True])
             return Input(name, "text", Spellings.learn(name, ["false", "true"]))
-        unit, written = (
-            _unit(profile),
-            profile | {"codes": (), "declared": []},
-        )
+        unit = _unit(profile)
+        written: dict[str, Any] = profile | {"codes": (), "declared": []}
         kind: Any = "number" if profile["kind"] == "number" else "date"
         return Input(name, kind, read=lambda x: read_again(x, written)[0] * unit)
 
