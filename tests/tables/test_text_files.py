@@ -62,6 +62,7 @@ def test_a_dos_end_of_file(file):
         "Total,12.5,700,120\n,,,\nSource: own records,,,\n* provisional,,,\n",
         "Total,12.5,700,120\nMean,0.05,3,0.5\nMax,2.5,6,1\n",
         "Total,12.5\n",
+        "Total (n=240),12.5,700,120\n",
         "\nExported,2024-01-31\n",
         ",,,\nPrepared by Ann,,,\n",
         f",{sum(X):.2f},{sum(row[2] for row in ROWS)},120\n",
@@ -87,6 +88,25 @@ def test_an_odd_last_case_is_a_row(file, last):
 def test_a_broken_row_is_no_footer(file, lines):
     with pytest.raises(InputError, match=r"line 242: \d fields? where"):
         read_table(file(text() + lines + "\n"))
+
+
+@pytest.mark.parametrize(
+    "footer", ["(240 rows)", "\n(240 rows affected)", "240 rows in set (0 sec)"]
+)
+@pytest.mark.parametrize("separator", " |")
+def test_a_count_of_rows_under_any_separator(file, footer, separator):
+    rows = [row[1:3] for row in ROWS]
+    assert read_table(file(text(rows, "xk", delimiter=separator) + footer)).rows() == rows
+
+
+def test_sums_under_any_label_are_no_row(file):
+    footer = f"Both countries,{sum(X):.2f},{sum(row[2] for row in ROWS)},120\n"
+    assert read_table(file(text() + footer)).rows() == ROWS
+
+
+def test_questions_over_words_are_no_row(file):
+    content = "Q1,Q2\nHow are you?,Did you buy?\n" + "good,yes\nbad,no\n" * 9
+    assert read_table(file(content)).rows() == [("good", "yes"), ("bad", "no")] * 9
 
 
 def test_psql_output(file):
@@ -163,6 +183,7 @@ def test_a_cell_of_several_lines_is_one_cell(file):
     [
         ["Where do you live?,Your score,How many of the 7 days?,Did you buy?"],
         ["Where?,Score,Days,Bought", ",".join(['"{""ImportId"":""QID1""}"'] * 4)],
+        [",-,-,"],
         ["Response,Open-Ended Response,Response,Response"],
         ['"Where do\nyou live?",Score,Days,Bought', ",kg,d,-"],
     ],

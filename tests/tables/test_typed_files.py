@@ -1,7 +1,7 @@
 """Workbooks, Parquet, ARFF and the files of statistical packages."""
 
 import sys
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -44,6 +44,12 @@ def test_merged_cells(tmp_path, margin):
     table = read_table(save(tmp_path / "d.xlsx", {"Data": rows}, merged))
     assert table.columns == ["region", "x", "y"]
     assert table["region"].to_list() == [row[0] for row in ROWS]
+
+
+def test_times_of_day_in_a_sheet(tmp_path):
+    times = [time(hour, 15) for hour in range(24)]
+    path = save(tmp_path / "d.xlsx", {"Data": [["at", "y"], *([each, 1] for each in times)]})
+    assert read_table(path)["at"].to_list() == times
 
 
 def test_the_sheet_with_the_data_is_found(tmp_path):

@@ -86,6 +86,8 @@ def report_unread(cells: pl.Series, values: pl.Series) -> None:
 
 def holds_units(column: pl.Series) -> bool:
     """Whether most cells are like `12 kg`."""
-    return (
-        column.dtype == pl.String and column.str.contains(_WITH_A_UNIT).sum() > column.count() / 2
-    )
+    if column.dtype != pl.String or not any(
+        x and x.lstrip("-+")[:1].isdigit() for x in column[:50]
+    ):
+        return False
+    return column.str.contains(_WITH_A_UNIT).sum() > column.count() / 2

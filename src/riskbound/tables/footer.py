@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from riskbound.tables.gaps import GAPS, are_gaps_among_values
+from riskbound.tables.gaps import GAPS, is_gap_among_values
 from riskbound.tables.outline import Outline
 from riskbound.tables.records import is_figure
 
@@ -16,7 +16,9 @@ TOTAL, NOTE = "total row", "note"
 _TOTAL_WORD = (
     r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|somme|suma|gesamt|итого|всего|合計|合计|总计)"
 )
-_TOTAL = re.compile(rf"({_TOTAL_WORD}|average|avg|mean|median|mittelwert|moyenne)[:.]?", re.I)
+_TOTAL = re.compile(
+    rf"({_TOTAL_WORD}|average|avg|mean|median|mittelwert|moyenne)[:.]?( ?\(.*\))?", re.I
+)
 # Each of these may also name a case, such as a person or a firm.
 _MAYBE_TOTAL = re.compile(
     rf"({_TOTAL_WORD}|average|mean)\b.*|.* total|(all|overall|count|n|min|max|minimum|maximum"
@@ -48,35 +50,43 @@ class Footer:
         `is_apart` says that a blank line or another part of the footer lies just above.
         """
         filled = {j: cell.strip() for j, cell in enumerate(fields) if cell.strip()}
-        (first, label), *rest = filled.items()
-        if first >= self._width:
+        if self._counts_rows(filled):
+            return NOTE
+        at = next((j for j, cell in filled.items() if _TOTAL.fullmatch(cell)), min(filled))
+        if at >= self._width:
             return NOTE if is_apart else None
-        others = [cell for cell in self._column(first) if cell != label]
-        if len(others) < 2 or len(others) < len(self._column(first)) - 1 or is_figure(label):
+        label, rest = filled[at], {j: cell for j, cell in filled.items() if j != at}
+        others = [cell for cell in self._column(at) if cell != label]
+        if len(others) < 2 or len(others) < len(self._column(at)) - 1 or is_figure(label):
             return None  # Too short a table to tell, or a level of its column, or a number.
-        is_misplaced = (
-            self._holds_figures(first) and not are_gaps_among_values(pl.Series([label]))[0]
-        )
-        words = [j for j, cell in rest if not is_figure(cell) and cell not in [*GAPS, "-"]]
-        if _TOTAL.fullmatch(label):
+        is_misplaced = self._holds_figures(at) and not is_gap_among_values(label)
+        words = [
+            j for j, cell in rest.items() if not (is_figure(cell) or is_gap_among_values(cell))
+        ]
+
+        if _TOTAL.fullmatch(label) and not any(j < at for j in words):
             return TOTAL
         if _MAYBE_TOTAL.fullmatch(label) and rest and not words:
-            lacks_words = any(self._holds_words(j) for j in range(self._width) if j != first)
+            lacks_words = any(self._holds_words(j) for j in range(self._width) if j != at)
             if is_apart or is_misplaced or lacks_words:
                 return TOTAL
-        if _ROW_COUNT.fullmatch(label) and not rest:
-            return NOTE
-        is_prose = " " in label and (":" in label or label.count(" ") > 2)
-        stands_out = not any(":" in cell or cell.count(" ") > 2 for cell in others)
         if len(words) < len(rest):  # It has figures, as a case would.
             is_sparse = len(fields) != self._width or len(filled) <= min(2, self._width / 2)
             return NOTE if is_sparse and (is_apart or is_misplaced) else None
         if rest and len(fields) == self._width and not any(map(self._holds_figures, words)):
-            return NOTE if is_misplaced and is_prose else None
+            return NOTE if is_misplaced and _is_prose(label) else None
         if self._width == 1:
             return NOTE if is_misplaced and " " in label else None
-        is_clear = is_misplaced or _NOTE.fullmatch(label) or (is_prose and stands_out)
-        return NOTE if is_clear or is_apart else None
+        stands_out = _is_prose(label) and not any(map(_is_prose, others))
+        return NOTE if is_apart or is_misplaced or stands_out or _NOTE.fullmatch(label) else None
+
+    def _counts_rows(self, filled: dict[int, str]) -> bool:
+        """As `(150 rows)` does, which spaces may have cut into fields that no case has."""
+        if not _ROW_COUNT.fullmatch(" ".join(filled.values())):
+            return False
+        (_, first), *rest = filled.items()
+        are_new = all(j >= self._width or cell not in self._column(j)[:-1] for j, cell in rest)
+        return not rest or (are_new and " " not in first)
 
     def _holds_figures(self, j: int) -> bool:
         cells = self._column(j)
@@ -86,12 +96,18 @@ class Footer:
         return len(self._column(j)) > len(self._head) / 2 and not self._holds_figures(j)
 
 
+def _is_prose(cell: str) -> bool:
+    return ": " in cell or cell.count(" ") > 2
+
+
 def sums_those_above(cells: pl.DataFrame) -> bool:
-    """Whether the last row is one of totals without a label, as a spreadsheet's AutoSum leaves."""
+    """Whether the last row is one of totals under any label or none, as AutoSum leaves it."""
     is_shown = False
     for column, cell in zip(cells, cells.row(-1), strict=True):
         if cell:
             values = column.cast(pl.Float64, strict=False).to_numpy()
+            if np.isnan(values[-1]) and not is_figure(cell):
+                continue
             with np.errstate(all="ignore"):
                 if not np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-6, atol=0):
                     return False

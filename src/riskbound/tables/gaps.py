@@ -1,5 +1,6 @@
 """Which text stands for a missing value. `codes.py` has the numbers that do."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -39,6 +40,11 @@ def without_gaps(cells: pl.Series, gaps: Collection[str] = GAPS) -> pl.Series:
 
 def are_gaps_among_values(cells: pl.Series) -> pl.Series:
     return without_gaps(cells).str.contains(_AMONG_VALUES).fill_null(True)
+
+
+def is_gap_among_values(cell: str) -> bool:
+    """The same for one trimmed cell."""
+    return cell in GAPS or re.match(_AMONG_VALUES, cell) is not None
 
 
 @dataclass(frozen=True)

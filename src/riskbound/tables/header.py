@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from riskbound.tables.date_text import needs_order, parse_dates
-from riskbound.tables.gaps import GAPS, are_gaps_among_values, without_gaps
+from riskbound.tables.gaps import GAPS, is_gap_among_values, without_gaps
 from riskbound.tables.notices import listed, notify
 from riskbound.tables.number_text import parse_numbers
 from riskbound.tables.records import is_figure
@@ -106,11 +106,12 @@ def _describes(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
             novel += 1
         elif _UNIT.fullmatch(first) and not _NO_UNIT.fullmatch(first) and " " not in first:
             return False  # It may be the first case's name.
-    words = pl.Series(
-        [cell for cell in over_figures if not _AMOUNT.fullmatch(cell)], dtype=pl.String
-    )
-    has_words = not are_gaps_among_values(words).all()
-    return (has_words and len(over_figures) + novel >= 2) or novel >= 3
+    has_words = any(not (is_gap_among_values(x) or _AMOUNT.fullmatch(x)) for x in over_figures)
+    has_question = any(cell.endswith("?") or cell.count(" ") > 1 for cell in rows[0])
+    if has_words or (has_question and novel > 1):
+        return len(over_figures) + novel >= 2
+    lacks_units = len(over_figures) > 1 and all(map(_NO_UNIT.fullmatch, filter(None, rows[0])))
+    return lacks_units or novel >= 3
 
 
 def position_name(index: int) -> str:

@@ -7,7 +7,7 @@ import polars as pl
 
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.tables.categorical import CategoryColumn, distinct_spellings
-from riskbound.tables.gaps import are_gaps_among_values
+from riskbound.tables.gaps import is_gap_among_values
 from riskbound.tables.matching import truth_value
 from riskbound.tables.numeric import NumberColumn
 
@@ -98,9 +98,10 @@ def _follows_outcome(encoding: Any, column: pl.Series, values: np.ndarray, class
 def _empty_levels(column: pl.Series) -> tuple[Bools, Bools]:
     """The rows that are blank, and those that say 0, no or none."""
     spellings, rows = distinct_spellings(column)
-    says_no = np.array([each is not None and truth_value(each) == 0 for each in spellings])
-    says_no |= (are_gaps_among_values(spellings) & spellings.is_not_null()).to_numpy()
-    return spellings.is_null().to_numpy()[rows], says_no[rows]
+    texts = spellings.to_list()
+    is_blank = np.array([each is None for each in texts])
+    says_no = [bool(x) and (truth_value(x) == 0 or is_gap_among_values(x)) for x in texts]
+    return is_blank[rows], np.array(says_no)[rows]
 
 
 def _is_decisive(values: np.ndarray, is_ordered: bool, classes: Ints) -> bool:

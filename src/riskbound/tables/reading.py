@@ -20,7 +20,7 @@ from riskbound.tables.options import DateOrder
 from riskbound.tables.surprises import Surprises
 
 _DAYS_A_YEAR = 365.2425
-_DAY_ZERO = -25_568  # 31 December 1899, which a spreadsheet's times of day were once given.
+_DAY_ZERO = -25_568  # 31 December 1899, from which a spreadsheet's durations count.
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Reading:
     def _dates(self, cells: pl.Series, order: DateOrder | None, last_year: int) -> pl.Series:
         """The text must hold dates, so 20240131 is one, and an unknown order is an error."""
         text = cells.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1-$2-$3")
-        if self.low >= _DAY_ZERO and self.high <= _DAY_ZERO + 1:
+        if self.low >= _DAY_ZERO and self.high <= _DAY_ZERO + _DAYS_A_YEAR:
             text = text.str.replace(r"^(\d\d:)", "1899-12-31 $1")
         values = parse_dates(text, order, last_year)
         unread = cells.filter(values.is_null())

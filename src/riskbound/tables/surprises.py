@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from riskbound.runtime.arrays import Bools, Ints
-from riskbound.tables.gaps import without_gaps
+from riskbound.tables.gaps import GAPS
 from riskbound.tables.notices import counted, listed, notify
 
 _EXAMPLES = 3
@@ -147,7 +147,7 @@ def columns_with_gaps(X: object) -> tuple[str, ...]:
     def has_gaps(cells: pl.Series) -> bool:
         if cells.dtype.is_float():
             return bool(np.isnan(cells.to_numpy()).any())
-        return (without_gaps(cells.unique()) if cells.dtype == pl.String else cells).has_nulls()
+        return cells.has_nulls() or (cells.dtype == pl.String and cells.is_in(GAPS).any())
 
     return tuple(each.name for each in X if has_gaps(each)) if isinstance(X, pl.DataFrame) else ()
 

@@ -118,9 +118,10 @@ class _Book:
         if not text.width or not text.height:
             return pl.DataFrame(), False
         columns = _in_full(text.to_polars().get_columns(), numbers.to_polars().get_columns())
-        return pl.DataFrame(
-            _unmerged(columns, shape) if shape else columns
-        ), text.visible == "visible"
+        timed = cellwise.counts(lambda cells: cells.str.starts_with(_DAY_ZERO), columns)
+        columns = [_as_times(x) if n else x for x, n in zip(columns, timed, strict=True)]
+        columns = _unmerged(columns, shape) if shape else columns
+        return pl.DataFrame(columns), text.visible == "visible"
 
 
 def _in_full(texts: list[pl.Series], numbers: list[pl.Series]) -> list[pl.Series]:
@@ -128,7 +129,12 @@ def _in_full(texts: list[pl.Series], numbers: list[pl.Series]) -> list[pl.Series
     text, number = pl.concat(texts), pl.concat(numbers)
     is_rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
     text = number.cast(pl.String).zip_with(is_rounded, text).fill_null("")
-    return cellwise.cut(text.str.strip_prefix(_DAY_ZERO), texts)
+    return cellwise.cut(text, texts)
+
+
+def _as_times(column: pl.Series) -> pl.Series:
+    """Durations of over a day stay dates, which keep their order and their differences."""
+    return column if column.str.starts_with("1900-").any() else column.str.strip_prefix(_DAY_ZERO)
 
 
 def _unmerged(columns: list[pl.Series], shape: Geometry) -> list[pl.Series]:
