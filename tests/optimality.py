@@ -9,6 +9,8 @@ from itertools import combinations
 import numpy as np
 from problems import dense
 from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
@@ -16,7 +18,7 @@ ROUNDING = 32 * np.finfo(np.float64).eps
 STEP_LENGTHS = 0.25 ** np.arange(8)
 FINEST = 1e-12  # Of a column's length. What other columns leave of it below this is rounding.
 MAX_STEPS = 60
-KEPT_COLUMNS = 10
+KEPT_COLUMNS, MOST_FACTORED = 10, 2500
 
 
 def shortfall(model, X, y, weights=None):
@@ -119,7 +121,7 @@ class _LinearFit:
         can hide a large gain behind dozens of tiny ones.
         """
         X, coef = self.X, self.coef
-        if not lasso and X.shape[1] > len(X) + len(coef) + KEPT_COLUMNS:
+        if not lasso and X.shape[1] > 1.2 * len(X) + len(coef) + KEPT_COLUMNS:
             X, coef = _in_row_span(X, coef)
         Z = np.c_[np.full(len(X), float(self.free)), X]
         theta, scores = np.pad(coef, ((0, 0), (1, 0))), self.scores
@@ -196,6 +198,10 @@ class _LinearFit:
 
 def _solved(root, vector, finest):
     """(rootᵀ root)⁻¹ vector, by reflections where the product itself would keep too few digits."""
+    if len(vector) > MOST_FACTORED:  # Such tables are sparse.
+        root = csr_array(root)
+        product = LinearOperator((len(vector),) * 2, lambda v: root.T @ (root @ v), dtype=float)
+        return cg(product, vector, rtol=1e-4, maxiter=3000)[0]
     values, axes = np.linalg.eigh(root.T @ root)
     if values.min(initial=1) < max(1e-9, finest**2):
         _, lengths, axes = np.linalg.svd(np.linalg.qr(root, "r"))

@@ -1,6 +1,7 @@
 """Fit every estimator to seeded awkward problems, and judge each claimed optimum independently.
 
     nice python tools/optimum_search.py 0 100000 --log search.jsonl
+    nice python tools/optimum_search.py 0 3000 --large --log large.jsonl
     python tools/optimum_search.py 4711 4712 --verbose
 
 A seed fixes the table, its storage and the estimator. The tables are those of `tests/awkward.py`,
@@ -130,11 +131,13 @@ def draw_model(rng):
     return names[chosen], settings[chosen]
 
 
-def draw(seed):
+def draw(seed, large=False):
     """An estimator, a table, whether it is given in partitions, and a description."""
     rng = np.random.default_rng(seed)
     name, settings = draw_model(rng)
     shares = np.array([size.share * (name in (size.only or name)) for size in SIZES.values()])
+    if large:  # Small tables are left out, and the rarer sizes are less rare.
+        shares = np.sqrt(shares) * [each != "small" for each in SIZES]
     size = SIZES[size_name := rng.choice(list(SIZES), p=shares / shares.sum())]
     shape = [rng.integers(low, high + 1) for low, high in (size.rows, size.columns, size.classes)]
     kinds = [*HARSH, *TABLES] if size_name == "small" else list(HARSH)
@@ -208,13 +211,13 @@ def watching(taken):
         yield
 
 
-def search(seeds):
+def search(seeds, large=False):
     """A record of each seed's trial."""
     with watching(taken := set()), threadpool_limits(1), dask.config.set(scheduler="sync"):
         for seed in seeds:
             taken.clear()
             start = time.process_time()
-            model, table, in_parts, problem = draw(seed)
+            model, table, in_parts, problem = draw(seed, large)
             outcome, evidence = trial(model, table, in_parts)
             yield {
                 "seed": seed,
@@ -246,13 +249,14 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("stop", type=int, help="The seed after the last.")
     parser.add_argument("--log", type=Path, help="Keep a line for each fit here, and resume.")
+    parser.add_argument("--large", action="store_true", help="Draw only the larger tables.")
     parser.add_argument("--verbose", action="store_true", help="Print every fit.")
     options = parser.parse_args()
     seeds, log = range(options.first, options.stop), options.log
     lines = log.read_text().splitlines() if log and log.exists() else []
     records = {each["seed"]: each for each in map(json.loads, lines) if each["seed"] in seeds}
     signal.signal(signal.SIGPROF, give_up)
-    for record in search([seed for seed in seeds if seed not in records]):
+    for record in search([seed for seed in seeds if seed not in records], options.large):
         signal.setitimer(signal.ITIMER_PROF, PATIENCE)
         records[record["seed"]] = record
         if log:

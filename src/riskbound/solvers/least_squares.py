@@ -31,6 +31,7 @@ MAX_DENSIFIED = 2**24  # Values in a wide sparse X that may be copied to a dense
 PLAIN_STEPS = 1000  # Of conjugate gradients, before they give up the least norm for speed.
 SCALED_STEPS = 4000
 FINEST = 1e-12  # Below this, their gradient is rounding error.
+LEAST_STEPS, LATELY = 10, 5  # The latest steps are so many, plus one in so many of all.
 ROW_SLACK = 0.1  # The rows' equations are solved this much finer, to leave the slopes no work.
 NNLS_STEPS_PER_COLUMN = 30
 
@@ -208,6 +209,8 @@ def _by_conjugate_gradients(problem: _Problem, tol: float) -> Solution:
     """Steps in the problem's own units keep to the least norm, but bad scales slow them down.
 
     Optimality is the length of the gradient on standardised columns, over that of the targets.
+    A small gradient can hide a long way still to go, so the latest steps must have gained
+    little too (Hestenes and Stiefel's estimate of the error).
     """
     rows, design = problem.rows, problem.rows.design
     penalty = problem.penalty[design.slopes]
@@ -220,13 +223,17 @@ def _by_conjugate_gradients(problem: _Problem, tol: float) -> Solution:
     start = _start(problem, tol)
     slopes, residuals = start[:, design.slopes], problem.targets - design.scores(start)
     steps, optimality = 0, np.inf
+    # What each step gained, over the targets' squares. At first, all that is left might be gained.
+    gains = [(residuals**2 @ rows.weights + slopes**2 @ penalty) / target_squares]
     for metric, allowed in stages:
         search, previous = np.zeros_like(slopes), np.ones(len(slopes))
         for _ in range(allowed):
             descent = rows.products(residuals * rows.weights)[:, design.slopes] - penalty * slopes
             squares = descent**2
             errors = np.sqrt(squares @ (1 / curvatures) / target_squares)
-            optimality, active = float(errors.max()), errors > max(tol, FINEST)
+            lately = np.sqrt(np.sum(gains[-LEAST_STEPS - steps // LATELY :], axis=0))
+            optimality = float(errors.max())
+            active = (errors > FINEST) & (np.maximum(errors, lately) > tol)
             if not active.any():
                 return Solution(problem.completed(slopes), Status.CONVERGED, optimality, steps)
             report_progress(np.log(optimality) / np.log(np.clip(tol, EPSILON, 0.5)))
@@ -237,6 +244,7 @@ def _by_conjugate_gradients(problem: _Problem, tol: float) -> Solution:
             scores = design.scores(problem.completed(search))
             curvature = np.where(active, scores**2 @ rows.weights + search**2 @ penalty, 1.0)
             lengths = (current / curvature)[:, None]
+            gains.append(active * current**2 / curvature / target_squares)
             slopes += lengths * search
             residuals -= lengths * scores
             previous, steps = current, steps + 1
