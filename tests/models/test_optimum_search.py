@@ -1,0 +1,35 @@
+"""A quick slice of `tools/optimum_search.py`."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+TOOL = Path(__file__).parents[2] / "tools" / "optimum_search.py"
+# Between them, these take each route that does not need a table too large for a quick test.
+LARGER = [10537, 10818, 10912, 10967, 13098, 13154, 14751, 14970, 16637, 20355, 21340, 21550]
+LARGER += [23008, 23959, 24061]
+TOO_LARGE = {"pilot sample", "band by products", "least squares by conjugate gradients"}
+# Each was once wrong, or crashed, or did not end.
+FOUND = [3020, 3502, 5136, 6275, 12543, 14908, 100094]
+
+
+@pytest.fixture(scope="module")
+def tool():
+    return SimpleNamespace(**runpy.run_path(str(TOOL)))
+
+
+def test_no_fit_is_silently_wrong_on_any_route(tool):
+    records = list(tool.search([*range(200), *LARGER, *FOUND]))
+    assert [each for each in records if each["outcome"] in {tool.WRONG, tool.CRASHED}] == []
+    assert sum(each["outcome"] == tool.SHORT for each in records) <= 3
+    assert set(tool.ROUTES) - {route for each in records for route in each["routes"]} <= TOO_LARGE
+
+
+def test_a_fit_that_stops_early_in_silence_is_found(tool):
+    model, table, _, _ = tool.draw(LARGER[1])
+    assert tool.trial(model.set_params(tol=1e-4), table)[0] == tool.REACHED
+    fit = model.fit
+    model.fit = lambda X, y, weights: fit(1.01 * X, y, weights)
+    assert tool.trial(model, table)[0] == tool.WRONG
