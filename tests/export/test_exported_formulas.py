@@ -136,6 +136,11 @@ def test_an_offset_given_as_values_is_refused(tmp_path):
 
 
 def test_levels_that_differ_in_spaces_are_refused(tmp_path):
-    fit = rb.logit("y ~ g", table(0).with_columns(pl.col("g").replace("b", "a ")))
+    fit = rb.logit(
+        "y ~ g",
+        table(0).with_columns(
+            pl.col("g").replace("b", "a ").cast(pl.Enum(["a", "a ", "c"]), strict=False)
+        ),
+    )
     with pytest.raises(InputError, match="cannot tell apart"):
         export(fit, tmp_path / "model", "sql")

@@ -101,7 +101,9 @@ class Declared:
             text = cells.cast(pl.String).str.strip_chars()
             found = text.is_in(texts)
             for comma in (False, True) if numbers else ():  # -99,0 and -99.0, but not 9.999.
-                found |= parse_numbers(text, comma).is_in(numbers) & ~text.str.contains(r"\D\d{3}$")
+                found |= parse_numbers(text, comma).is_in(numbers) & ~text.str.contains(
+                    r"[.,]\d{3}$"
+                )
         return pl.select(pl.when(~found.fill_null(False)).then(cells)).to_series().alias(cells.name)
 
 

@@ -61,6 +61,8 @@ def parse_numbers(cells: pl.Series, decimal_comma: bool, *, plain: bool = False)
 
 def bare(cells: pl.Series) -> pl.Series:
     """Without a currency or the sign of a limit: `R$ 91,79`, `<0.5`, `12,-`, and `$ -` for 0."""
+    if not cells.str.contains("[^-0-9.,/: ]|-$").any():
+        return cells
     cells = cells.str.replace(_DASH_FOR_ZERO, "0").str.replace(LIMIT, "")
     cells = cells.str.replace(_CURRENCY_BEFORE, "$1").str.replace(_CURRENCY_AFTER, "$3")
     return cells.str.replace(r"(\d)[.,][-–]{1,2}$", "$1")

@@ -14,6 +14,7 @@ from riskbound.tables.number_text import parse_numbers
 
 _MOST_ROWS = 1000  # With more, a column is worth its own calls, and the rules take only a sample.
 _EXACT = 2**53
+_PART_OF_A_VALUE = r"[-–\d]|[iI][nN][fF]"
 
 
 class Plain(NamedTuple):
@@ -26,6 +27,10 @@ def plain_columns(columns: Sequence[pl.Series], assumes_point: bool) -> Plain:
     """`columns` are trimmed text. `assumes_point` says that only a comma can put 1.234 in doubt."""
     if not columns or not 0 < len(columns[0]) <= _MOST_ROWS:
         return Plain({}, [], set())
+    has_figures = cellwise.counts(lambda cells: cells.str.contains(_PART_OF_A_VALUE), columns) > 0
+    words = {each.name for each in compress(columns, ~has_figures)}
+    if not (columns := list(compress(columns, has_figures))):
+        return Plain({}, [], words)
 
     def matches(pattern: str) -> np.ndarray:
         return cellwise.counts(lambda cells: cells.str.contains(pattern), columns)
@@ -45,9 +50,9 @@ def plain_columns(columns: Sequence[pl.Series], assumes_point: bool) -> Plain:
         values = pl.Series(columns[j].name, x[j], nan_to_null=bool(n_gaps[j]))
         numbers[values.name] = values.cast(pl.Int64) if is_whole[j] else values
     others = list(compress(columns, ~is_plain))
-    words = compress(others, cellwise.counts(_may_be_values, others) == 0)
+    words |= {x.name for x in compress(others, cellwise.counts(_may_be_values, others) == 0)}
     pointed = [each.name for each in compress(columns, is_plain & is_pointed)]
-    return Plain(numbers, pointed, {each.name for each in words})
+    return Plain(numbers, pointed, words)
 
 
 def _may_be_values(cells: pl.Series) -> pl.Series:

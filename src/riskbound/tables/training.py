@@ -75,6 +75,8 @@ def _from_svmlight(
         raise InputError(
             f"{source.name} is an svmlight file, with no named columns. Drop {flags[0]}."
         )
+    if source.options.missing:
+        raise InputError(f"{source.name} is an svmlight file, which has no gaps. Drop --missing.")
     if group not in (None, QUERY):
         raise InputError(f"{source.name} is an svmlight file, whose only group is {QUERY}.")
     source.count_lines()
