@@ -28,7 +28,7 @@ import polars as pl
 from sklearn.datasets import load_svmlight_file
 
 import riskbound as rb
-from riskbound.cli.predictions import predictions
+from riskbound.cli.predictions import predictions, scorer_for
 from riskbound.formats.model_file import _unseal, seal
 from riskbound.runtime.errors import InputError
 from riskbound.tables.source import open_source
@@ -113,7 +113,7 @@ def sample(name: str) -> Any:
 
 def score(name: str, path: Path) -> None:
     with open_source(path) as source:
-        list(predictions(sample(name), Path(name), source, [], strict=False))
+        list(predictions(scorer_for(sample(name), Path(name)), source, [], False, []))
 
 
 def make_svmlight(rng: random.Random) -> bytes:

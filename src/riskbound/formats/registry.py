@@ -58,6 +58,7 @@ def class_named(name: str) -> type | None:
     return getattr(import_module(module), attribute)
 
 
+@cache
 def name_of(cls: type) -> str | None:
     """None for a subclass too, since it would come back as its parent."""
     homonyms = (name for name, home in _CLASSES.items() if home.endswith(f":{cls.__name__}"))
