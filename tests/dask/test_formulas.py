@@ -121,3 +121,14 @@ def test_the_encoder_sees_what_a_sample_would_miss(table):
     assert_array_equal(found.get_feature_names_out(), wanted.get_feature_names_out())
     assert {"town=Derry", "x is missing", "flag"} < set(found.get_feature_names_out())
     assert_array_equal(found.transform(dd.from_pandas(rare, 4)).compute(), found.transform(rare))
+
+
+def test_a_huge_value_is_fitted_as_in_memory_and_hides_no_separation(table):
+    wild = table.copy()
+    wild.loc[0, ["x", "y"]] = 1.234e12, 1
+    fit, whole = (rb.logit("y ~ x + k", each) for each in (dd.from_pandas(wild, 3), wild))
+    assert_allclose(fit.coef, whole.coef, 1e-6)
+    assert_allclose(fit.se, whole.se, 1e-6)
+    wild["leak"] = wild.y * (wild.k == 1)
+    with pytest.raises(InputError, match="separated"):
+        rb.logit("y ~ x + k + leak", dd.from_pandas(wild, 3))

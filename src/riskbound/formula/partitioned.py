@@ -99,7 +99,9 @@ def specify_partitioned(
     profiles |= found.rows.profiles
     blocks = tables.checked(partial(_block, encoding, profiles, given, classes))
     survey = Survey.of(blocks)
-    design = PartitionedDesign.of(blocks.kept(survey.n_bytes), survey, intercept=parsed.intercept)
+    design = PartitionedDesign.of(
+        blocks.kept(survey.n_bytes), survey, intercept=parsed.intercept, robust=True
+    )
     return found._replace(
         sample=PartitionedSample.of(design, len(classes), survey.whole_weights),
         study=replace(found.study, missing=dict(census.missing), dropped=census.dropped),

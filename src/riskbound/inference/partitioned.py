@@ -26,11 +26,13 @@ from riskbound.inference.sample import Sample
 from riskbound.inference.separation import leading_limits
 from riskbound.inference.study import Study
 from riskbound.objectives.losses import Loss
+from riskbound.objectives.objective import Point
 from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import Penalty
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.solvers.condensed import Scatter, exactly_dependent
+from riskbound.solvers.duality import count_deficits
 from riskbound.solvers.newton import Step, newton
 from riskbound.solvers.partitioned import direction_of, minimise_partitioned
 from riskbound.solvers.solution import Solution, Status
@@ -123,10 +125,7 @@ def checked_minimum(
     least_gain = max(NO_GAIN_OF_A_ROW * objective.loss.weights[0], NO_GAIN * point.value)
     for spent in range(rough.iterations - 1, max_iter):
         step = direction(point)
-        if (
-            objective.is_short(step.direction)
-            or objective.longest_move(step.direction) < MOST_TAKEN
-        ):
+        if _keeps_masses(objective, point, step.direction):
             last = newton(objective, point, direction, tol, max_iter - spent, objective.is_short)
             return replace(last, iterations=spent + last.iterations), None
         if step.decrement <= least_gain:
@@ -134,6 +133,12 @@ def checked_minimum(
             return limit, step.direction.reshape(objective.shape)
         point = newton(objective, point, partial(_same, step), 0.0, 1).state
     return Solution(point.theta, Status.ITERATION_LIMIT, rough.optimality, max_iter, point), None
+
+
+def _keeps_masses(objective: PartitionedObjective, point: Point, step: Floats) -> bool:
+    if objective.design.is_wild:  # Any step moves a wild row far, but its mass may have vanished.
+        return not objective.summed(count_deficits, point, step / MOST_TAKEN)
+    return objective.is_short(step) or objective.longest_move(step) < MOST_TAKEN
 
 
 def _same(step: Step, _: object) -> Step:
@@ -153,7 +158,7 @@ def independent_partitioned(design: PartitionedDesign) -> Basis | None:
     """None if the columns are fit to use as they are, which the sample usually shows."""
 
     def examined(X: Any) -> Basis | None:
-        own = Design(X, intercept=design.intercept)
+        own = Design(X, intercept=design.intercept, robust=True)
         basis = independent_columns(X, own)
         return None if basis.design is own else basis
 
@@ -172,7 +177,7 @@ def _on_independent_columns(design: PartitionedDesign) -> tuple[PartitionedDesig
     first = int(design.intercept)
     features, mixing = basis.kept[first:] - first, basis.to_coef[first:, first:]
     blocks = design.blocks.map(partial(_mixed, features, design.centre[features], mixing))
-    mixed = PartitionedDesign.of(blocks, Survey.of(blocks), intercept=design.intercept)
+    mixed = PartitionedDesign.of(blocks, Survey.of(blocks), intercept=design.intercept, robust=True)
     to_coef = basis.to_coef.copy()
     to_coef[:first, first:] = -design.centre[features] @ mixing
     return mixed, replace(basis, to_coef=to_coef @ Basis.of_all_columns(mixed).to_coef)

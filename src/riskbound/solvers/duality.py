@@ -96,7 +96,9 @@ class Proved:
         step = self._careful(point)
         if is_final(step.decrement / size, EARLY if objective.design.is_wild else self._tol):
             step = self._relaxed(point, step, self._goal * size)
-            return step._replace(timid=objective.design.is_wild and not step.trusted)
+            # Over partitions, separation is told from the steps, which a leap would leave at 0.
+            may_leap = objective.design.is_wild and bool(objective.has_rows or objective.penalty)
+            return step._replace(timid=may_leap and not step.trusted)
         return step
 
     def _is_quickly_proved(self, point: Point, step: Step, allowed: float) -> bool:
@@ -136,7 +138,7 @@ class Proved:
             if is_proved and objective.is_within_reach(direction):
                 return step._replace(trusted=True)
             if is_proved and not whole.has_rows:
-                return step._replace(trusted=not whole.summed(_count_deficits, point, direction))
+                return step._replace(trusted=not whole.summed(count_deficits, point, direction))
             if not whole.has_rows or (here is point and whole.is_short(direction)):
                 break
             deficits, rising = _forecast(whole, point.theta, direction, excluded)
@@ -266,7 +268,8 @@ def _forecast(
     return deficits * loss.weights, excluded & (moves > 1)
 
 
-def _count_deficits(objective: LinearObjective, point: Point, direction: Floats) -> int:
+def count_deficits(objective: LinearObjective, point: Point, direction: Floats) -> int:
+    """How many probabilities the step's linear model takes below 0."""
     deficits, _ = _forecast(objective, point.theta, np.array(direction), np.zeros((1, 1), bool))
     return int(np.count_nonzero(deficits))
 
