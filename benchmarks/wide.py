@@ -27,7 +27,10 @@ CELLS = {
 
 def write(cells, labels):
     names = [f"x{j}" for j in range(cells.shape[1])]
-    rows = [[*names, "y"], *([*row, f"c{y}"] for row, y in zip(cells.tolist(), labels, strict=True))]
+    rows = [
+        [*names, "y"],
+        *([*row, f"c{y}"] for row, y in zip(cells.tolist(), labels, strict=True)),
+    ]
     Path("data.csv").write_text("".join(",".join(row) + "\n" for row in rows))
 
 

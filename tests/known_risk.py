@@ -188,6 +188,22 @@ def drifting(rng, days=400):
     return error * (1 - flipped) + (1 - error) * flipped, bound
 
 
+def in_runs(rng, days=3000, length=25):
+    """A coin sets the label for many days at once, so any model errs half of the time."""
+    y = rng.choice([-1, 1], days // length).repeat(length)
+    dates = np.datetime64("2024-01-01") + np.arange(days)
+    table = as_table(rng.normal(size=(days, 1)), date=dates)
+    return 0.5, CertifiedClassifier(DummyClassifier()).fit(table, y).certificate_.bound
+
+
+def copied_for_a_theorem(rng):
+    """The easy rows are there twice, which flatters a count of errors."""
+    X, y = PLANE.draw(rng, 300)
+    rows = np.repeat(np.arange(len(y)), 1 + (y * X.sum(axis=1) > 1.5))
+    model = CertifiedClassifier(LogisticRegression(), method="occam").fit(X[rows], y[rows])
+    return PLANE.wrong(model).mean(), model.certificate_.bound
+
+
 def after_the_outcome(rng):
     X, y = FOUR.draw(rng, 400)
     refund = np.where((y > 0) & (rng.random(len(y)) < 0.9), rng.uniform(5, 50, len(y)), 0)
@@ -245,6 +261,8 @@ SCENARIOS = {
     "popular-rows": partial(copied, POPULAR, (1, 1), rows=1000),
     "customers": customers,
     "in-time": drifting,
+    "in-runs": in_runs,
+    "occam-copies": copied_for_a_theorem,
     "after-the-outcome": after_the_outcome,
     "sorted-by-class": sorted_by_class,
     "default-search": scenario(RING, 200),

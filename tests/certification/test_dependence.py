@@ -108,18 +108,49 @@ def test_an_original_is_counted_equally_often_however_many_copies_it_has(holdout
     assert chisquare(np.unique(counts[originals[counted]], return_counts=True)[1]).pvalue > 0.001
 
 
-@pytest.mark.parametrize("method", ["holdout", "vc", "occam"])
-def test_copies_do_not_tighten_a_bound(method):
+def test_a_table_of_copies_knows_its_originals():
     X, y = draw(400)
-    once = CertifiedClassifier(method=method, family="logistic").fit(X, y).certificate_
-    model = CertifiedClassifier(method=method, family="logistic")
     with pytest.warns(DataWarning, match="1,600 of the 2,000 rows repeat others"):
-        model.fit(pl.concat([X] * 5), np.tile(y, 5))
-    assert model.certificate_.rows <= max(2 * once.rows, 500)
-    assert model.certificate_.bound > once.bound - 0.12
+        model = fitted(pl.concat([X] * 5), np.tile(y, 5))
     assert model.certificate_.details["copies"] == 1600
     with pytest.raises(InputError, match="bounds nothing"):
         certify(model, X[:100], y[:100])
+    with pytest.raises(InputError, match="Over half of the rows repeat"):
+        CertifiedClassifier(method="vc").fit(pl.concat([X] * 5), np.tile(y, 5))
+
+
+@pytest.mark.parametrize("method", ["vc", "occam", "compression", "pac-bayes"])
+@pytest.mark.usefixtures("fixed_places")
+def test_a_theorem_counts_the_errors_of_repeats_but_not_their_number(method):
+    (X, y), rows = draw(600, 2), np.r_[0:600, 0:150]
+    y = (X["x0"] > 0).to_numpy() ^ (np.arange(600) % 30 == 0)
+    careful, trusting = (
+        CertifiedClassifier(method=method, independent=each).fit(X[rows], y[rows]).certificate_
+        for each in (False, True)
+    )
+    assert careful.rows == trusting.rows > careful.details["distinct_rows"]
+    assert careful.bound > trusting.bound
+
+
+def test_a_common_default_row_hides_no_copies_and_is_none():
+    (X, y), rng = draw(200), np.random.default_rng(0)
+    rows, blanks = rng.integers(200, size=1400), np.zeros((600, 4))
+    labels = np.r_[y[rows], rng.integers(2, size=600)]
+    assert found(np.r_[X.to_numpy()[rows], blanks], labels).n_copies == 1400 - len(set(rows))
+
+
+@pytest.mark.parametrize("encoder", [TableEncoder(), None])
+def test_row_labels_do_not_hide_copies_from_any_model(encoder):
+    X, y = draw(200)
+    table = pd.concat([X.to_pandas()] * 2, ignore_index=True).reset_index()
+    assert Dependence.of(table, np.tile(y, 2), encoder, 0).n_copies == 200
+
+
+def test_columns_computed_from_each_other_are_not_taken_for_smote():
+    rng = np.random.default_rng(0)
+    price, count = rng.lognormal(3, 1, 2000).round(2), rng.integers(1, 5, 2000)
+    paid = price * count * rng.choice([1, 0.9, 0.8, 0.5], 2000)
+    assert found(np.c_[price, count, price * count, paid], np.arange(2000) % 2).alteration is None
 
 
 def test_certify_counts_a_copy_once():
@@ -185,7 +216,24 @@ def test_a_dropped_identifier_still_marks_groups_and_a_named_category_does_not()
 @pytest.mark.parametrize("name", ["age", "city", "days_as_customer", "product_type_id", "valid"])
 def test_a_feature_that_repeats_is_no_group(name):
     X, y = draw(600)
-    assert found(X.with_columns(pl.Series(name, np.arange(600) % 60)), y).groups is None
+    X, order = X.with_columns(pl.Series(name, np.arange(600) % 60)), np.argsort(y)
+    assert found(X[order], y[order]).groups is None
+    assert found(X, (X[name] > 30).to_numpy() * 1).groups is None
+
+
+@pytest.mark.parametrize(("name", "levels"), [("device", 12), ("product_id", 25), ("subject", 8)])
+def test_a_few_large_levels_are_a_category(name, levels):
+    X, y = draw(2000)
+    words = pl.Series(name, [chr(65 + row % levels) for row in range(2000)])
+    assert found(X.with_columns(words), y).groups is None
+
+
+@pytest.mark.parametrize("spell", [int, "K{}".format])
+def test_a_column_of_many_values_that_fix_the_label_marks_groups(spell):
+    (X, _), rows = draw(800), np.arange(800) % 100
+    labels = np.random.default_rng(0).integers(2, size=100)[rows]
+    table = X.with_columns(company=pl.Series([spell(row) for row in rows]))
+    assert found(table, labels).groups.column == "company"
 
 
 def test_found_groups_are_looked_for_in_new_rows(tmp_path):
@@ -211,16 +259,27 @@ def test_a_theorem_gets_one_row_of_each_found_group():
         pl.Series("when", DAYS[::-1]),
         pl.Series("when", DAYS).dt.strftime("%d/%m/%Y"),
         pl.Series("when", np.tile(DAYS[:100], 6)),
-        pl.Series("year", 2010 + np.arange(600) // 60),
+        pl.Series("when", np.tile(DAYS[:5], 120)),
+        pl.Series("quarter", [f"{2010 + row // 120}Q{1 + row // 30 % 4}" for row in range(600)]),
+        pl.Series("sale_year", 2010 + np.arange(600) // 60),
         pl.Series("timestamp", 1.7e9 + 60 * np.arange(600)),
     ],
 )
 def test_the_latest_rows_are_held_out(times):
     X, y = draw(600)
     dependence = found(X.with_columns(times), y)
-    training, (test,) = dependence.split(0.2)
+    training, (test,), _ = dependence.split(0.2)
     assert (len(training), len(test)) == (480, 120)
     assert dependence.times.values[training].max() < dependence.times.values[test].min()
+
+
+def test_errors_that_come_in_runs_count_for_less():
+    y = np.random.default_rng(0).integers(2, size=300).repeat(10)
+    X = draw(3000)[0].with_columns(day=np.datetime64("2020-01-01") + np.arange(3000))
+    certificate = certify(DummyClassifier().fit(X, y), X, y)
+    assert certificate.details["run_length"] == pytest.approx(10, rel=0.4)
+    assert "rows count as one" in certificate.assumptions[0]
+    assert "run_length" not in certify(DummyClassifier().fit(X, y), X, draw(3000)[1]).details
 
 
 def test_a_shuffled_series_is_still_a_series():
@@ -249,7 +308,7 @@ def test_the_time_can_be_given(form):
 def test_a_panel_is_tested_on_later_rows_of_other_customers():
     X, y = visits("customer")
     dependence = found(X.with_columns(date=np.tile(DAYS[:6], 100)).sort("date"), y)
-    training, (test,) = dependence.split(0.2)
+    training, (test,), _ = dependence.split(0.2)
     assert not np.isin(dependence.groups.codes[test], dependence.groups.codes[training]).any()
     assert dependence.times.values[training].max() < dependence.times.values[test].min()
 

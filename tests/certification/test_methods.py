@@ -43,7 +43,7 @@ def test_a_held_out_group_gives_one_row_at_random():
     picks = []
     for seed in range(400):
         order = np.random.default_rng(seed).permutation(20)
-        training, ((held_out,),) = Dependence(order, seed + 400, groups).split(0.2)
+        training, ((held_out,),), _ = Dependence(order, seed + 400, groups).split(0.2)
         assert set(groups.codes[training]) == set(range(5)) - {groups.codes[held_out]}
         picks.append(held_out)
     assert chisquare(np.bincount(picks)).pvalue > 0.01

@@ -36,6 +36,10 @@ LEAKS = {
     "a reason": filled(Y & (CHANCE < 0.7), REASONS, ""),
     "a reason or none": filled(Y, REASONS, "None"),
     "a tick": filled(Y & (CHANCE < 0.5), "x", None),
+    "an amount or -1": filled(Y, AMOUNT, -1.0),
+    "a date or the end of time": filled(Y, DAYS, "9999-12-31"),
+    "a reason or words for none": filled(Y, REASONS, "Not applicable"),
+    "a flag in most of the class": filled(Y & (CHANCE < 0.7), 1, 0),
     "a flag": filled(Y & (CHANCE < 0.95), 1, 0),
     "a flag in words": filled(Y & (CHANCE < 0.95), "Yes", "No"),
 }

@@ -21,10 +21,7 @@ INDEPENDENT_GROUPS = (
     "Groups are drawn independently of each other, and new groups come from the same source. The "
     "bound is for a random row of a new group."
 )
-ONE_PERIOD = (
-    "The errors within the period are independent of each other. If they come in long runs, the "
-    "bound is only as good as one reading of that period."
-)
+ONE_PERIOD = "The errors within the period are independent of each other, and do not come in runs."
 UNWEIGHTED = "Weights steered the fit alone. In the error rate, every row counts once."
 _THEOREMS = {
     "vc": "VC",

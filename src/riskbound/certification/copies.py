@@ -14,10 +14,11 @@ from riskbound.certification.fingerprint import as_single, hash_cells
 from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix
 from riskbound.runtime.threads import spans
 
-_HARMLESS_SHARE = 0.01  # Of a class. Copies lower its error count by at most their share of it.
 _DEPENDENCE = 3  # Columns depend on each other, so rows meet this much more often than predicted.
+_HARMLESS_SHARE = 0.01  # Of a class. Copies lower its error count by at most their share of it.
 _COMMON = 10  # A row that is expected this often belongs to the source, whatever else was copied.
 _MIXED_SHARE = 0.25
+_IF_COARSE = 1000, 0.05  # In place of the first two.
 _FEWEST_MULTIPLES = 12  # So many counts share a factor by chance once in 4,000 tables.
 _BLOCK_CELLS = 2**21
 
@@ -36,24 +37,31 @@ def find_originals(
     if not _is_material(counts[cells] > 1, np.zeros(len(truth)), truth):
         return None
     labelled = cells * (truth.max() + 1) + truth
-    # Copies share a label, so a frequent row with several labels was drawn again and again.
+    # Copies share a label, so a frequent row with several labels was drawn again and again. Where
+    # such rows abound the table is coarse, however much its columns depend on each other.
     labels = np.bincount(np.unique(labelled) // (truth.max() + 1))
-    if not counts[(counts >= _COMMON) & (labels > 1)].sum() > _MIXED_SHARE * len(truth):
-        expected = scale * _expected_counts(values[first], counts)
-        is_suspect = counts - 1 > _DEPENDENCE * expected
-        chances = pdtrc(np.floor(_DEPENDENCE * expected), expected)
-        if _is_material(is_suspect[cells], chances[cells], truth):
-            is_copied = is_suspect | (expected < _COMMON)
-            originals = np.where(is_copied[cells], cells, len(counts) + np.arange(len(cells)))
-            return np.unique(originals, return_inverse=True)[1]
+    is_drawn = (counts >= _COMMON) & (labels > 1)
+    is_coarse = counts[is_drawn].sum() > _MIXED_SHARE * len(truth)
+    expected = scale * _expected_counts(values[first], counts)
+    dependence, harmless = _IF_COARSE if is_coarse else (_DEPENDENCE, _HARMLESS_SHARE)
+    allowed = dependence * expected
+    is_suspect = (counts - 1 > allowed) & ~is_drawn
+    if _is_material(is_suspect[cells], pdtrc(np.floor(allowed), expected)[cells], truth, harmless):
+        # A row with several labels may be two originals that met, unless it far outnumbers theirs.
+        is_common = (expected >= _COMMON) | (is_drawn & (counts > _COMMON * np.median(counts)))
+        is_copied = is_suspect | ~is_common
+        originals = np.where(is_copied[cells], cells, len(counts) + np.arange(len(cells)))
+        return np.unique(originals, return_inverse=True)[1]
     return _whole_copies(labelled)
 
 
-def _is_material(found: Bools, chances: Floats, truth: Ints) -> bool:
+def _is_material(
+    found: Bools, chances: Floats, truth: Ints, harmless: float = _HARMLESS_SHARE
+) -> bool:
     """Whether some class has clearly more such rows than their `chances` account for."""
     rows, seen, expected = (np.bincount(truth, each) for each in (None, found, chances))
     noise = 4 * np.sqrt(2 * expected) + 2  # The rows come in pairs, and one pair shows nothing.
-    return bool((seen > 2 * expected + noise + _HARMLESS_SHARE * rows).any())
+    return bool((seen > 2 * expected + noise + harmless * rows).any())
 
 
 def _expected_counts(distinct: Matrix, counts: Ints) -> Floats:

@@ -23,6 +23,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.tables.chronology import Times, find_times, read_times
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.frames import as_frame, has_names
+from riskbound.tables.identifiers import without_row_names
 from riskbound.tables.matching import find_column
 from riskbound.tables.notices import counted, notify
 
@@ -33,6 +34,7 @@ OVERRIDE = "If the rows are independent all the same, give --independent (indepe
 class Holdout(NamedTuple):
     training: Ints
     tests: tuple[Ints, ...]  # One of them is valid, so the largest of their bounds is.
+    is_series: bool = False  # If so, each test is in order of time.
 
     @property
     def judged(self) -> Ints:
@@ -63,7 +65,8 @@ class Dependence:
     ) -> Self:
         """Unless the rows are said to be `independent`, what was not given is looked for."""
         table = plain_columns(X) if has_names(X) else None
-        content = Content.of(X if table is None else table, encoder)
+        features = table if encoder or table is None else without_row_names(table)
+        content = Content.of(X if features is None else features, encoder)
         order, generator = content.shuffled(truth, seed)
         date_order = encoder and encoder.date_order
         times = None if time is None else given_times(time, table, len(truth), date_order)
@@ -71,18 +74,19 @@ class Dependence:
         if independent:
             return replace(given, is_declared=True)
         if groups is None:
-            groups = find_groups(X, table, content, encoder)
+            groups = find_groups(X, table, content, truth, encoder)
         if times is None and table is not None:
-            times = find_times(table, date_order, content.values)
+            times = find_times(table, date_order, content.values, truth)
         distinct = first_of_each(order, content.hashes)
-        is_plain = groups is None and times is None  # If not, that explains why rows are alike.
+        # Rows of one group, and neighbours in time, are alike for a known reason.
+        unrelated = first_of_each(distinct, groups and groups.codes) if times is None else order[:0]
         return replace(
             given,
             groups=groups,
             times=times,
             originals=_originals(content, truth, order, groups),
             repeated_share=1 - len(distinct) / len(order),
-            alteration=made_from_others(content.values, truth, distinct) if is_plain else None,
+            alteration=made_from_others(content.values, truth, unrelated),
         )
 
     @property
@@ -94,13 +98,15 @@ class Dependence:
         return first_of_each(self.order, self.originals)
 
     @property
-    def independent_rows(self) -> Ints:
-        """One random row of each group, and of each original."""
-        return first_of_each(self.without_copies, self.groups and self.groups.codes)
+    def is_series(self) -> bool:
+        return self.times is not None
 
-    def thinned(self) -> "Dependence":
-        """That of a table of the independent rows alone."""
-        return Dependence(np.argsort(np.argsort(self.independent_rows)), self.entropy)
+    def one_of_each_group(self) -> tuple[Ints, "Dependence"]:
+        """Some rows, and what ties them still."""
+        drawn = first_of_each(self.order, self.groups and self.groups.codes)
+        rows = np.sort(drawn)
+        copies = None if self.originals is None else np.unique(self.originals[rows], False, True)[1]
+        return rows, Dependence(np.searchsorted(rows, drawn), self.entropy, originals=copies)
 
     def exchangeable(self, training: Ints) -> Bools:
         """Rows like the training part, to which the others are as new as new rows would be."""
@@ -114,7 +120,12 @@ class Dependence:
 
     def tests(self, is_new: Bools) -> tuple[Ints, ...]:
         """The rows to count, when none is needed for training."""
-        return tuple(np.sort(rows) for rows in self._counted(is_new))
+        return tuple(map(self._in_order, self._counted(is_new)))
+
+    def _in_order(self, rows: Ints) -> Ints:
+        if self.times is None:
+            return np.sort(rows)
+        return rows[np.argsort(self.times.values[rows], kind="stable")]
 
     def _counted(self, is_eligible: Bools) -> list[Ints]:
         """One row of each group. If rows may be copies, both without the repeats and with them."""
@@ -135,7 +146,7 @@ class Dependence:
         else:
             sides = np.split(order, [count_held_out(len(order), holdout)])[::-1]
         require_both_sides(len(order), holdout, *map(len, sides))
-        return Holdout(np.sort(sides[0]), tuple(map(np.sort, sides[1:])))
+        return Holdout(np.sort(sides[0]), tuple(map(self._in_order, sides[1:])), self.is_series)
 
     def _split_related(self, holdout: float, generator: np.random.Generator) -> list[Ints]:
         """Train on early rows, and count late ones: one from each group that training lacks."""
@@ -162,10 +173,10 @@ class Dependence:
         details = dict(certificate.details)
         if self.originals is not None:
             details["copies"] = self.n_copies
-            treatment = "They are taken for copies, and left out."
-            if certificate.method == "holdout":
-                treatment = "The bound holds whether they are exact copies or independent draws."
-            others.append(f"{self._about_copies()}. {treatment}")
+            others.append(
+                f"{self._about_copies()}. The bound holds whether they are exact copies or "
+                "independent draws."
+            )
         elif self.groups is None and self.repeated_share > _NOTABLE_REPEATS:
             others.append(
                 f"The {self.repeated_share:.0%} of the rows that repeat others do so by chance, "
@@ -203,8 +214,13 @@ def in_period(certificate: Certificate, times: Times) -> Certificate:
     """Independent rows of unlike error rates still bound their mean rate (Hoeffding, 1956)."""
     period = [times.spell(float(end(times.values))) for end in (np.nanmin, np.nanmax)]
     others = (each for each in certificate.assumptions if each != INDEPENDENT_ROWS[0])
-    details = certificate.details | {"period": period}
-    return replace(certificate, assumptions=(ONE_PERIOD, *others), details=details)
+    details, first = certificate.details | {"period": period}, ONE_PERIOD
+    if "run_length" in details:
+        first = (
+            f"The errors come in runs, so {details['run_length']:.1f} rows count as one. That "
+            "figure is an estimate, which makes the confidence approximate."
+        )
+    return replace(certificate, assumptions=(first, *others), details=details)
 
 
 def report_times(times: Times) -> None:

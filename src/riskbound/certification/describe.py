@@ -176,7 +176,7 @@ def against_guessing(certificate: Certificate, spell: Callable[[Any], str] = str
             f"{guessing}, so the model's bound does not beat the majority class by a clear margin. "
             "The model is ahead on these rows, but they are too few to promise that."
         )
-    if len(certificate.class_rows) != 2 or certificate.majority_error > 1 / 3:
+    if len(certificate.class_rows) != 2 or not 0 < certificate.majority_error <= 1 / 3:
         return verdict
     (rare,) = (label for label in certificate.class_rows if label != commonest)
     missed, rows = certificate.class_errors[rare], certificate.class_rows[rare]

@@ -10,6 +10,7 @@ from riskbound.certification.fingerprint import DependentRowsError, remembers_ro
 from riskbound.certification.holdout import Marks, mark
 from riskbound.certification.rows import take_rows
 from riskbound.certification.wrappers import thresholded
+from riskbound.tables.notices import counted
 
 _USUAL_CONFIDENCE = 0.95
 
@@ -69,7 +70,7 @@ class Evaluation:
             return None
         return (
             "Rows of one group are not independent, so the bound counts one random row from each "
-            f"of {self.certificate.rows:,} new groups."
+            f"of {counted(self.certificate.rows, 'new group')}."
         )
 
     def evidence(self) -> Evidence:

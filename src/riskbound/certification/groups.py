@@ -9,22 +9,24 @@ from scipy import sparse
 
 from riskbound.certification.content import Content
 from riskbound.certification.fingerprint import Hashes, as_single
-from riskbound.certification.rows import as_labels, first_of_each
+from riskbound.certification.rows import as_labels
 from riskbound.runtime.arrays import Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.threads import spans
 from riskbound.tables.categorical import distinct_spellings
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.frames import as_frame
-from riskbound.tables.identifiers import repeated_identifier
+from riskbound.tables.identifiers import MOST_GROUP_ROWS, repeated_identifier
 from riskbound.tables.matching import assign_roles, group_name
 from riskbound.tables.notices import counted
 from riskbound.tables.numeric import is_text
 
 _FEWEST_GROUPS = 3
-# A column marks groups if two rows seldom share its value, and then share most other values too.
+# A column marks groups if two rows seldom share its value, and then share most other values,
+# or their label.
 _RARE_MATCH, _REPEATED_SHARE, _FIXED, _FEWEST_FIXED = 0.05, 0.2, 0.9, 3
 _USUAL_MATCH = 0.6  # A column in which any two rows agree this often shows nothing by agreeing.
+_UNEXPLAINED = 0.1  # Labels differ within groups at most this share as often as between them.
 _MOST_KEYS, _MOST_PAIRS, _FEWEST_PAIRS = 5, 2000, 30
 _BLOCK_CELLS = 2**20
 
@@ -53,7 +55,7 @@ class Groups(NamedTuple):
         return cls(*np.unique(names.astype(str), return_inverse=True), column.name, is_identifier)
 
     def finding(self) -> str:
-        how = "repeats" if self.is_identifier else "repeats together with most other columns"
+        how = "repeats" if self.is_identifier else "repeats together with other columns"
         return f"Column {self.column!r} {how}, so the rows form {len(self.names):,} groups."
 
     def require_several(self) -> None:
@@ -70,9 +72,9 @@ class Groups(NamedTuple):
 
 
 def find_groups(
-    X: Any, table: pl.DataFrame | None, content: Content, encoder: TableEncoder | None
+    X: Any, table: pl.DataFrame | None, content: Content, truth: Ints, encoder: TableEncoder | None
 ) -> Groups | None:
-    """By an identifier that repeats, or else by a column whose value fixes most of the others."""
+    """By an identifier that repeats, or else by a column whose value fixes the rest of a row."""
     wanted: dict[str, str] = {}  # Whoever names a column's type wants it as a feature.
     if table is not None:
         if encoder is not None:
@@ -81,7 +83,7 @@ def find_groups(
             )
         if name := repeated_identifier(table.drop(wanted)):
             return Groups.in_column(table[name], is_identifier=True)
-    if sparse.issparse(content.values) or not (keys := _key_columns(content)):
+    if sparse.issparse(content.values) or not (keys := _key_columns(content, truth)):
         return None
     table = as_frame(X) if table is None else table
     names = content.names or table.columns
@@ -92,22 +94,31 @@ def find_groups(
     return Groups.in_column(column, is_identifier=is_text(column))
 
 
-def _key_columns(content: Content) -> list[int]:
+def _key_columns(content: Content, truth: Ints) -> list[int]:
     """The finest column that marks groups, and those as fine.
 
     Copies are set aside first, since among them any column fixes the rest.
     """
-    rows = first_of_each(np.arange(len(content.hashes)), content.hashes)
-    values = content.values if len(rows) == len(content.hashes) else content.values[rows]
-    if values.shape[1] <= _FEWEST_FIXED or len(rows) <= _FEWEST_PAIRS:
+    values = content.values
+    rows = np.unique(content.hashes, return_index=True)[1]  # In an order that means nothing.
+    if values.shape[1] < 2 or len(rows) <= _FEWEST_PAIRS:
         return []
-    blocks = spans(values.shape[1], _BLOCK_CELLS // len(values))
-    matches, repeats = np.hstack([_agreement(values[:, columns]) for columns in blocks])
+    blocks = spans(values.shape[1], _BLOCK_CELLS // len(rows))
+    matches, repeats = np.hstack([_agreement(values[rows, columns]) for columns in blocks])
     keys = np.flatnonzero((matches < _RARE_MATCH) & (repeats > _REPEATED_SHARE))
     telling = matches < _USUAL_MATCH
     for key in keys[np.argsort(matches[keys], kind="stable")][:_MOST_KEYS]:
-        fixed = np.count_nonzero(_agreement_within(values, key)[telling] >= _FIXED) - 1
-        if fixed >= max(_FEWEST_FIXED, (telling.sum() - 1) / 2):
+        within, between = (rows[pairs] for pairs in _pairs(values[rows, key]))
+        if within.shape[1] < _FEWEST_PAIRS:
+            continue
+        agreement = np.mean(as_single(values[within[0]]) == as_single(values[within[1]]), axis=0)
+        n_fixed = np.count_nonzero(agreement[telling] >= _FIXED) - 1
+        fixes_columns = n_fixed >= max(_FEWEST_FIXED, (telling.sum() - 1) / 2)
+        # Next values of an honest number share a label too.
+        differ = [np.mean(np.not_equal(*truth[pairs])) for pairs in (within, between)]
+        fixes_label = differ[0] < _UNEXPLAINED * differ[1] - 1 / between.shape[1]
+        is_fine = repeats[key] < 1 - 1 / MOST_GROUP_ROWS
+        if (fixes_columns and fixes_label) or (is_fine and (fixes_columns or fixes_label)):
             return [int(key), *(int(j) for j in keys if j != key and matches[j] == matches[key])]
     return []
 
@@ -121,12 +132,9 @@ def _agreement(values: Matrix) -> np.ndarray:
     return np.array([np.bincount(columns, shares**2), 1 - np.bincount(columns) / height])
 
 
-def _agreement_within(values: Matrix, key: int) -> np.ndarray:
-    """For each column, how often two rows that share the key's value share its value too."""
-    column = as_single(values[:, key])
-    order = np.argsort(column)
-    pairs = np.flatnonzero(column[order[1:]] == column[order[:-1]])
-    if len(pairs) < _FEWEST_PAIRS:
-        return np.zeros(values.shape[1])
-    pairs = pairs[:: 1 + len(pairs) // _MOST_PAIRS]
-    return np.mean(as_single(values[order[pairs]]) == as_single(values[order[pairs + 1]]), axis=0)
+def _pairs(column: np.ndarray) -> tuple[Ints, Ints]:
+    """Some pairs of rows that share a value, and some whose values are next to each other."""
+    order = np.argsort(column := as_single(column), kind="stable")
+    pairs, is_shared = np.array([order[:-1], order[1:]]), np.diff(column[order]) == 0
+    within, between = pairs[:, is_shared], pairs[:, ~is_shared]
+    return within[:, :: 1 + within.shape[1] // _MOST_PAIRS], between

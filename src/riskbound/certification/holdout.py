@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from riskbound.certification.dependence import OVERRIDE, Dependence
 from riskbound.certification.fingerprint import SeenRowsError, remembers_rows
 from riskbound.certification.groups import Groups
 from riskbound.certification.rows import as_labels, count_rows, place_labels
+from riskbound.certification.runs import run_length
 from riskbound.certification.wrappers import encoder_of, safe_from, thresholded
 from riskbound.design.labels import label_codes
 from riskbound.design.parts import is_partitioned
@@ -63,9 +65,26 @@ def certify(
     return marks.certificate(confidence, marks.dependence(groups, independent))
 
 
+class Count(NamedTuple):
+    """A test's errors and rows in each class."""
+
+    errors: Ints
+    rows: Ints
+    run_length: float = 1.0  # So many rows of a series tell as much as one independent row.
+
+    @classmethod
+    def of(cls, wrong: Bools, truth: Ints, n_classes: int, is_series: bool) -> "Count":
+        return cls(*by_class(wrong, truth, n_classes), run_length(wrong) if is_series else 1.0)
+
+    @property
+    def effective(self) -> tuple[Ints, Ints]:
+        rows = np.ceil(self.rows / self.run_length).astype(np.int64)
+        return np.ceil(self.errors / self.run_length).astype(np.int64), rows
+
+
 def holdout_certificate(
     model: Any,
-    tests: Sequence[tuple[Ints, Ints]],
+    tests: Sequence[Count],
     classes: Sequence[Any],
     *,
     confidence: float,
@@ -73,18 +92,19 @@ def holdout_certificate(
     weight: float = 1.0,
     shares: Shares | None = None,
 ) -> Certificate:
-    """Certify from the errors and the rows of each class, in tests of which one is valid.
+    """Certify from tests of which one is valid.
 
     Each statement is the weakest that any test gives. The counts are those behind the main one.
     """
     costs = cut.costs if (cut := thresholded(model)) else None
     shares = shares or (WITH_COSTS if costs else HELD_OUT)
-    found = [figures(*test, classes, costs, confidence, weight, shares) for test in tests]
-    errors, rows = tests[weakest(found)]
+    found = [figures(test, classes, costs, confidence, weight, shares) for test in tests]
+    errors, rows, length = tests[weakest(found)]
     details = costs.details(errors, rows, classes) if costs else {}
-    p_value = max(guessing_p_value(*test, classes, details) for test in tests)
+    p_value = max(guessing_p_value(*test.effective, classes, details) for test in tests)
+    details |= {"run_length": length} if length > 1 else {}
     share = weight * shares.classes
-    bounds = [class_bounds(*test, classes, confidence, share) for test in tests if share]
+    bounds = [class_bounds(*test.effective, classes, confidence, share) for test in tests if share]
     return Certificate(
         bound=max(each["bound"] for each in found),
         confidence=float(confidence),
@@ -101,8 +121,7 @@ def holdout_certificate(
 
 
 def figures(
-    errors: Ints,
-    rows: Ints,
+    test: Count,
     classes: Sequence[Any],
     costs: Costs | None,
     confidence: float,
@@ -110,12 +129,13 @@ def figures(
     shares: Shares,
 ) -> dict[str, Any]:
     """One test's entries in `results_`."""
-    wrong = Mistakes(int(errors.sum()), int(rows.sum()))
+    errors, rows = int(test.errors.sum()), int(test.rows.sum())
+    wrong = Mistakes(*(int(each.sum()) for each in test.effective))
     bound = holdout_bound(wrong, confidence, weight * shares.bound)
-    found = {"errors": wrong.errors, "empirical_risk": wrong.mean(), "bound": bound}
+    found = {"errors": errors, "empirical_risk": errors / rows, "bound": bound}
     if costs:
-        details = costs.details(errors, rows, classes)
-        found["cost"] = details["mean_cost"]
+        found["cost"] = costs.details(test.errors, test.rows, classes)["mean_cost"]
+        details = costs.details(*test.effective, classes)
         found["cost_bound"] = costs.bound(details, wrong.rows, confidence, weight * shares.cost)
     return found
 
@@ -166,7 +186,8 @@ class Marks:
             dependence.refuse_altered()
             dependence.report_copies("The bound allows for that.")
         tests = self.tests(dependence)
-        counts = [by_class(self.wrong[rows], self.truth[rows], len(self.classes)) for rows in tests]
+        count = partial(Count.of, n_classes=len(self.classes), is_series=dependence.is_series)
+        counts = [count(self.wrong[rows], self.truth[rows]) for rows in tests]
         found = holdout_certificate(self.predictor, counts, self.classes, confidence=confidence)
         return dependence.scoped(replace(found, findings=tuple(findings)), tests[0])
 

@@ -30,7 +30,6 @@ from riskbound.tables.encoder import first_step
 from riskbound.tables.notices import listed, notify, recording
 
 _MOST_EVIDENCE_ROWS = 20_000
-_WITH_COPIES = {"holdout": "The bound allows for that.", "none": "Copies share a fold."}
 
 
 def search_rows(
@@ -56,8 +55,8 @@ def search_rows(
         task = replace(task, planner=partial(_plan, _without(settings, unused)))
     with recording() as findings:
         _report(dependence, settings.method, unused, was_told_times=times is not None)
-        used, split = _divide(settings, task, dependence)
-    outcome = _run_method(settings, task.take(used), dependence, split, unlabelled)
+        used, ties, split = _divide(settings, task, dependence)
+    outcome = _run_method(settings, task.take(used), ties, split, unlabelled)
 
     model, is_holdout = outcome.winner.model, settings.method == "holdout"
     if unused is not None and (encoder := encoder_of(model)):
@@ -133,8 +132,13 @@ def _report(dependence: Dependence, method: str, unused: str | None, was_told_ti
     if groups is not None and groups.column is not None:
         done = "Whole groups are held out" if method in FLEXIBLE else "One row of each is used"
         done += ", and the column is not a feature" * (unused is not None)
-        notify(f"{groups.finding()} {done}. To name other groups, give --group. {OVERRIDE}")
-    dependence.report_copies(_WITH_COPIES.get(method, "Each is used once."))
+        notify(
+            f"{groups.finding()} {done}. To name other groups, give --group. If new rows will "
+            f"share its values, name it with --categorical. {OVERRIDE}"
+        )
+    dependence.report_copies(
+        "Copies share a fold." if method == "none" else "The bound allows for that."
+    )
 
 
 def _without(settings: Any, column: str) -> Any:
@@ -147,17 +151,16 @@ def _without(settings: Any, column: str) -> Any:
     return settings
 
 
-def _divide(settings: Any, task: Task, dependence: Dependence) -> tuple[Ints, Holdout]:
-    """The rows that the method gets, and their split. Most methods count all that they get."""
-    if settings.method in FLEXIBLE:
-        used, split = np.arange(len(task.y)), dependence.split(settings.holdout)
-    else:
-        used = np.sort(dependence.independent_rows)
-        split = dependence.thinned().split(settings.holdout)
+def _divide(settings: Any, task: Task, dependence: Dependence) -> tuple[Ints, Dependence, Holdout]:
+    """The rows that the method gets, what ties them, and their split."""
+    used: Ints = np.arange(len(task.y))
+    if settings.method not in FLEXIBLE:  # These count every row that they get.
+        used, dependence = dependence.one_of_each_group()
+    split = dependence.split(settings.holdout)
     if settings.method in ("holdout", "disagreement"):
         absent = np.delete(np.array(task.classes, object), task.truth[used[split.training]])
         check_classes(task.classes, absent.tolist())
-    return used, split
+    return used, dependence, split
 
 
 def _as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
@@ -187,8 +190,10 @@ def _run_method(
     if settings.method in theorems.METHODS:
         default = 0 if settings._preprocessing() is None else theorems.DEFAULT_SET_ASIDE
         share = default if settings.set_aside is None else settings.set_aside
-        aside = dependence.thinned().split(share).judged if share else np.arange(0)
-        return methods.by_theorem(task, settings.method, aside)
+        aside = replace(dependence, originals=None).split(share).judged if share else np.arange(0)
+        return methods.by_theorem(task, settings.method, aside, dependence.originals)
     if settings.method == "disagreement":
-        return methods.by_disagreement(task, split, unlabelled)
+        return methods.by_disagreement(
+            task, split, unlabelled, dependence.exchangeable(split.training)
+        )
     return methods.by_holdout(task, split)

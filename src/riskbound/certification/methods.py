@@ -21,16 +21,16 @@ from riskbound.certification.certificate import (
     tallies,
 )
 from riskbound.certification.costs import Costs
-from riskbound.certification.dependence import Dependence, Holdout
+from riskbound.certification.dependence import OVERRIDE, Dependence, Holdout
 from riskbound.certification.fingerprint import Fingerprint, SeenRowsError, hash_inputs
-from riskbound.certification.holdout import figures, holdout_certificate, weakest
+from riskbound.certification.holdout import Count, figures, holdout_certificate, weakest
 from riskbound.certification.plan import Plan
 from riskbound.certification.rows import count_rows, take_rows
 from riskbound.certification.search import Search
 from riskbound.certification.task import Outcome, Task, tabulate
 from riskbound.certification.trials import Bench, Trial, attempt, predictions
 from riskbound.certification.wrappers import takes_kernel
-from riskbound.runtime.arrays import Ints
+from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.theory.binomial import disagreement_bound
 
@@ -41,11 +41,12 @@ def by_holdout(task: Task, split: Holdout, shares: Shares | None = None) -> Outc
     plan, judged = task.plan_from(split.training), split.judged
     bench = Bench(plan, task.split(split.training, judged), task.costs)
     tests = [(np.searchsorted(judged, rows), task.truth[rows]) for rows in split.tests]
+    count = partial(Count.of, n_classes=len(task.classes), is_series=split.is_series)
     return least_bound(
         plan,
         bench.trial,
         partial(Search, end=task.end, bench=bench, stakes=task.stakes(judged)),
-        lambda trial: [by_class(trial.wrong[at], truth, len(task.classes)) for at, truth in tests],
+        lambda trial: [count(trial.wrong[at], truth) for at, truth in tests],
         task.classes,
         task.costs,
         task.confidence,
@@ -57,7 +58,7 @@ def least_bound(
     plan: Plan,
     fit: Callable[[int], Trial],
     searching: Callable[[Plan, Callable[[int], Trial]], Search],
-    counts: Callable[[Trial], list[tuple[Ints, Ints]]],
+    counts: Callable[[Trial], list[Count]],
     classes: list[Any],
     costs: Costs | None,
     confidence: float,
@@ -68,7 +69,7 @@ def least_bound(
 
     def result(trial: Trial) -> dict[str, Any]:
         weight = plan.weights[trial.index]
-        found = [figures(*t, classes, costs, confidence, weight, division) for t in counts(trial)]
+        found = [figures(t, classes, costs, confidence, weight, division) for t in counts(trial)]
         return found[weakest(found)] | {"bound": max(each["bound"] for each in found)}
 
     def run(index: int) -> Trial:
@@ -92,12 +93,15 @@ def least_bound(
     return Outcome(plan, winner, tabulate(plan, search.trials, result), certificate)
 
 
-def by_disagreement(task: Task, split: Holdout, unlabelled: Any) -> Outcome:
-    """Choose by hold-out at half the risk, refit on all rows, and pay for what that changed."""
+def by_disagreement(task: Task, split: Holdout, unlabelled: Any, is_known: Bools) -> Outcome:
+    """Choose by hold-out at half the risk, refit on all rows, and pay for what that changed.
+
+    `is_known` marks rows to which the others are as new as the unlabelled ones should be.
+    """
     chosen = by_holdout(task, split, Shares(ALL_ROWS.bound / 2))
     first, refit = chosen.certificate, _refit(task, chosen.plan, chosen.winner.index)
     assert first is not None
-    _require_unseen(task.X, unlabelled, split.training, chosen.winner.model)
+    _require_unseen(task.X, unlabelled, is_known, chosen.winner.model)
     differ = predictions(chosen.winner.model, unlabelled) != predictions(refit.model, unlabelled)
     counts = first.errors, first.rows, int(differ.sum()), count_rows(unlabelled)
     risk = (1 - task.confidence) * ALL_ROWS.bound
@@ -120,14 +124,14 @@ def by_disagreement(task: Task, split: Holdout, unlabelled: Any) -> Outcome:
     return replace(chosen, winner=refit, certificate=certificate)
 
 
-def _require_unseen(X: Any, unlabelled: Any, training: Ints, model: Any) -> None:
+def _require_unseen(X: Any, unlabelled: Any, is_known: Bools, model: Any) -> None:
     if takes_kernel(model):
         raise InputError("method='disagreement' takes no precomputed kernel. Use method='holdout'.")
     if not count_rows(unlabelled):
         raise InputError("There are no unlabelled rows. Give some, or use method='holdout'.")
     labelled, fresh = (hash_inputs(model, rows, None) for rows in (X, unlabelled))
     try:
-        Fingerprint.of(labelled[training], np.delete(labelled, training)).refuse_seen(fresh)
+        Fingerprint.of(labelled[is_known], labelled[~is_known]).refuse_seen(fresh)
     except SeenRowsError:
         raise InputError(
             "The unlabelled rows include labelled ones, beyond chance repeats, and two models "
@@ -136,17 +140,26 @@ def _require_unseen(X: Any, unlabelled: Any, training: Ints, model: Any) -> None
         ) from None
 
 
-def by_theorem(task: Task, method: str, aside: Ints) -> Outcome:
+def by_theorem(task: Task, method: str, aside: Ints, originals: Ints | None) -> Outcome:
     """Structural risk minimisation on all rows. The bound counts those that are not `aside`."""
     plan, counted = task.plan_from(aside), np.delete(np.arange(len(task.y)), aside)
+    n_distinct = len(counted)
+    if originals is not None:
+        n_distinct = len(np.setdiff1d(originals[counted], originals[aside]))
+    if n_distinct < len(counted) / 2:
+        raise InputError(
+            f"Over half of the rows repeat others, so method={method!r} would bound nothing of "
+            f"use. Remove the copies, or use method='holdout'. {OVERRIDE}"
+        )
     for model in plan.models:
         theorems.check(method, model, len(task.classes), len(aside) > 0)
+    n_copies = len(counted) - n_distinct
     X_counted = take_rows(task.X, counted) if len(aside) else task.X
 
     def run(index: int) -> Trial:
         log_delta = log_risk(task.confidence, plan.weights[index] * ALL_ROWS.bound)
         rows = task.X, task.y, task.sample_weight
-        proof = theorems.prove(method, plan.fresh(index), *rows, aside, log_delta)
+        proof = theorems.prove(method, plan.fresh(index), *rows, aside, log_delta, n_copies)
         wrong = predictions(proof.model, X_counted) != task.y[counted]
         return Trial(index, model=proof.model, wrong=wrong, score=proof.bound, proof=proof)
 
@@ -154,6 +167,7 @@ def by_theorem(task: Task, method: str, aside: Ints) -> Outcome:
     winner = search.best()
     errors, class_rows = by_class(winner.wrong, task.truth[counted], len(task.classes))
     details = {"rows_set_aside": len(aside), "risk": (1 - task.confidence) * ALL_ROWS.bound}
+    details |= {"distinct_rows": n_distinct} if n_copies else {}
     certificate = Certificate(
         bound=float(winner.score),
         confidence=task.confidence,

@@ -16,7 +16,7 @@ from riskbound.certification.defaults import Request
 from riskbound.certification.dependence import in_period, report_times
 from riskbound.certification.evidence import Evidence
 from riskbound.certification.fingerprint import Fingerprint, Hashes, hash_inputs, remembers_rows
-from riskbound.certification.holdout import compare, holdout_certificate
+from riskbound.certification.holdout import Count, compare, holdout_certificate
 from riskbound.certification.methods import least_bound
 from riskbound.certification.partitioned_defaults import partitioned_plan
 from riskbound.certification.partitioned_dependence import survey_parts
@@ -79,7 +79,7 @@ def search_parts(
             plan,
             bench.trial,
             search,
-            lambda trial: [bench.by_class(trial)],
+            lambda trial: [Count(*bench.by_class(trial))],
             classes,
             costs,
             float(confidence),
@@ -125,7 +125,7 @@ def certify_parts(fitted: Any, X: Any, y: Any, confidence: float, independent: b
     errors, rows = (
         np.bincount(truth, n, len(classes)).astype(int) for n in (counts * wrong, counts)
     )
-    return holdout_certificate(fitted, [(errors, rows)], classes, confidence=confidence)
+    return holdout_certificate(fitted, [Count(errors, rows)], classes, confidence=confidence)
 
 
 def _require_distributed(model: Any, X: Any) -> None:

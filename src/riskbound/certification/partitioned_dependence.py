@@ -31,8 +31,8 @@ def survey_parts(rows: Parts, encoder: TableEncoder | None, time: Any, independe
     """Groups and copies are refused, since their rows may lie in any of the partitions."""
     if not (time is None or isinstance(time, str)):
         raise InputError("With rows in partitions, give time as the name of a column.")
-    (features,) = rows.split(1)
-    X = features.sample(size := min(_MOST_SAMPLED, sample_size(features.head().shape[1])))
+    size = min(_MOST_SAMPLED, sample_size(rows.head()[0].shape[1]))
+    X, labels, _ = sample = rows.sample(size)
     table = plain_columns(X) if has_names(X) else None
     encoder = fitted_to(X, encoder)
     content, date_order = Content.of(X, encoder), encoder and encoder.date_order
@@ -42,16 +42,19 @@ def survey_parts(rows: Parts, encoder: TableEncoder | None, time: Any, independe
     if independent:
         return Survey(checksum, times)
     if times is None and table is not None:
-        times = find_times(table, date_order, content.values)
+        times = find_times(table, date_order, content.values, classes_of(labels)[1])
     # In a sample of a long table few rows meet another of their group, but neighbours often do.
-    for some in X, features.first(lambda each: take(each, np.arange(min(size, each.shape[0])))):
+    first = rows.first(lambda each: take(each, np.arange(min(size, len(each[1])))))
+    for some, labels, _ in sample, first:
         table = plain_columns(some) if has_names(some) else None
-        if groups := find_groups(some, table, Content.of(some, encoder), encoder):
+        if groups := find_groups(
+            some, table, Content.of(some, encoder), classes_of(labels)[1], encoder
+        ):
             raise InputError(
                 f"Column {groups.column!r} repeats, so the rows form groups, and a bound for "
                 f"groups needs them in memory. Give a single file, or one row of each. {OVERRIDE}"
             )
-    scale = features.lengths.sum() / len(hashes)
+    scale = rows.lengths.sum() / len(hashes)
     if find_originals(values, hashes, classes_of(y)[1], scale) is not None:
         raise InputError(
             "Rows repeat more than chance explains, as when they are copied or oversampled, and a "

@@ -37,7 +37,15 @@ _DETAILS = {
 _SAID = (
     *("positive", "false_negative_cost", "false_positive_cost", "false_negatives"),
     *("false_positives", "mean_cost", "guessing_cost"),
-    *("repeated_share", "rows_set_aside", "risk", "guessing_p_value", "period", "copies"),
+    *(
+        "repeated_share",
+        "rows_set_aside",
+        "risk",
+        "guessing_p_value",
+        "period",
+        "copies",
+        "run_length",
+    ),
 )
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from scipy import sparse
 from scipy.stats import rankdata
 
-from riskbound.runtime.arrays import Floats, Matrix
+from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.tables.column_reader import typed
 from riskbound.tables.date_text import shown_order
@@ -20,12 +20,13 @@ from riskbound.tables.numeric import as_floats
 from riskbound.tables.options import DateOrder, FileOptions
 
 _TIME_NAME = re.compile(
-    r"(.* )?(date|datetime|timestamp|epoch|ts|yyyymm(dd)?)|(.* )?(created|updated) at"
-    r"|(fiscal |calendar |report |survey )?(time|year|quarter|month|week|day|period)"
+    r"(.* )?(date|datetime|timestamp|epoch|ts|yyyymm(dd)?)( key| id)?|(.* )?(created|updated) at"
+    r"|(.* )?(time|year|quarter|month|week|day|period)"
 )
+_PART_OF_A_YEAR = r"^(\d{4})[-/ ]?[QWMH](\d{1,2})$"
 _BIRTH = re.compile(r"birth|\b(dob|born)\b")
 _DATE_START = r"^\s*(\d{1,4}[-/. ]\w|\pL{3,9}[-/.,]? ?\w{0,9} ?\d)"  # Spares parsing plain words.
-_FILLED, _ONE_WAY = 0.9, 0.9  # Late entries, and several series end to end, turn back at times.
+_FILLED, _ONE_WAY = 0.5, 0.7  # Late entries, and several series end to end, turn back at times.
 _FEWEST_ROWS, _FEWEST_TIMES = 30, 3
 _SERIAL_CORRELATION = 0.5
 _MOST_ROWS, _MOST_COLUMNS = 5000, 50
@@ -45,6 +46,9 @@ def read_times(column: pl.Series, order: DateOrder | None) -> Times:
     """From dates or numbers, typed or as text."""
     if is_text(column):
         text = column.cast(pl.String).str.strip_chars()
+        if (parts := text.drop_nulls().str.contains(_PART_OF_A_YEAR)).any() and parts.all():
+            year, part = (text.str.extract(_PART_OF_A_YEAR, k).cast(pl.Float64) for k in (1, 2))
+            return Times(column.name or None, (year + part / 100).to_numpy(), False)
         with recording(quietly=True):
             column, order = typed(text, FileOptions(date_order=order)), shown_order(text) or order
     if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
@@ -56,17 +60,27 @@ def read_times(column: pl.Series, order: DateOrder | None) -> Times:
     return Times(column.name or None, as_floats(column, are_dates), are_dates, order)
 
 
-def find_times(table: pl.DataFrame, order: DateOrder | None, features: Matrix) -> Times | None:
-    """The first column that the rows are sorted by, or along which the features move slowly."""
+def find_times(
+    table: pl.DataFrame, order: DateOrder | None, features: Matrix, truth: Ints
+) -> Times | None:
+    """The finest column that the rows are sorted by, or along which the features move slowly."""
     found = []
     for column in filter(_may_hold_times, table) if table.height >= _FEWEST_ROWS else ():
         with suppress(InputError):
             times = read_times(column, order)
-            is_named = _TIME_NAME.fullmatch(words_of(column.name))
-            if (times.are_dates or is_named) and np.isfinite(times.values).mean() >= _FILLED:
+            if np.isfinite(times.values).mean() >= _FILLED and (
+                times.are_dates or _is_named_time(times, truth)
+            ):
                 found.append(times)
+    found.sort(key=lambda times: (-len(np.unique(times.values)), times.name))
     series = (times for times in found if times.are_dates and _is_series(times.values, features))
     return next((times for times in found if _is_sorted(times.values)), None) or next(series, None)
+
+
+def _is_named_time(times: Times, truth: Ints) -> bool:
+    """A time that ends in a single class is a duration, such as a patient's follow-up."""
+    latest = truth[times.values >= np.nanquantile(times.values, 0.8)]
+    return bool(_TIME_NAME.fullmatch(words_of(times.name or "")) and np.ptp(latest))
 
 
 def _may_hold_times(column: pl.Series) -> bool:
@@ -83,7 +97,10 @@ def _is_sorted(times: Floats) -> bool:
     times = times[np.isfinite(times)]
     steps = np.diff(times)
     one_way = max(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
-    return bool(one_way >= _ONE_WAY * np.sum(steps != 0)) and len(np.unique(times)) >= _FEWEST_TIMES
+    n_steps = np.count_nonzero(steps)
+    by_chance = n_steps / 2 + 2 * n_steps**0.5  # Unless every step goes one way.
+    is_one_way = one_way >= min(n_steps, max(_ONE_WAY * n_steps, by_chance))
+    return bool(is_one_way) and len(np.unique(times)) >= _FEWEST_TIMES
 
 
 def _is_series(times: Floats, features: Matrix) -> bool:

@@ -10,28 +10,29 @@ from riskbound.tables.gaps import without_gaps
 from riskbound.tables.header import position_name
 from riskbound.tables.matching import are_positional
 
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|key|unnamed: 0)$|^index$)|^__index_level_0__$|[a-z](Id|ID)$"
-)
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key)$)|[a-z](Id|ID)$")
 # With fewer distinct values than these, a real feature may have no repeats by chance.
 _FEWEST_IDENTIFIERS = 20
 _FEWEST_ROW_NUMBERS = 50
 
-_NUMBER = r" ?(id|uid|uuid|guid|key|no|nr|num|number|code|ref|name)"
-_OWNER_NAME = re.compile(
-    r"(.* )?(id )?(cust|customer|client|user|member|subscriber|account|acct|borrower|applicant"
-    r"|patient|subject|participant|respondent|person|individual|household|family|student|employee"
-    rf"|player|driver|speaker|author|animal|device|machine)({_NUMBER})?|mrn|ssn|e ?mail"
+_ROW_LABELS = re.compile(r"(?i:unnamed: 0|index)|__index_level_0__")
+
+_NUMBER = r"(id|uid|uuid|guid|key|no|nr|nbr|num|number|ref|hash)"
+_PERSON = (
+    r"(cust|customer|client|user|member|subscriber|account|acct|borrower|applicant|patient|subj"
+    r"|subject|participant|respondent|person|household|student|employee|speaker)"
 )
-_ANY_ID_NAME = re.compile(r"(.* )?(id|uid|uuid|guid|key)|id .*")
-# These count or classify, as days_as_customer and product_type_id do.
-_OTHER_NAME = re.compile(
-    r"\b(as|per|n|of|is|has|type|category|class|status|kind|reason|source|country|state|region)\b"
+_PERSON_NAME = re.compile(
+    rf"(id )?{_PERSON}|(.* )?u?{_PERSON} ?({_NUMBER}|name|code)( hash)?|id|pid|mrn|ssn|e ?mail"
 )
+_ANY_ID_NAME = re.compile(rf".* {_NUMBER}|(session|visit|order|device|loan)id|g?uu?id|id .*")
+# These count or classify, as number_of_users and product_type_id do.
+_OTHER_NAME = re.compile(r"\b(per|n|of|is|has|type|category|class|status|reason|country|region)\b")
 _HEXADECIMAL = r"^[0-9a-fA-F-]{16,}$"
-_FEWEST_OWNERS = 10
+_FEWEST_PERSONS = 5
 _HARMLESS_SHARE = 0.01
-_LARGE_LEVEL = 5  # Times the mean. A category has most of its rows in a few such levels.
+# With more rows each than this, a few dozen shops or products are a category that new rows share.
+MOST_GROUP_ROWS, _MANY_GROUPS = 30, 200
 
 
 def is_identifier(column: pl.Series, names: list[str], n_rows: int) -> bool:
@@ -42,16 +43,29 @@ def is_identifier(column: pl.Series, names: list[str], n_rows: int) -> bool:
     if column.dtype != pl.String and not column.dtype.is_integer():
         return False
     distinct = column.n_unique()
-    if distinct < _FEWEST_IDENTIFIERS or distinct <= len(column) / 2:
+    if distinct < _FEWEST_IDENTIFIERS:
+        return False
+    # pandas and R write their row labels first, without a name. Copied rows repeat them.
+    is_unnamed = column.name == position_name(0) and not are_positional(names)
+    if column.dtype.is_integer() and (is_unnamed or _ROW_LABELS.fullmatch(column.name)):
+        return True
+    if distinct <= len(column) / 2:
         return False
     if column.dtype == pl.String or _IDENTIFIER_NAME.search(column.name):
         return True
-    # pandas and R write their row labels first, without a name.
-    if column.name == position_name(0) and not are_positional(names):
-        return distinct == len(column)
     span = np.ptp(column.drop_nulls().cast(pl.Float64).to_numpy())
     # Row numbers have holes once some rows are held out.
     return distinct == len(column) >= _FEWEST_ROW_NUMBERS and span < 3 * n_rows
+
+
+def without_row_names(table: pl.DataFrame) -> pl.DataFrame:
+    """For a model of another library's, which may well read free text."""
+    named = (
+        each for each in table if each.dtype != pl.String or _IDENTIFIER_NAME.search(each.name)
+    )
+    names = table.columns
+    found = [each.name for each in named if is_identifier(each, names, table.height)]
+    return table.drop(found) if len(found) < table.width else table
 
 
 def repeated_identifier(table: pl.DataFrame) -> str | None:
@@ -62,19 +76,23 @@ def repeated_identifier(table: pl.DataFrame) -> str | None:
     found = []
     for column in table:
         name = words_of(column.name)
-        is_owner = bool(_OWNER_NAME.fullmatch(name))
-        is_named = (is_owner or _ANY_ID_NAME.fullmatch(name)) and not _OTHER_NAME.search(name)
+        is_person = bool(_PERSON_NAME.fullmatch(name))
+        is_named = (is_person or _ANY_ID_NAME.fullmatch(name)) and not _OTHER_NAME.search(name)
         if not (is_named or _holds_hashes(column)) or column.dtype.is_temporal():
             continue
         column = without_gaps(as_text(column)).drop_nulls()
-        counts = column.unique_counts().to_numpy()
+        count = column.n_unique()
+        is_numbered = column.str.contains(r"\d").all()  # A few words are subjects at school.
+        fewest = _FEWEST_PERSONS if is_numbered else _FEWEST_IDENTIFIERS
+        is_fine = count >= max(
+            _FEWEST_IDENTIFIERS, min(_MANY_GROUPS, len(column) / MOST_GROUP_ROWS)
+        )
         if (
-            len(counts) >= (_FEWEST_OWNERS if is_owner else _FEWEST_IDENTIFIERS)
-            and len(counts) < len(column) - _HARMLESS_SHARE * table.height
-            and counts[counts <= _LARGE_LEVEL * counts.mean()].sum() > len(column) / 4
+            (is_fine or (is_person and count >= fewest))
+            and count < len(column) - _HARMLESS_SHARE * table.height
             and not column.str.contains(r"^-?\d*\.\d+$").any()
         ):
-            found.append((not is_owner, len(counts), column.name))
+            found.append((not is_person, count, column.name))
     return min(found)[2] if found else None
 
 

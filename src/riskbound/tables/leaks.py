@@ -1,5 +1,6 @@
 """Find columns that know the outcome, as a cancellation date does for churn."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _MOST_CLASSES = 100  # With more, y is taken for a measurement.
 # ones come near it: a mushroom's odour removes 97%.
 _ERRORS_REMOVED = 0.98
 _FEWEST_ERRORS = 10  # Ten rows and ten others are separated by chance once in 90,000 columns.
+_NOTHING = re.compile(r"(?i)not? \w+|n\.?/?a\.?|-1")  # Such as "not applicable" and "no reason".
 _MOST_LEAKS = 10  # More are the nature of the data, as with the pixels that only one digit inks.
 
 
@@ -33,13 +35,13 @@ class _Pattern(NamedTuple):
         allowed = share**2 / self.contrast * other_rows
         is_common = (share >= self.least_share) & (own >= _FEWEST_ERRORS)
         # With too few other rows to allow even half of one, an empty column there shows nothing.
-        is_exclusive = (np.maximum(others, 0.5) <= allowed) & (others <= own / 20)
+        is_exclusive = (np.maximum(others, 0.5) <= allowed) & (others <= own / 4)
         return bool((is_common & is_exclusive).any())
 
 
 # Honest columns that stay: the word "george", in 28% of personal mail and 0.4% of spam; a foul
 # smell, in 55% of poisonous mushrooms and no others; a test that is right 99 times in 100.
-_ENTRY, _FLAG = _Pattern(0.2, 50), _Pattern(0.8, 200)
+_ENTRY, _FLAG = _Pattern(0.2, 50), _Pattern(0.6, 200)
 
 
 class Leaks(NamedTuple):
@@ -84,7 +86,7 @@ def _follows_outcome(encoding: Any, column: pl.Series, values: np.ndarray, class
     if isinstance(encoding, CategoryColumn):
         gaps, zeros = _empty_levels(column)
     else:
-        gaps, zeros = np.isnan(values), values == 0
+        gaps, zeros = np.isnan(values), values == _placeholder(values)
     # A closing date is blank for one class and filled for all the others.
     if _ENTRY.holds(~gaps, classes) or _FLAG.holds(gaps, classes):
         return True
@@ -95,12 +97,22 @@ def _follows_outcome(encoding: Any, column: pl.Series, values: np.ndarray, class
     return classes.max() == 1 and _FLAG.holds(filled, classes)
 
 
+def _placeholder(values: np.ndarray) -> float:
+    """0, or what stands in for it among many values: −1, or the last day of the year 9999."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    ends = [0, len(distinct) - 1] if len(distinct) > _FEWEST_ERRORS and 0 not in distinct else []
+    return max(((counts[end], distinct[end]) for end in ends), default=(0, 0.0))[1]
+
+
 def _empty_levels(column: pl.Series) -> tuple[Bools, Bools]:
     """The rows that are blank, and those that say 0, no or none."""
     spellings, rows = distinct_spellings(column)
     texts = spellings.to_list()
     is_blank = np.array([each is None for each in texts])
-    says_no = [bool(x) and (truth_value(x) == 0 or is_gap_among_values(x)) for x in texts]
+    says_no = [
+        bool(x and (truth_value(x) == 0 or is_gap_among_values(x) or _NOTHING.fullmatch(x)))
+        for x in texts
+    ]
     return is_blank[rows], np.array(says_no)[rows]
 
 

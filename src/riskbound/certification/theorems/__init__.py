@@ -37,12 +37,13 @@ def prove(
     sample_weight: Floats | None,
     aside: Ints,
     log_delta: float,
+    n_copies: int = 0,
 ) -> Proof:
     """Fit a copy of `candidate` on all rows, and bound its error from those not in `aside`."""
     check(method, candidate, len(np.unique(y)), len(aside) > 0)
     candidate = clone(candidate)
     steps, model = unpack(candidate)
-    sample = prepare(steps, X, y, sample_weight, aside)
+    sample = replace(prepare(steps, X, y, sample_weight, aside), n_copies=n_copies)
     proof = _THEOREMS[method].prove(model, sample, log_delta)
     known = "New rows belong to one of these two classes."
     assumptions = (known, *sample.assumptions, *proof.assumptions)

@@ -109,7 +109,7 @@ def prove(model: Any, sample: Sample, log_delta: float) -> Proof:
             f"{machine.duality_gap:.3g}, too far away to tell which rows are kept",
             "Raise max_iter, lower C, or scale the columns",
         )
-    rows = len(sample.counted)
+    rows = sample.n_distinct
     kept = min(rows, int(machine.kept[sample.counted].sum()) + (kernel.name != "rbf"))
     _deploy(model, X, targets, machine, kernel.gamma)
     return Proof(

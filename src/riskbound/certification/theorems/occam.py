@@ -72,7 +72,7 @@ def prove(model: Any, sample: Sample, log_delta: float) -> Proof:
     )
 
     rounded = _deployed(model, roundings, best)
-    bound = occam_bound(sample.errors(rounded), X.shape[0], bits[best], log_delta=log_delta)
+    bound = occam_bound(sample.errors(rounded), sample.n_distinct, bits[best], log_delta=log_delta)
     details = {
         "code_bits": float(bits[best]),
         "nonzero_weights": int(np.count_nonzero(rounded.coef_)),

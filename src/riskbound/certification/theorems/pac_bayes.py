@@ -95,13 +95,14 @@ def prove(model: Any, sample: Sample, log_delta: float) -> Proof:
     cosine = 0.0 if prior is None else posterior.dot(prior) / (length * prior.length())
     signed = sample.signs(model.classes_) * model.decision_function(sample.X)
     margins = (signed / (length * families.lifted_norms(kernel, X)))[sample.counted]
+    margins = np.sort(margins)[: sample.n_distinct]  # Whichever are the copies, these are worse.
 
     def divergences(scale: float) -> Floats:
         across = scale**2 * max(1 - cosine**2, 0.0)
         return ((scale * cosine - prior_lengths) ** 2 + across) / 2
 
     stride = -(-len(margins) // _SEARCHED_MARGINS)
-    quantiles = np.sort(margins)[stride // 2 :: stride]
+    quantiles = margins[stride // 2 :: stride]
 
     def estimate(theta: float, scale: float) -> float:
         loss, kl = float(ndtr(theta - scale * quantiles).mean()), float(divergences(scale).min())

@@ -27,6 +27,12 @@ class Sample:
     features: int
     degree: int
     assumptions: tuple[str, ...]
+    n_copies: int = 0  # Of the counted rows, those that may be copies of another row.
+
+    @property
+    def n_distinct(self) -> int:
+        """The errors of all the counted rows, set against only so many, bound either case."""
+        return len(self.counted) - self.n_copies
 
     def fit(self, model: Any) -> Any:
         """Weights only steer the fit. Errors are counted without them."""
@@ -34,7 +40,7 @@ class Sample:
         return model.fit(self.X, self.y, **weights)
 
     def errors(self, fitted: Any) -> int:
-        return int((fitted.predict(self.X) != self.y)[self.counted].sum())
+        return min(int((fitted.predict(self.X) != self.y)[self.counted].sum()), self.n_distinct)
 
     def signs(self, classes: np.ndarray) -> Floats:
         return np.where(self.y == classes[1], 1.0, -1.0)

@@ -29,7 +29,7 @@ def check(steps: Sequence[Any], model: Any, has_aside: bool) -> None:
 
 
 def prove(model: Any, sample: Sample, log_delta: float) -> Proof:
-    errors, rows = sample.errors(sample.fit(model)), len(sample.counted)
+    errors, rows = sample.errors(sample.fit(model)), sample.n_distinct
     degree = sample.degree * (families.boundary_degree(model) or 0)
     dimension = vc_dimension(sample.features, degree)
     details = {
