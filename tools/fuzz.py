@@ -54,6 +54,10 @@ TABLES = [
     "2,1,,2024-03-05T11:00:00Z\n3,0,x,2024-04-05 12:00:00.25+00:00\n",
     "# note\nx  y grade\n1 2.5 yes\n3 1e3 no\n4 ? yes\n5 7% no\n",
     "1\t$1,200\tJan 5, 2024\ttrue\r\n0\t$30\t6 Feb 2024\tfalse\r\n1\t-\t03/14/24\ttrue\r\n",
+    "@relation r\n@attribute x real\n@attribute grade {a,'b c'}\n@data\n1,a\n?,'b c'\n{0 2}\n",
+    "x,born,grade\nScore?,When?,Grade?\n"
+    + "<0.5,13/01/66,'A\\'a'\n-999,14/02/01,'aa'\nR$ 2,15/03/45,\"NA\"\n" * 4
+    + "Total,,\n\n(12 rows)\n",
 ]
 SPARSE = ["+1 qid:1 1:0.5 3:-2e3 # a\n-1 qid:2 0:1 2:.5\n1 qid:2\n-1 qid:3 7:1 4:2\n", "1:1\n2:3\n"]
 FORMULAS = [

@@ -56,6 +56,7 @@ def test_codes_are_found(rest, codes, count):
         np.r_[rng.poisson(6, 400), [-1] * 9],
         rng.choice([9, 19, 29, 99], 400),
         rng.choice([0, 99], 400),
+        np.r_[rng.random(30), 1, -1, -1],
         rng.choice([-1, 0, 1], 400),
         rng.integers(-9, 10, 400),
         rng.integers(-2, 30, 400) * 100,

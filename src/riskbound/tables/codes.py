@@ -100,7 +100,7 @@ def _is_code(value: float, count: int, rest: Floats) -> bool:
     is_varied = len(distinct) > _MANY_VALUES
     is_heavy = is_varied and reach > _HEAVY_TAIL * max(abs(shoulder - median), (top - bottom) / 2)
     distance = abs(value - end) / reach / (_HEAVY_TAIL if is_heavy else 1)
-    is_only_negative = value < 0 <= rest[0]
+    is_only_negative = value < 0 <= rest[0] and value != -rest[-1]  # Not a scale from −1 to 1.
 
     if count < 2:
         return distance >= _REMOTE and _UNMISTAKABLE.fullmatch(_spell(value)) is not None
