@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskbound.runtime.arrays import Ints, Matrix
 from riskbound.runtime.errors import DataWarning
+from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import spans
 
 SAMPLING: dict[str, list[Any]] = {

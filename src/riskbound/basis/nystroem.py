@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg import eigh
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskbound.basis.centres import GAMMA, SAMPLING, choose_centres
 from riskbound.basis.transformer import Basis
@@ -14,6 +13,7 @@ from riskbound.kernels.gamma import resolve_gamma
 from riskbound.kernels.kernel import Kernel
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.memory import require_memory
+from riskbound.runtime.sklearn_compat import Interval, StrOptions
 
 _SQUARE_MATRICES = 4  # The kernel matrix, its eigenvectors, and LAPACK's scratch.
 

@@ -14,13 +14,13 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 from scipy.special import comb
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from riskbound.basis.transformer import BLOCK_VALUES, Basis
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.memory import require_memory
+from riskbound.runtime.sklearn_compat import Interval
 from riskbound.runtime.threads import parallel_map, spans
 
 _SPARSE_BYTES = 32  # A value and its column, once in its block and once in the whole.

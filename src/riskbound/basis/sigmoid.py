@@ -7,13 +7,13 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
 
 from riskbound.basis.centres import SAMPLING
 from riskbound.basis.transformer import Basis
 from riskbound.design.design import Design
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.memory import require_memory
+from riskbound.runtime.sklearn_compat import Interval
 
 
 class SigmoidBasis(Basis):

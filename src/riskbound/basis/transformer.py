@@ -8,12 +8,13 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riskbound.design.parts import Parts, by_partition, is_partitioned
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.memory import require_memory
+from riskbound.runtime.sklearn_compat import check_feature_names_in
 from riskbound.runtime.threads import parallel_map, spans, threads
 
 BLOCK_VALUES = 2**20  # Of output. Each thread's scratch is a small multiple of this.
@@ -48,7 +49,7 @@ class Basis(TransformerMixin, BaseEstimator, ABC):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """A name for each column of the output."""
         check_is_fitted(self, "n_features_out_")
-        return np.array(self._names(_check_feature_names_in(self, input_features)), dtype=object)
+        return np.array(self._names(check_feature_names_in(self, input_features)), dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

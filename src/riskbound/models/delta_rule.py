@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from riskbound.design.running import RunningDesign, Seen
@@ -24,6 +23,7 @@ from riskbound.models.streams import stream_classes, stream_targets
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
+from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import threads
 from riskbound.solvers.delta_error import DeltaError
 from riskbound.solvers.delta_loop import CROSS_ENTROPY, IDENTITY, LOGISTIC, TANH

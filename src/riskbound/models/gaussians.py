@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from riskbound.design.design import Design
 from riskbound.design.moments import WeightedRows, require_square
 from riskbound.models.inputs import Targets
 from riskbound.runtime.arrays import Floats, Matrix, dense
 from riskbound.runtime.errors import DataWarning, InputError
+from riskbound.runtime.sklearn_compat import HasMethods, Interval, StrOptions
 
 CONSTRAINTS: dict[str, list[Any]] = {
     "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both"), None],

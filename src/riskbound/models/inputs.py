@@ -10,12 +10,13 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riskbound.design.labels import label_codes
 from riskbound.design.parts import refuse_partitions, refuse_unpaired
 from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.sklearn_compat import check_sample_weight
 
 ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _FEW_CLASSES = 20  # scikit-learn warns of more than this, if they are over half of the rows.
@@ -75,7 +76,7 @@ def regression_data(
         raise InputError(f"y must hold numbers ({error}). For labels, use a classifier.") from None
     if not np.isfinite(y).all():
         raise InputError("y contains NaN or infinity. Drop the rows that have no target.")
-    weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
+    weights = check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
     X = canonical(X)
     if weights.all():
         return X, y, weights
@@ -139,7 +140,7 @@ def read_targets(y: np.ndarray, sample_weight: Any, class_weight: Any) -> Target
         weights = np.ones(len(y))
     else:
         refuse_unpaired(sample_weight=sample_weight)
-        weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
+        weights = check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
         weights = np.require(weights, requirements=["C", "W"])
     totals = np.bincount(labels, weights, len(classes))
     if class_weight is None:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskbound.design.design import Design
 from riskbound.design.moments import BLOCK_VALUES, CANCELLED, EPSILON, MAX_SPARSE_SIDE, WeightedRows
@@ -23,6 +22,7 @@ from riskbound.models.partitioned import condensed_classes
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.progress import progress_bar
+from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import spans, threads
 from riskbound.solvers.fisher import Axes, PooledCovariance, Subspace, fisher_axes, subspace
 

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import StrOptions
 
 from riskbound.design.parts import is_partitioned
 from riskbound.models.absent_classes import keeps_absent_classes
@@ -15,6 +14,7 @@ from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, fit_least_sq
 from riskbound.models.linear_scores import LinearScoresMixin
 from riskbound.models.partitioned import condensed_classes
 from riskbound.runtime.arrays import Matrix
+from riskbound.runtime.sklearn_compat import StrOptions
 
 
 class LeastSquaresClassifier(LinearScoresMixin, BaseEstimator):

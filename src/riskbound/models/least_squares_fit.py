@@ -3,13 +3,12 @@
 from numbers import Integral, Real
 from typing import Any
 
-from sklearn.utils._param_validation import Interval
-
 from riskbound.design.design import Design
 from riskbound.design.moments import WeightedRows
 from riskbound.models.linear_scores import keep_coefficients
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.progress import progress_bar
+from riskbound.runtime.sklearn_compat import Interval
 from riskbound.runtime.threads import threads
 from riskbound.solvers.least_squares import least_squares
 from riskbound.solvers.solution import Solution

@@ -8,8 +8,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.linear_model._base import SparseCoefMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskbound.design.parts import is_partitioned
 from riskbound.models.absent_classes import keeps_absent_classes
@@ -27,6 +25,7 @@ from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
+from riskbound.runtime.sklearn_compat import Interval, SparseCoefMixin, StrOptions
 from riskbound.runtime.threads import threads
 from riskbound.solvers.lasso_margin import LassoMargin
 from riskbound.solvers.machine import Goal, Machine

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
-from sklearn.linear_model._base import SparseCoefMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from riskbound.design.design import Design
@@ -26,6 +24,7 @@ from riskbound.objectives.priors import ElasticNetPrior, Penalty, penalty_of
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar, stage
+from riskbound.runtime.sklearn_compat import Interval, SparseCoefMixin, StrOptions
 from riskbound.runtime.threads import threads
 from riskbound.solvers.minimise import minimise
 from riskbound.solvers.solution import Solution, Status

@@ -4,7 +4,7 @@ import inspect
 from functools import cache
 from typing import Any, ClassVar
 
-from sklearn.utils._param_validation import validate_parameter_constraints
+from riskbound.runtime.sklearn_compat import validate_parameter_constraints
 
 
 class QuickCheckMixin:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils.validation import validate_data
 
 from riskbound.design.design import Design
 from riskbound.design.partitioned import Block, PartitionedDesign, Survey, classes_of
@@ -16,6 +16,7 @@ from riskbound.design.pieces import by_rows, take
 from riskbound.models.inputs import ACCEPTED, Targets, canonical, read_targets, text_explained
 from riskbound.runtime.arrays import Floats, in_float64
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.sklearn_compat import check_sample_weight
 from riskbound.solvers.condensed import Scatter, exactly_dependent
 
 _COPIES = 3  # scikit-learn takes labels that hardly repeat for measurements.
@@ -111,7 +112,7 @@ def _block(multi_output: bool, X: Any, y: np.ndarray, weights: Any = None) -> Bl
         raise InputError("y contains NaN or infinity. Drop the rows that have no target.")
     if weights is None:
         return Block(X, y, _ones(len(y)))
-    weights = _check_sample_weight(
+    weights = check_sample_weight(
         weights, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
     )
     return _counted(Block(X, y, in_float64(weights)))

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskbound.design.design import Design
 from riskbound.design.moments import BLOCK_VALUES, CANCELLED, SQUARES_HELD, WeightedRows
@@ -21,6 +20,7 @@ from riskbound.runtime.arrays import Bools, Floats, Matrix, dense
 from riskbound.runtime.errors import DataWarning
 from riskbound.runtime.memory import require_memory
 from riskbound.runtime.progress import progress_bar, stage
+from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import parallel_map, spans, threads
 from riskbound.solvers.covariances import Root, floored, root_of, scatter_root, singular_axes
 from riskbound.solvers.factors import row_span

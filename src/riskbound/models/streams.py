@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import _check_sample_weight
 
 from riskbound.models.inputs import Targets, read_targets
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.sklearn_compat import check_sample_weight
 
 
 def stream_classes(given: Any, known: np.ndarray | None) -> np.ndarray:
@@ -39,7 +39,7 @@ def stream_targets(
             "List every label as classes= in the first call to partial_fit."
         )
     counted = read_targets(classes, None, class_weight)
-    weights = _check_sample_weight(
+    weights = check_sample_weight(
         sample_weight, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
     )
     rows = np.flatnonzero(np.isin(y, counted.classes) & (weights > 0))

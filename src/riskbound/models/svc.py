@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix, issparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, _safe_indexing, check_consistent_length, check_random_state
-from sklearn.utils._param_validation import Hidden, Interval, StrOptions
-from sklearn.utils.validation import _num_samples, column_or_1d
+from sklearn.utils import Tags, check_consistent_length, check_random_state
+from sklearn.utils.validation import column_or_1d
 
 from riskbound.kernels.distances import Distances
 from riskbound.kernels.gamma import resolve_gamma
@@ -39,6 +38,13 @@ from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.memory import usable_bytes
 from riskbound.runtime.progress import progress_bar
+from riskbound.runtime.sklearn_compat import (
+    Hidden,
+    Interval,
+    StrOptions,
+    num_samples,
+    safe_indexing,
+)
 from riskbound.runtime.threads import MAX_THREADS, threads
 from riskbound.solvers.solution import Solution, Status
 
@@ -222,13 +228,13 @@ class SVC(QuickCheckMixin, DuelScoresMixin, BaseEstimator):
 
     def _cache_megabytes(self, X: Matrix) -> float:
         """`cache_size`, or less if that would put the process near a limit on its memory."""
-        if 8 * _num_samples(X) ** 2 < _HARMLESS_BYTES:
+        if 8 * num_samples(X) ** 2 < _HARMLESS_BYTES:
             return self.cache_size
         return min(self.cache_size, usable_bytes() / 2 / 2**20)
 
     def _gram(self, X: Matrix, targets: Targets, shared: SharedDistances | None) -> Gram:
         if callable(self.kernel):
-            matrix = called_kernel(self.kernel, X, X, (_num_samples(X),) * 2)
+            matrix = called_kernel(self.kernel, X, X, (num_samples(X),) * 2)
         elif self.kernel == "precomputed":
             matrix = dense_kernel(X)
             if X.shape[0] != X.shape[1]:
@@ -284,7 +290,7 @@ class SVC(QuickCheckMixin, DuelScoresMixin, BaseEstimator):
         self.n_support_ = np.bincount(targets.labels[support], None, n_classes).astype(np.int32)
         self.support_vectors_ = np.empty((0, 0))
         if callable(self.kernel):
-            self._support_rows = _safe_indexing(X, self.support_)
+            self._support_rows = safe_indexing(X, self.support_)
         elif self.kernel != "precomputed":
             self.support_vectors_ = X[self.support_].astype(np.float64, copy=False)
         # With two classes scikit-learn turns the signs round, so that positive is the second.

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse
 from scipy.special import expit, log_expit
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _num_samples, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from riskbound.design.parts import by_partition
 from riskbound.kernels.expansion import Expansion
@@ -20,6 +20,7 @@ from riskbound.models.inputs import scoring_data
 from riskbound.models.linear_scores import AccuracyMixin, keeping_winner
 from riskbound.models.svc_kernels import called_kernel, dense_kernel
 from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix, dense
+from riskbound.runtime.sklearn_compat import num_samples
 from riskbound.runtime.threads import threads
 
 # Kept outside the models, so that predicting changes nothing that is copied, pickled or saved.
@@ -108,7 +109,9 @@ class DuelScoresMixin(AccuracyMixin):
         self.support_, self.n_support_ = np.zeros(0, np.int32), np.zeros(1, np.int32)
         self.support_vectors_, self.dual_coef_ = np.zeros((0, width)), np.zeros((0, 0))
         self.intercept_ = self.probA_ = self.probB_ = np.zeros(0)
-        self._gamma, self._slopes = 0.0, np.zeros((0, width))
+        self._gamma = 0.0
+        if self.kernel == "linear":
+            self._slopes = np.zeros((0, width))
 
     def _make_room(self, present: Bools) -> None:
         """An absent class has no support vectors, and loses its duels by their intercepts."""
@@ -149,8 +152,8 @@ class DuelScoresMixin(AccuracyMixin):
     def _kernel_sums(self, X: Matrix) -> Floats:
         if callable(self.kernel):
             if not len(self.support_):
-                return np.zeros((_num_samples(X), len(self.intercept_)))
-            shape = (_num_samples(X), len(self.support_))
+                return np.zeros((num_samples(X), len(self.intercept_)))
+            shape = (num_samples(X), len(self.support_))
             return self._reduce(called_kernel(self.kernel, X, self._support_rows, shape))
         X = scoring_data(self, X)
         if self.kernel == "precomputed":
