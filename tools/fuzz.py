@@ -34,7 +34,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.tables.source import open_source
 from riskbound.tables.training import read_training
 
-SAMPLES = Path(__file__).parents[1] / "tests/formats/samples/format-1"
+SAMPLES = Path(__file__).parents[1] / "tests/formats/samples/format-2"
 MOST_BYTES = 3 * 2**30
 SLOW_SECONDS = 10  # Of CPU, for one input. Compiling takes less.
 HUNG_SECONDS = 120
@@ -177,7 +177,7 @@ def make_model(rng: random.Random) -> bytes:
     raw = rng.choice(files).read_bytes()
     if rng.random() < 0.02:
         return garbled(raw, rng)
-    text, _, arrays = zlib.decompress(_unseal(raw, "sample")).partition(b"\n")
+    text, _, arrays = zlib.decompress(_unseal(raw, "sample")[1]).partition(b"\n")
     tree, block = json.loads(text), bytearray(arrays)
     spots = list(places(tree))
     in_arrays = [(node, key) for node, key in spots if key in ("dtype", "shape", "at")]
@@ -212,7 +212,7 @@ def make_model(rng: random.Random) -> bytes:
 def try_model(path: Path, rng: random.Random) -> None:
     with warnings.catch_warnings(action="ignore"):  # Changed numbers may well overflow.
         model = rb.load(path)
-        is_sparse = b"rows.svm" in zlib.decompress(_unseal(path.read_bytes(), "input"))
+        is_sparse = b"rows.svm" in zlib.decompress(_unseal(path.read_bytes(), "input")[1])
         X = rows(is_sparse)[:48]
         if isinstance(X, pl.DataFrame):
             X = X.with_columns(X["colour"].clone().scatter(0, "mauve"), X["size"] ** 3)

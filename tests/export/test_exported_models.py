@@ -199,6 +199,6 @@ def test_a_class_with_the_prior_zero(consumer, agrees, model):
 
 
 def test_every_estimator_that_can_be_saved_can_be_exported():
-    classes = {name: registry.class_named(name) for name in registry._CLASSES}
+    classes = {name: record.cls for name, record in registry.RECORDS.items()}
     estimators = {name for name, kind in classes.items() if hasattr(kind, "fit")}
     assert estimators == {*DECISIONS, *STEPS, *WRAPPERS, "sklearn.Pipeline"}

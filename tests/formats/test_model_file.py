@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 import pickle
@@ -14,7 +15,7 @@ from scipy import sparse
 from sklearn import preprocessing
 from sklearn.base import clone
 from sklearn.datasets import make_classification
-from sklearn.impute import SimpleImputer
+from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
@@ -30,7 +31,7 @@ from riskbound import (
 )
 from riskbound.formats import registry
 from riskbound.formats.codec import decode, encode
-from riskbound.formats.model_file import FORMAT, seal
+from riskbound.formats.model_file import FORMAT, _unseal, seal
 from riskbound.runtime.errors import InputError, ModelFileError
 from riskbound.runtime.json_text import to_json
 
@@ -118,10 +119,68 @@ def test_arrays_keep_their_values(array):
     assert_array_equal(copy, array.T)
 
 
-def test_every_listed_class_exists():
-    assert [registry.name_of(registry.class_named(name)) for name in registry._CLASSES] == list(
-        registry._CLASSES
-    )
+@pytest.mark.parametrize("name", registry.RECORDS)
+def test_a_record_declares_its_classs_arguments(name):
+    record = registry.RECORDS[name]
+    assert registry.name_of(record.cls) == name
+    if name != "LogitFit":
+        assert set(record.params) == set(inspect.signature(record.cls).parameters)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("form", [pd.DataFrame.copy, sparse.csr_matrix])
+@pytest.mark.parametrize("weights", [None, y == 0, y != 1])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        LogisticRegression(l1_ratio=1),
+        SVC(probability=True),
+        SVC(kernel="linear"),
+        riskbound.LinearSVC(loss="hinge"),
+        riskbound.LinearDiscriminantAnalysis(store_covariance=True),
+        riskbound.QuadraticDiscriminantAnalysis(store_covariance=True),
+        riskbound.LeastSquaresClassifier(),
+        riskbound.DeltaRuleClassifier(max_iter=5),
+        riskbound.LinearRegression(),
+    ],
+    ids=repr,
+)
+def test_all_that_a_fit_sets_is_declared(path, estimator, weights, form, n_classes):
+    model = clone(estimator).fit(form(FRAME), y % n_classes, sample_weight=weights)
+    assert registry.RECORDS[type(model).__name__].contents(model).extra == {}
+    save(model, path)
+    assert vars(load(path)).keys() == vars(model).keys()
+
+
+def test_what_a_user_added_is_kept(path):
+    model = LogisticRegression().fit(X, y)
+    model.owner = "credit risk"
+    save(model, path)
+    assert load(path).owner == "credit risk"
+
+
+@pytest.mark.parametrize(
+    ("step", "rows"),
+    [
+        (SimpleImputer(add_indicator=True), FRAME[FRAME < 2].astype(np.float32)),
+        (SimpleImputer(strategy="constant", fill_value=7), FRAME[FRAME < 2]),
+        (SimpleImputer(strategy="median"), FRAME[FRAME < 2].assign(a=np.nan)),
+        (SimpleImputer(missing_values=1, strategy="most_frequent"), FRAME.astype(int)),
+        (SimpleImputer(missing_values="ja", strategy="most_frequent"), WORDS[:, None]),
+        (MissingIndicator(), FRAME[FRAME < 2]),
+        (preprocessing.StandardScaler(with_std=False), FRAME[FRAME < 2]),
+        (preprocessing.RobustScaler(with_centering=False).set_output(transform="pandas"), FRAME),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Skipping features")
+def test_scikit_learns_steps_are_saved_without_their_private_state(path, step, rows):
+    save(step.fit(rows), path)
+    assert b'"_' not in zlib.decompress(_unseal(path.read_bytes(), "")[1]).partition(b"\n")[0]
+    loaded = load(path)
+    assert type(loaded.transform(rows)) is type(step.transform(rows))
+    assert_array_equal(loaded.transform(rows), step.transform(rows), strict=True)
+    assert_array_equal(loaded.get_feature_names_out(), step.get_feature_names_out())
 
 
 class Subclass(LogisticRegression):
@@ -178,8 +237,9 @@ def sealed(model):
         (pickle.dumps({}), "pickle"),
         (seal(b"anything", FORMAT + 1), "newer format"),
         (seal(b"not compressed"), "malformed"),
-        (sealed({"type": "pathlib.Path", "state": {}}), "does not know.*9.0"),
-        (sealed({"type": "SVC", "state": {"predict": 1}}), "method SVC.predict"),
+        (sealed({"type": "pathlib.Path"}), "does not know.*9.0"),
+        (sealed(encode(SVC(), None, "") | {"extra": {"predict": 1}}), "in place of SVC.predict"),
+        (sealed(encode(SVC(), None, "") | {"more": {}}), "does not have the parts"),
         (sealed({"type": "array", "dtype": "O", "shape": [1], "order": "C", "at": 0}), "malformed"),
     ],
 )
@@ -187,11 +247,6 @@ def test_other_files_are_refused_with_the_reason(path, content, cause):
     path.write_bytes(content)
     with pytest.raises(ModelFileError, match=cause):
         load(path)
-
-
-def test_parameters_added_since_the_file_was_written_take_their_defaults():
-    older = decode({"type": "SVC", "state": {"C": 3}}, memoryview(b""))
-    assert older.get_params() == SVC(C=3).get_params()
 
 
 def test_json_is_strict():

@@ -7,13 +7,15 @@ from importlib import import_module
 
 import pytest
 from formats.sample import COMMANDS, SAMPLES, answers, rows_for
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
+from scipy import sparse
 
 import riskbound
-from riskbound import certify, export, load, read_table
+from riskbound import certify, export, load, read_table, save
 from riskbound.certification.fingerprint import SeenRowsError
 from riskbound.cli import main
 from riskbound.formats import registry
+from riskbound.formats.codec import decode
 from riskbound.formats.model_file import FORMAT, _unseal
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskbound.runtime.errors.DataWarning")
@@ -54,11 +56,39 @@ def test_a_file_remembers_its_certificate_and_its_rows(sample):
         certify(model, table[:60], table["grade"][:60])
 
 
+@for_each(sorted(SAMPLES.glob("format-1/*.rbm")))
+def test_the_migration_from_format_1_loses_nothing(sample, tmp_path):
+    """Every attribute that the file names is on the loaded model, and survives another save."""
+    save(load(sample), tmp_path / "again.rbm")
+    text, _, arrays = zlib.decompress(_unseal(sample.read_bytes(), "")[1]).partition(b"\n")
+
+    def compare(tree, found):
+        if isinstance(tree, list):
+            for pair in zip(tree, found, strict=True):
+                compare(*pair)
+        elif isinstance(tree, dict) and tree["type"] == "LogitFit":
+            compare(tree["state"]["data"], found._to_data())
+        elif isinstance(tree, dict) and "state" in tree:
+            assert registry.name_of(type(found)) == tree["type"]
+            for attribute, item in tree["state"].items():
+                compare(item, getattr(found, attribute))
+        elif isinstance(tree, dict) and tree["type"] == "dict":
+            compare(tree["values"], [found[key] for key in decode(tree["keys"], arrays)])
+        elif isinstance(tree, dict) and tree["type"] == "tuple":
+            compare(tree["items"], found)
+        elif sparse.issparse(found):
+            assert (found != decode(tree, arrays)).nnz == 0
+        else:
+            assert_equal(found, decode(tree, arrays))
+
+    compare(json.loads(text)["model"], load(tmp_path / "again.rbm"))
+
+
 def test_the_current_format_has_a_sample_of_every_class():
     files = (SAMPLES / f"format-{FORMAT}").glob("*.rbm")
-    bodies = b"".join(zlib.decompress(_unseal(each.read_bytes(), each.name)) for each in files)
-    held = {name.decode() for name in re.findall(rb'"type": "([\w.]+)", "state"', bodies)}
-    assert held == set(registry._CLASSES)
+    bodies = b"".join(zlib.decompress(_unseal(each.read_bytes(), each.name)[1]) for each in files)
+    held = {name.decode() for name in re.findall(rb'"type": "([\w.]+)", "params"', bodies)}
+    assert held == set(registry.RECORDS)
 
 
 def test_every_public_class_can_be_saved():

@@ -24,17 +24,29 @@ def path(tmp_path):
     return tmp_path / "model.rbm"
 
 
-def write(path, tree, block=b""):
+def write(path, tree, block=b"", version=model_file.FORMAT):
     text = json.dumps({"model": tree}).encode()
-    path.write_bytes(model_file.seal(zlib.compress(text + b"\n" + block)))
+    path.write_bytes(model_file.seal(zlib.compress(text + b"\n" + block), version))
 
 
-def states(tree, name):
+def read(sample, version):
+    raw = (SAMPLES / f"format-{version}" / f"{sample}.rbm").read_bytes()
+    text, _, arrays = zlib.decompress(model_file._unseal(raw, sample)[1]).partition(b"\n")
+    return json.loads(text)["model"], bytearray(arrays)
+
+
+def sections(tree, name):
+    """Those of each instance with this name, fitted ones first."""
     if isinstance(tree, dict) and tree.get("type") == name:
-        yield tree["state"]
+        found = [tree.get(key) for key in ("fitted", "params", "state")]
+        yield from ((len(found[0] or found[2] or ()), each) for each in found if each)
     if isinstance(tree, dict | list):
         for item in tree.values() if isinstance(tree, dict) else tree:
-            yield from states(item, name)
+            yield from sections(item, name)
+
+
+def section_with(tree, name, key):
+    return max((each for each in sections(tree, name) if key in each[1]), key=lambda s: s[0])[1]
 
 
 def backwards_rows(matrix):
@@ -45,41 +57,67 @@ def backwards_rows(matrix):
 
 
 def write_changed(path, sample, owner, key, change):
-    raw = (SAMPLES / "format-1" / f"{sample}.rbm").read_bytes()
-    text, _, arrays = zlib.decompress(model_file._unseal(raw, sample)).partition(b"\n")
-    tree, block = json.loads(text)["model"], bytearray(arrays)
-    state = max((each for each in states(tree, owner) if key in each), key=len)
-    state[key] = encode(change(decode(state[key], memoryview(arrays))), block, key)
+    tree, block = read(sample, model_file.FORMAT)
+    fields = section_with(tree, owner, key)
+    fields[key] = encode(change(decode(fields[key], memoryview(bytes(block)))), block, key)
     write(path, tree, block)
+
+
+@pytest.mark.parametrize(
+    ("version", "owner", "field"),
+    [
+        (1, "SVC", "degree"),
+        (1, "SVC", "_gamma"),
+        (1, "NumberColumn", "decimal_comma"),
+        (2, "SVC", "degree"),
+        (2, "SVC", "margin"),
+        (2, "NumberColumn", "decimal_comma"),
+    ],
+)
+def test_a_renamed_field_is_refused_by_name(path, version, owner, field):
+    tree, block = read("subsampled", version)
+    fields = section_with(tree, owner, field)
+    fields["other"] = fields.pop(field)
+    write(path, tree, block, version)
+    with pytest.raises(ModelFileError, match=f"{owner} lacks the field '{field.strip('_')}'"):
+        rb.load(path)
+
+
+def test_an_unknown_field_is_refused_by_name(path):
+    tree, block = read("svm", model_file.FORMAT)
+    section_with(tree, "SVC", "dual_coef")["nu"] = 0.5
+    write(path, tree, block)
+    with pytest.raises(ModelFileError, match="SVC has the unknown field 'nu'"):
+        rb.load(path)
 
 
 @pytest.mark.parametrize(
     ("sample", "owner", "key", "change"),
     [
-        ("svmlight", "SVC", "dual_coef_", lambda a: sparse.vstack([a, a], format="csr")),
-        ("svmlight", "SVC", "dual_coef_", lambda a: a[:, :1]),
-        ("svmlight", "SVC", "support_vectors_", lambda a: a[:, :1]),
-        ("svmlight", "SVC", "support_vectors_", backwards_rows),
-        ("svmlight", "TableEncoder", "_sparse_factors", lambda a: a[:1]),
-        ("svm", "SVC", "support_vectors_", lambda a: a[:, :2]),
-        ("svm", "SVC", "dual_coef_", lambda a: a[:1]),
-        ("svm", "SVC", "classes_", lambda a: np.arange(300)),
-        ("svm", "SVC", "n_support_", lambda a: a + 1),
-        ("svm", "SVC", "_gamma", lambda a: "scale"),
+        ("svmlight", "SVC", "dual_coef", lambda a: sparse.vstack([a, a], format="csr")),
+        ("svmlight", "SVC", "dual_coef", lambda a: a[:, :1]),
+        ("svmlight", "SVC", "support_vectors", lambda a: a[:, :1]),
+        ("svmlight", "SVC", "support_vectors", backwards_rows),
+        ("svmlight", "TableEncoder", "sparse_factors", lambda a: a[:1]),
+        ("svm", "SVC", "support_vectors", lambda a: a[:, :2]),
+        ("svm", "SVC", "dual_coef", lambda a: a[:1]),
+        ("svm", "SVC", "classes", lambda a: np.arange(300)),
+        ("svm", "SVC", "n_support", lambda a: a + 1),
+        ("svm", "SVC", "gamma", lambda a: "scale"),
         ("subsampled", "SVC", "degree", lambda a: 2**40),
-        ("bases", "GaussianBasis", "centres_", lambda a: a[:, :1]),
-        ("bases", "NystroemBasis", "centres_", lambda a: np.tile(a, 50)),
-        ("logistic", "LogisticRegression", "coef_", lambda a: a.T),
-        ("regression", "LinearRegression", "intercept_", lambda a: np.zeros(2)),
-        ("lda", "LinearDiscriminantAnalysis", "classes_", lambda a: a[:2]),
+        ("bases", "GaussianBasis", "centres", lambda a: a[:, :1]),
+        ("bases", "NystroemBasis", "centres", lambda a: np.tile(a, 50)),
+        ("logistic", "LogisticRegression", "coef", lambda a: a.T),
+        ("regression", "LinearRegression", "intercept", lambda a: np.zeros(2)),
+        ("lda", "LinearDiscriminantAnalysis", "classes", lambda a: a[:2]),
         ("logistic", "NumberColumn", "fill", lambda a: np.nan),
         ("logistic", "CategoryColumn", "rare", lambda a: (1, [2])),
         ("logistic", "NumberColumn", "scale", lambda a: None),
         ("logistic", "DateColumn", "low", lambda a: -1e308),
         ("logistic", "CategoryColumn", "levels", lambda a: (1,) * len(a)),
-        ("logistic", "TableEncoder", "feature_names_in_", lambda a: a[:1]),
-        ("logistic", "CertifiedClassifier", "best_estimator_", lambda a: 3),
-        ("logit-firth", "LogitFit", "data", lambda a: a | {"classes": ["no"]}),
+        ("logistic", "TableEncoder", "feature_names_in", lambda a: a[:1]),
+        ("logistic", "CertifiedClassifier", "best_estimator", lambda a: 3),
+        ("logit-firth", "LogitFit", "classes", lambda a: ["no"]),
     ],
 )
 def test_parts_that_do_not_fit_are_refused(path, sample, owner, key, change):
@@ -88,13 +126,12 @@ def test_parts_that_do_not_fit_are_refused(path, sample, owner, key, change):
         rb.load(path)
 
 
-def test_a_formulas_names_are_checked_before_a_refusal_can_end_the_rehearsal(path):
-    def change(fit):
-        profiles = fit["encoding"]["profiles"]
-        profiles[7] = profiles.pop("size")
-        return fit
+def test_a_formulas_names_are_checked_before_a_refusal_can_end_the_smoke_test(path):
+    def change(encoding):
+        encoding["profiles"][7] = encoding["profiles"].pop("size")
+        return encoding
 
-    write_changed(path, "logit-firth", "LogitFit", "data", change)
+    write_changed(path, "logit-firth", "LogitFit", "encoding", change)
     with pytest.raises(ModelFileError, match="column 7 has an impossible name"):
         rb.load(path)
 
@@ -113,7 +150,8 @@ def array(dtype, shape):
     ],
 )
 def test_impossible_values_are_refused(path, value):
-    write(path, {"type": "GaussianPrior", "state": {"mean": value}}, b"\xff" * 8)
+    tree = encode(rb.LaplacePrior(), None, "") | {"params": {"scale": value}}
+    write(path, tree, b"\xff" * 8)
     with pytest.raises(ModelFileError, match="is damaged"):
         rb.load(path)
 

@@ -89,9 +89,6 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         Those of `best_estimator_`.
     """
 
-    _group_column: str | None = None  # Where `fit` found the groups, if it was not given them.
-    _findings: tuple[str, ...] = ()
-
     def __init__(
         self,
         estimator: Any = None,
@@ -191,7 +188,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self._template = clone(plan.estimator)  # What the `params` of `results_` apply to.
         self._labels, self._n_rows, self._n_fitted = found.classes, found.n_rows, found.n_fitted
         self._fingerprint, self._groups = found.fingerprint, groups and groups.hashes()
-        self._group_column = groups and groups.column
+        self._group_column = groups and groups.column  # Where they were found, if not given.
         self._evidence, self._kernel_columns = found.evidence, found.kernel_columns
         # The command line notes here how its file was read, and how to repeat the fit.
         self._layout: Layout | None = None

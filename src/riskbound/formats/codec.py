@@ -1,20 +1,18 @@
 """Objects as a JSON tree beside a block of array bytes, and back.
 
 JSON's own values stand for themselves. Anything else is `{"type": name, ...}`. Decoding builds
-only these types and the registry's classes, and calls none of their methods but `_from_data`.
+only these types and the records that the registry declares.
 """
 
-import inspect
 import math
 import sys
-from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from riskbound.formats.registry import class_named, name_of
-from riskbound.formats.soundness import check_state
+from riskbound.formats.records import Contents, Values
+from riskbound.formats.registry import RECORDS, name_of
 from riskbound.runtime.errors import InputError
 
 _PLAIN_KINDS = "biufUS"  # NumPy's kinds whose bytes are the values, and hold no pointers.
@@ -60,12 +58,18 @@ def encode(value: Any, block: bytearray, where: str) -> Any:
         return {"type": "RandomState", "value": encode(value.get_state(), block, where)}
     if (name := name_of(kind)) is None:
         raise _unsaveable(value, where)
-    if hasattr(value, "_to_data"):
-        return {"type": name, "state": {"data": encode(value._to_data(), block, where)}}
-    state = {
-        key: encode(item, block, f"{kind.__name__}.{key}") for key, item in vars(value).items()
+    params, fitted, output, extra = RECORDS[name].contents(value)
+
+    def fields(values: Values) -> dict[str, Any]:
+        return {key: encode(item, block, f"{kind.__name__}.{key}") for key, item in values.items()}
+
+    return {
+        "type": name,
+        "params": fields(params),
+        "fitted": fitted and fields(fitted),
+        "output": encode(output, block, where),
+        "extra": fields(extra),
     }
-    return {"type": name, "state": state}
 
 
 def _encode_array(array: np.ndarray, block: bytearray) -> dict[str, Any]:
@@ -137,11 +141,18 @@ def decode(tree: Any, block: memoryview) -> Any:
             ):  # NumPy trusts it.
                 raise ValueError("a random generator outside its own state")
             return generator
-    if (cls := class_named(name)) is None:
+    if name not in RECORDS:
         raise UnknownTypeError(name)
-    instance = _instance(cls, {key: decode(item, block) for key, item in tree["state"].items()})
-    check_state(name, vars(instance))
-    return instance
+    if tree.keys() != {"type", *Contents._fields}:
+        raise ValueError(f"{name} does not have the parts {Contents._fields}")
+
+    def fields(key: str) -> Values:
+        return {field: decode(item, block) for field, item in tree[key].items()}
+
+    fitted = None if tree["fitted"] is None else fields("fitted")
+    return RECORDS[name].instance(
+        Contents(fields("params"), fitted, part("output"), fields("extra"))
+    )
 
 
 def _decode_array(tree: dict[str, Any], block: memoryview) -> np.ndarray:
@@ -153,26 +164,3 @@ def _decode_array(tree: dict[str, Any], block: memoryview) -> np.ndarray:
     if dtype.kind == "U" and flat.view(np.uint32).max(initial=0) > sys.maxunicode:
         raise ValueError("text that is not Unicode")
     return flat.reshape(tree["shape"], order=tree["order"])
-
-
-def _instance(cls: type, state: dict[str, Any]) -> Any:
-    if hasattr(cls, "_from_data"):
-        return cls._from_data(state["data"])
-    if hidden := [key for key in state if key in _methods(cls)]:
-        raise ValueError(f"data in place of the method {cls.__name__}.{hidden[0]}")
-    instance: Any = object.__new__(cls)
-    vars(instance).update(_defaults(cls) | state)
-    return instance
-
-
-@cache
-def _methods(cls: type) -> set[str]:
-    names = {*dir(cls), *dir(type(cls))}
-    return {name for name in names if callable(inspect.getattr_static(cls, name, None))}
-
-
-@cache
-def _defaults(cls: type) -> dict[str, Any]:
-    """Parameters that were added after a file was written take these."""
-    parameters = inspect.signature(cls).parameters.values()
-    return {each.name: each.default for each in parameters if each.default is not each.empty}

@@ -2,7 +2,7 @@
 
 A model file is a signature, the format's version, the body's length, the body, and a SHA-256 of
 all that. This envelope is the same in every version, so that damage is never mistaken for age.
-In version 1 the body is zlib of a line of JSON, a line feed, and the bytes of the arrays.
+The body is zlib of a line of JSON, a line feed, and the bytes of the arrays.
 """
 
 import hashlib
@@ -15,15 +15,16 @@ from typing import Any
 from riskbound.formats.atomic import replacing
 from riskbound.formats.codec import UnknownTypeError, decode, encode
 from riskbound.formats.fitted import require_fitted
+from riskbound.formats.migration import from_format_1
 from riskbound.formats.privacy import rows_held
 from riskbound.formats.registry import name_of
-from riskbound.formats.soundness import rehearse
+from riskbound.formats.soundness import smoke_test
 from riskbound.runtime.errors import InputError, ModelFileError
 from riskbound.runtime.memory import usable_bytes
 from riskbound.runtime.version import __version__
 from riskbound.tables.text import read_bytes
 
-FORMAT = 1
+FORMAT = 2
 
 # As in PNG, the odd bytes show whether the file was sent as text.
 _SIGNATURE = b"\x89RBM\r\n\x1a\n"
@@ -40,12 +41,12 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     block = bytearray()
     tree = encode(model, block, "the model")
-    if not (isinstance(tree, dict) and "state" in tree):
+    if not (isinstance(tree, dict) and "params" in tree):
         raise InputError(f"Cannot save a {type(model).__name__}. Call save(model, path).")
     require_fitted(model)
     text = json.dumps({"written_by": __version__, "model": tree}, allow_nan=False)
     try:
-        rehearse(decode(json.loads(text)["model"], memoryview(block)))
+        smoke_test(decode(json.loads(text)["model"], memoryview(block)))
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise InputError(
             f"This {type(model).__name__} could not be loaded again ({error}). If it was changed "
@@ -57,15 +58,16 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` or `riskbound fit` wrote. No code from the file is run."""
-    body = _unseal(read_bytes(path), str(path))
+    version, body = _unseal(read_bytes(path), str(path))
     payload = _inflate(body, str(path))
     try:
         end = payload.index(b"\n")
         document = json.loads(payload[:end])
-        model = decode(document["model"], memoryview(payload)[end + 1 :])
+        tree = from_format_1(document["model"]) if version == 1 else document["model"]
+        model = decode(tree, memoryview(payload)[end + 1 :])
         if name_of(type(model)) is None:
             raise ValueError("no model")
-        rehearse(model)
+        smoke_test(model)
     except UnknownTypeError as error:
         raise ModelFileError(
             f"{path} holds a {error}, which riskbound {__version__} does not know. "
@@ -105,7 +107,9 @@ def seal(body: bytes, version: int = FORMAT) -> bytes:
     return content + hashlib.sha256(content).digest()
 
 
-def _unseal(raw: bytes, source: str) -> bytes:
+def _unseal(raw: bytes, source: str) -> tuple[int, bytes]:
+    """The format's version, and the body."""
+
     def damaged(reason: str) -> ModelFileError:
         return ModelFileError(f"{source} is damaged: {reason}. Copy it again, or fit a new model.")
 
@@ -129,4 +133,4 @@ def _unseal(raw: bytes, source: str) -> bytes:
             f"{source} is in the newer format {version}, and riskbound {__version__} reads formats "
             f"up to {FORMAT}. Upgrade riskbound."
         )
-    return raw[_HEADER.size : -_DIGEST_BYTES]
+    return version, raw[_HEADER.size : -_DIGEST_BYTES]

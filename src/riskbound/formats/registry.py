@@ -1,65 +1,501 @@
-"""The only classes that a model file can hold.
+"""The schema of the model file: each class that it can hold, with its fields and their shapes.
 
-A file names a class by its key here. Keys are for ever; the places they point to may move.
-An instance is saved as its `vars`, which must hold plain values or other listed instances.
-A class that keeps more than it should save has `_to_data` and `_from_data` instead.
+A file names a class by its key here, and a field by its name here, so both are for ever. Classes
+may move, and attributes may be renamed. In shapes, `d` is the input columns, `k` the classes, `m`
+the support vectors and `o` the output columns.
 """
 
-from functools import cache
-from importlib import import_module
+from typing import Any
 
-_CLASSES = {
-    "CertifiedClassifier": "riskbound.certification.classifier:CertifiedClassifier",
-    "Certificate": "riskbound.certification.certificate:Certificate",
-    "Fingerprint": "riskbound.certification.fingerprint:Fingerprint",
-    "FingerprintPart": "riskbound.certification.fingerprint:Part",
-    "Costs": "riskbound.certification.costs:Costs",
-    "Evidence": "riskbound.certification.evidence:Evidence",
-    "Thresholded": "riskbound.certification.costs:Thresholded",
-    "Subsampled": "riskbound.certification.subsampled:Subsampled",
-    "LogisticRegression": "riskbound.models.logistic:LogisticRegression",
-    "LogitFit": "riskbound.formula.fit:LogitFit",
-    "SVC": "riskbound.models.svc:SVC",
-    "DeltaRuleClassifier": "riskbound.models.delta_rule:DeltaRuleClassifier",
-    "LeastSquaresClassifier": "riskbound.models.least_squares_classifier:LeastSquaresClassifier",
-    "LinearDiscriminantAnalysis": "riskbound.models.lda:LinearDiscriminantAnalysis",
-    "LinearRegression": "riskbound.models.linear_regression:LinearRegression",
-    "LinearSVC": "riskbound.models.linear_svc:LinearSVC",
-    "QuadraticDiscriminantAnalysis": "riskbound.models.qda:QuadraticDiscriminantAnalysis",
-    "PolynomialBasis": "riskbound.basis.polynomial:PolynomialBasis",
-    "GaussianBasis": "riskbound.basis.gaussian:GaussianBasis",
-    "SigmoidBasis": "riskbound.basis.sigmoid:SigmoidBasis",
-    "NystroemBasis": "riskbound.basis.nystroem:NystroemBasis",
-    "ElasticNetPrior": "riskbound.objectives.priors:ElasticNetPrior",
-    "GaussianPrior": "riskbound.objectives.priors:GaussianPrior",
-    "LaplacePrior": "riskbound.objectives.priors:LaplacePrior",
-    "StudentTPrior": "riskbound.objectives.priors:StudentTPrior",
-    "TableEncoder": "riskbound.tables.encoder:TableEncoder",
-    "CategoryColumn": "riskbound.tables.categorical:CategoryColumn",
-    "DateColumn": "riskbound.tables.dates:DateColumn",
-    "NumberColumn": "riskbound.tables.numeric:NumberColumn",
-    "Layout": "riskbound.tables.layout:Layout",
-    "sklearn.Pipeline": "sklearn.pipeline:Pipeline",
-    "sklearn.MaxAbsScaler": "sklearn.preprocessing:MaxAbsScaler",
-    "sklearn.MinMaxScaler": "sklearn.preprocessing:MinMaxScaler",
-    "sklearn.Normalizer": "sklearn.preprocessing:Normalizer",
-    "sklearn.RobustScaler": "sklearn.preprocessing:RobustScaler",
-    "sklearn.StandardScaler": "sklearn.preprocessing:StandardScaler",
-    "sklearn.MissingIndicator": "sklearn.impute:MissingIndicator",
-    "sklearn.SimpleImputer": "sklearn.impute:SimpleImputer",
+import numpy as np
+
+from riskbound.formats.field_types import (
+    DICT,
+    INTEGER,
+    LIST,
+    NUMBER,
+    TEXT,
+    TEXTS,
+    TRUTH,
+    FieldType,
+    anything,
+    array,
+    between,
+    each,
+    either,
+    floats,
+    integers,
+    keys,
+    matrix,
+    named,
+    of,
+    or_none,
+    size,
+)
+from riskbound.formats.records import DataRecord, Fitted, ImputerRecord, LibraryRecord, Record
+
+_HIGHEST_DEGREE = 10**5  # A kernel's power is taken by repeated products, which Ctrl-C cannot stop.
+_LARGEST_NUMBER, _MOST_DAYS = 1e151, 1e10  # Beyond all that an encoder accepts.
+_TINY = np.finfo(float).smallest_subnormal
+
+
+def _settings(names: str) -> dict[str, FieldType]:
+    """An estimator takes any value, and checks it when it is fitted."""
+    return dict.fromkeys(names.split(), anything)
+
+
+def _always(**types: FieldType) -> dict[str, Fitted]:
+    return {name: Fitted(field_type) for name, field_type in types.items()}
+
+
+def _sometimes(**types: FieldType) -> dict[str, Fitted]:
+    return {name: Fitted(field_type, is_optional=True) for name, field_type in types.items()}
+
+
+def _private(fields: dict[str, Fitted]) -> dict[str, Fitted]:
+    return {name: field._replace(attribute=f"_{name}") for name, field in fields.items()}
+
+
+def _are_names(names: Any, sizes: dict[str, int]) -> bool:
+    is_listed = array("d", kinds="OU")(names, sizes)
+    return is_listed and len({name for name in names if isinstance(name, str)}) == len(names)
+
+
+def _are_classes(classes: Any, sizes: dict[str, int]) -> bool:
+    return array("k")(classes, sizes) and len(classes) >= 2
+
+
+def _has_known_kernel(model: Any) -> bool:
+    if model.kernel == "poly":
+        return 0 <= model.degree <= _HIGHEST_DEGREE
+    return model.kernel in ("rbf", "linear", "sigmoid", "precomputed")
+
+
+def _is_sound_svc(model: Any) -> bool:
+    shape = len(model.support_), model.n_features_in_
+    return (
+        _has_known_kernel(model)
+        and model.n_support_.sum() == len(model.support_)
+        and len(model.probA_) in (0, len(model.intercept_))
+        and (model.kernel == "precomputed" or model.support_vectors_.shape == shape)
+        and (model.kernel != "linear" or hasattr(model, "_slopes"))
+    )
+
+
+def _is_sound_encoder(encoder: Any) -> bool:
+    if encoder._sparse_factors is not None:
+        return bool(np.isfinite(encoder._sparse_factors).all())
+    return len(encoder._columns) + len(encoder.dropped_) == encoder.n_features_in_
+
+
+def _number_column(home: str, largest: float, **more: FieldType) -> Record:
+    value, length = between(-largest, largest), between(_TINY, largest)
+    fields = {"name": TEXT, "codes": each(of(float), tuple)}
+    fields |= dict.fromkeys(
+        ("has_gaps", "decimal_comma", "is_time", "seeks_codes", "is_plain"), TRUTH
+    )
+    fields |= dict.fromkeys(("low", "high", "fill", "pivot", "centre"), value)
+    fields |= {"knee": or_none(length), "scale": length}
+    fields |= {"sizes": each(length, tuple), "step": between(0, largest)}
+    return Record(home, fields | more, invariant=lambda column: len(column.sizes) in (0, 7))
+
+
+_INPUT = _always(n_features_in=size("d")) | _sometimes(feature_names_in=_are_names)
+_CLASSIFIER = _INPUT | _always(classes=_are_classes)
+_SCORES = _CLASSIFIER | _always(coef=matrix("scores", "d"), intercept=floats("scores"))
+# The Occam bound deploys rounded weights, which keep little else of the fit.
+_CONVERGENCE = _sometimes(converged=TRUTH, optimality=NUMBER)
+_ONE_OR_EACH = either(NUMBER, floats(None))
+_BASIS = _INPUT | _always(n_features_out=size("o"))
+_CENTRES = _BASIS | _always(centres=matrix("o", "d"), gamma=NUMBER)
+_WRAPPER = _always(estimator=anything, classes=_are_classes)
+_COLUMN_VALUES = or_none(floats("d"))
+_ROWS_SEEN = either(NUMBER, array("d", kinds="if"))
+
+_MODELS = {
+    "LogisticRegression": Record(
+        "riskbound.models.logistic:LogisticRegression",
+        _settings(
+            "penalty C l1_ratio dual tol fit_intercept intercept_scaling class_weight random_state "
+            "solver max_iter verbose warm_start n_jobs prior firth"
+        ),
+        _SCORES | _CONVERGENCE | _sometimes(n_iter=integers(None)),
+    ),
+    "SVC": Record(
+        "riskbound.models.svc:SVC",
+        _settings(
+            "C kernel degree gamma coef0 shrinking probability tol cache_size class_weight verbose "
+            "max_iter decision_function_shape break_ties random_state n_jobs"
+        ),
+        _CLASSIFIER
+        | _CONVERGENCE
+        | _private(_always(gamma=NUMBER) | _sometimes(slopes=floats("pairs", "d")))
+        | _always(
+            support=integers("m"),
+            n_support=integers("k"),
+            support_vectors=matrix(None, None),  # It is empty for a precomputed kernel.
+            dual_coef=matrix("k-1", "m"),
+            intercept=floats("pairs"),
+            probA=floats("sigmoids"),
+            probB=floats("sigmoids"),
+        )
+        | _sometimes(
+            class_weight=floats(None),
+            margin=_ONE_OR_EACH,
+            duality_gap=_ONE_OR_EACH,
+            n_iter=integers(None),
+            shape_fit=each(INTEGER, tuple),
+            fit_status=INTEGER,
+        ),
+        _is_sound_svc,
+    ),
+    "LinearSVC": Record(
+        "riskbound.models.linear_svc:LinearSVC",
+        _settings(
+            "penalty loss dual tol C multi_class fit_intercept intercept_scaling class_weight "
+            "verbose random_state max_iter n_jobs"
+        ),
+        _SCORES
+        | _CONVERGENCE
+        | _sometimes(
+            margin=_ONE_OR_EACH,
+            duality_gap=_ONE_OR_EACH,
+            n_iter=INTEGER,
+            support=integers("m"),
+            n_support=integers(None),
+            support_vectors=matrix("m", "d"),
+            dual_coef=matrix(None, "m"),
+        ),
+    ),
+    "LinearDiscriminantAnalysis": Record(
+        "riskbound.models.lda:LinearDiscriminantAnalysis",
+        _settings(
+            "solver shrinkage priors n_components store_covariance tol covariance_estimator "
+            "threshold n_jobs verbose"
+        ),
+        _SCORES
+        | _CONVERGENCE
+        | _private(_sometimes(n_features_out=INTEGER))
+        | _sometimes(
+            priors=floats("k"),
+            means=floats("k", "d"),
+            xbar=floats("d"),
+            scalings=floats("d", None),
+            explained_variance_ratio=floats(None),
+            covariance=floats("d", "d"),
+            within_scatter=floats("d", "d"),
+            between_scatter=floats("d", "d"),
+        ),
+    ),
+    "QuadraticDiscriminantAnalysis": Record(
+        "riskbound.models.qda:QuadraticDiscriminantAnalysis",
+        _settings(
+            "solver shrinkage priors reg_param store_covariance tol covariance_estimator n_jobs "
+            "verbose"
+        ),
+        _CLASSIFIER
+        | _CONVERGENCE
+        | _always(
+            priors=floats("k"),
+            means=floats("k", "d"),
+            scalings=each(floats(None)),
+            rotations=each(floats("d", None)),
+        )
+        | _sometimes(covariance=each(floats("d", "d"))),
+    ),
+    "LeastSquaresClassifier": Record(
+        "riskbound.models.least_squares_classifier:LeastSquaresClassifier",
+        _settings("alpha fit_intercept class_weight tol n_jobs verbose"),
+        _SCORES | _CONVERGENCE,
+    ),
+    "LinearRegression": Record(
+        "riskbound.models.linear_regression:LinearRegression",
+        _settings("fit_intercept copy_X tol n_jobs positive alpha verbose"),
+        _INPUT
+        | _CONVERGENCE
+        | _always(
+            coef=either(floats("d"), floats("targets", "d")),
+            intercept=either(NUMBER, floats("targets")),
+            rank=or_none(INTEGER),
+            singular=or_none(floats(None)),
+        ),
+    ),
+    "DeltaRuleClassifier": Record(
+        "riskbound.models.delta_rule:DeltaRuleClassifier",
+        _settings(
+            "loss activation batch_size learning_rate eta0 power_t tol max_iter shuffle "
+            "fit_intercept class_weight random_state verbose n_jobs"
+        ),
+        _SCORES
+        | _CONVERGENCE
+        | _sometimes(n_iter=INTEGER, error_history=each(NUMBER), eta0=NUMBER)
+        # What `partial_fit` goes on from.
+        | _private(
+            _sometimes(
+                listed=array(None),
+                theta=floats(None, None),
+                seen=of(tuple),
+                rows=INTEGER,
+                updates=INTEGER,
+                bend=NUMBER,
+            )
+        ),
+    ),
+    "LogitFit": DataRecord(
+        "riskbound.formula.fit:LogitFit",
+        {},
+        _always(
+            formula=TEXT,
+            method=TEXT,
+            classes=LIST,
+            terms=each(TEXT),
+            aliased=each(TEXT),
+            converged=TRUTH,
+            coef=of(np.ndarray),
+            covariance=floats("coefficients", "coefficients"),
+            se=of(np.ndarray),
+            **dict.fromkeys(
+                ("deviance", "null_deviance", "aic", "bic", "log_evidence"), or_none(NUMBER)
+            ),
+            known=DICT,
+            rows=INTEGER,
+            class_totals=floats(None),
+            whole_weights=TRUTH,
+            maxima=INTEGER,
+            squashed=LIST,
+            offset_argument=either(TEXT, TRUTH),
+            separation=LIST,
+            study=keys(
+                "outcome classes columns terms formula references missing dropped weights offset "
+                "cluster robust prior"
+            ),
+            layout=or_none(named("Layout")),
+            encoding=keys("text dot profiles states levels shares widths"),
+            predictor=keys("intercept kept aliases to_coef theta covariance drift"),
+        ),
+    ),
+    **{
+        name: Record(f"riskbound.objectives.priors:{name}", _settings(fields))
+        for name, fields in {
+            "GaussianPrior": "mean precision",
+            "LaplacePrior": "scale",
+            "ElasticNetPrior": "l1 l2",
+            "StudentTPrior": "df scale location",
+        }.items()
+    },
 }
 
+_BASES = {
+    "PolynomialBasis": Record(
+        "riskbound.basis.polynomial:PolynomialBasis",
+        _settings("degree n_jobs"),
+        _BASIS | _private(_always(degree=INTEGER)),
+    ),
+    "GaussianBasis": Record(
+        "riskbound.basis.gaussian:GaussianBasis",
+        _settings("n_components gamma random_state n_jobs"),
+        _CENTRES,
+    ),
+    "SigmoidBasis": Record(
+        "riskbound.basis.sigmoid:SigmoidBasis",
+        _settings("n_components steepness random_state n_jobs"),
+        _BASIS | _always(coef=floats("o", "d"), intercept=floats("o")),
+    ),
+    "NystroemBasis": Record(
+        "riskbound.basis.nystroem:NystroemBasis",
+        _settings("n_components kernel gamma degree coef0 random_state n_jobs"),
+        _CENTRES | _always(normalization=floats("o", "o")),
+        _has_known_kernel,
+    ),
+}
 
-@cache
-def class_named(name: str) -> type | None:
-    if name not in _CLASSES:
-        return None
-    module, _, attribute = _CLASSES[name].partition(":")
-    return getattr(import_module(module), attribute)
+_TABLES = {
+    "TableEncoder": Record(
+        "riskbound.tables.encoder:TableEncoder",
+        _settings(
+            "max_levels categorical numeric drop log_scale decimal date_order last_year missing"
+        ),
+        _INPUT
+        | _always(dropped=DICT, notices=each(TEXT))
+        | _private(
+            _always(
+                columns=each(named("NumberColumn", "DateColumn", "CategoryColumn")),
+                sparse_factors=or_none(floats("d")),
+                is_wide=TRUTH,
+            )
+            | _sometimes(sparse_ranges=DICT)
+        ),
+        _is_sound_encoder,
+    ),
+    "NumberColumn": _number_column("riskbound.tables.numeric:NumberColumn", _LARGEST_NUMBER),
+    "DateColumn": _number_column(
+        "riskbound.tables.dates:DateColumn", _MOST_DAYS, order=or_none(TEXT)
+    ),
+    "CategoryColumn": Record(
+        "riskbound.tables.categorical:CategoryColumn",
+        {
+            "name": TEXT,
+            **dict.fromkeys(("levels", "words", "declared"), TEXTS),
+            "is_pooled": TRUTH,
+            "has_gaps": TRUTH,
+            "baseline": or_none(TEXT),
+            "rare": each(INTEGER, tuple),
+        },
+    ),
+    "Layout": Record(
+        "riskbound.tables.layout:Layout",
+        {
+            **dict.fromkeys(
+                ("target", "source", "sha256", "weight", "group", "separator", "encoding", "sheet"),
+                or_none(TEXT),
+            ),
+            **dict.fromkeys(("spellings", "decimal_commas", "date_orders"), or_none(DICT)),
+            **dict.fromkeys(("columns", "notices", "gaps", "missing"), TEXTS),
+            "index_base": or_none(INTEGER),
+        },
+    ),
+}
+
+_CERTIFICATION = {
+    "CertifiedClassifier": Record(
+        "riskbound.certification.classifier:CertifiedClassifier",
+        _settings(
+            "estimator param_grid method confidence holdout set_aside prior cost positive budget "
+            "family probability random_state independent"
+        ),
+        _always(
+            best_estimator=anything,
+            best_params=DICT,
+            classes=_are_classes,
+            results=each(DICT),
+            random_state=INTEGER,
+            certificate=or_none(named("Certificate")),
+        )
+        | _private(
+            _always(
+                template=anything,
+                labels=LIST,
+                n_rows=INTEGER,
+                n_fitted=INTEGER,
+                fingerprint=named("Fingerprint"),
+                groups=or_none(integers(None)),
+                group_column=or_none(TEXT),
+                findings=TEXTS,
+                evidence=named("Evidence"),
+                kernel_columns=or_none(integers(None)),
+                layout=or_none(named("Layout")),
+                provenance=or_none(DICT),
+            )
+        ),
+    ),
+    "Certificate": Record(
+        "riskbound.certification.certificate:Certificate",
+        {
+            **dict.fromkeys(("bound", "confidence", "weight"), NUMBER),
+            **dict.fromkeys(("errors", "rows", "candidates"), INTEGER),
+            **dict.fromkeys(("method", "predictor", "covers"), TEXT),
+            **dict.fromkeys(("class_bounds", "class_errors", "class_rows", "details"), DICT),
+            **dict.fromkeys(("assumptions", "findings"), TEXTS),
+            "cost_bound": or_none(NUMBER),
+        },
+    ),
+    "Fingerprint": Record(
+        "riskbound.certification.fingerprint:Fingerprint",
+        {"training": named("Part"), "held_out": named("Part"), "checksum": INTEGER},
+    ),
+    "FingerprintPart": Record(
+        "riskbound.certification.fingerprint:Part",
+        {
+            "hashes": integers(None),
+            "coverage": NUMBER,
+            "chance_hits": INTEGER,
+            "chance_rows": INTEGER,
+        },
+    ),
+    "Evidence": Record(
+        "riskbound.certification.evidence:Evidence",
+        {
+            "classes": LIST,
+            "held_out": TRUTH,
+            "confusion": array("classes", "classes", kinds="iu", may_be_sparse=True),
+            **dict.fromkeys(("curves", "calibration"), DICT),
+            **dict.fromkeys(("margins", "importance"), or_none(DICT)),
+        },
+    ),
+    "Costs": Record(
+        "riskbound.certification.costs:Costs",
+        {"false_negative": NUMBER, "false_positive": NUMBER, "positive": anything},
+    ),
+    "Thresholded": Record(
+        "riskbound.certification.costs:Thresholded",
+        {"estimator": anything, "costs": named("Costs")},
+        _WRAPPER | _always(threshold=NUMBER),
+    ),
+    "Subsampled": Record(
+        "riskbound.certification.subsampled:Subsampled",
+        _settings("estimator rows random_state"),
+        _WRAPPER,
+    ),
+}
+
+_SCIKIT_LEARN = {
+    "sklearn.Pipeline": Record(
+        "sklearn.pipeline:Pipeline", _settings("steps transform_input memory verbose")
+    ),
+    "sklearn.MaxAbsScaler": LibraryRecord(
+        "sklearn.preprocessing:MaxAbsScaler",
+        _settings("copy clip"),
+        _INPUT | _always(n_samples_seen=_ROWS_SEEN, max_abs=floats("d"), scale=floats("d")),
+    ),
+    "sklearn.MinMaxScaler": LibraryRecord(
+        "sklearn.preprocessing:MinMaxScaler",
+        _settings("feature_range copy clip"),
+        _INPUT
+        | _always(
+            n_samples_seen=_ROWS_SEEN,
+            **dict.fromkeys(("scale", "min", "data_min", "data_max", "data_range"), floats("d")),
+        ),
+    ),
+    "sklearn.Normalizer": LibraryRecord(
+        "sklearn.preprocessing:Normalizer", _settings("norm copy"), _INPUT
+    ),
+    "sklearn.RobustScaler": LibraryRecord(
+        "sklearn.preprocessing:RobustScaler",
+        _settings("with_centering with_scaling quantile_range unit_variance copy"),
+        _INPUT | _always(center=_COLUMN_VALUES, scale=_COLUMN_VALUES),
+    ),
+    "sklearn.StandardScaler": LibraryRecord(
+        "sklearn.preprocessing:StandardScaler",
+        _settings("with_mean with_std copy"),
+        _INPUT
+        | _always(
+            n_samples_seen=_ROWS_SEEN, mean=_COLUMN_VALUES, var=_COLUMN_VALUES, scale=_COLUMN_VALUES
+        ),
+    ),
+    "sklearn.MissingIndicator": LibraryRecord(
+        "sklearn.impute:MissingIndicator",
+        _settings("missing_values features sparse error_on_new"),
+        _INPUT | _always(features=integers(None)),
+    ),
+    "sklearn.SimpleImputer": ImputerRecord(
+        "sklearn.impute:SimpleImputer",
+        _settings("missing_values add_indicator keep_empty_features strategy fill_value copy"),
+        _INPUT
+        | _always(
+            statistics=array("d"),
+            indicator=or_none(named("MissingIndicator")),
+            fill_dtype=of(np.dtype),
+        ),
+    ),
+}
+
+RECORDS: dict[str, Record] = _MODELS | _BASES | _TABLES | _CERTIFICATION | _SCIKIT_LEARN
 
 
-@cache
+_KEYS = {record.home.partition(":")[2]: key for key, record in RECORDS.items()}
+
+
 def name_of(cls: type) -> str | None:
     """None for a subclass too, since it would come back as its parent."""
-    homonyms = (name for name, home in _CLASSES.items() if home.endswith(f":{cls.__name__}"))
-    return next((name for name in homonyms if class_named(name) is cls), None)
+    key = _KEYS.get(cls.__name__)
+    return key if key and RECORDS[key].cls is cls else None

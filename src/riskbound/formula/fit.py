@@ -220,7 +220,7 @@ class LogitFit(Results):
         fit._study = Study(**data["study"] | {"terms": [Term(*t) for t in data["study"]["terms"]]})
         fit._encoding, fit._predictor = Encoding(**data["encoding"]), Predictor(**data["predictor"])
         fit._estimate = fit._n_jobs = None
-        fit._layout = data.get("layout", Layout(encoding="cp1252"))  # See `Layout.code_page`.
+        fit._layout = data["layout"]
         # Naming the columns parses the formula again, and so checks it against the allow-list.
         if fit._encoding.names() != fit._study.columns:
             raise ValueError("a formula that does not match its coefficients")

@@ -23,7 +23,7 @@ class Layout:
     decimal_commas: dict[str, bool] | None = None  # By column, as is the next.
     date_orders: dict[str, DateOrder] | None = None
     gaps: tuple[str, ...] = ()  # The columns that had some, if only in the held-out rows.
-    encoding: str | None = None  # Of text. Any other file has the empty string.
+    encoding: str | None = None  # If the file was text.
     sheet: str | None = None
     missing: tuple[str, ...] = ()  # As `--missing` declared it.
 
@@ -31,11 +31,6 @@ class Layout:
     def of(model: Any) -> "Layout":
         """The one that `riskbound fit` left on the model. One fitted in Python has a blank."""
         return getattr(model, "_layout", None) or Layout()
-
-    @property
-    def code_page(self) -> str | None:
-        """A file that was read with no record of its encoding was in Unicode or Windows-1252."""
-        return "cp1252" if self.source and self.encoding is None else self.encoding or None
 
     def spell(self, label: object) -> str:
         return (self.spellings or {}).get(label, str(label))

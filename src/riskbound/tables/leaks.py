@@ -53,8 +53,9 @@ def find_leaks(table: pl.DataFrame, encodings: list[Any], y: Any) -> Leaks:
     """From a sample of the rows. A table's only column is all that there is to learn from."""
     rows, classes = _sample(y, table.height)
     found = Leaks([], [])
+    sample = table[rows]
     for encoding in encodings if len(rows) and len(encodings) > 1 else ():
-        column = table[encoding.name].gather(rows)
+        column = sample[encoding.name]
         is_number = isinstance(encoding, NumberColumn)
         values = encoding.values(column) if is_number else encoding.codes(column)
         if _follows_outcome(encoding, column, values, classes):

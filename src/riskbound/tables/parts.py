@@ -86,7 +86,7 @@ def read_training_parts(
         weight=weight,
         notices=tuple(notices),
         separator=first.separator,
-        encoding=first.source.encoding if first.source.kind == "text" else "",
+        encoding=first.source.encoding if first.source.kind == "text" else None,
         missing=tuple(file_options.missing or ()),
     )
     encoder = encoder_for(pl.DataFrame(schema=features), roles, layout, declared).set_params(

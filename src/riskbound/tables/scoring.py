@@ -91,7 +91,7 @@ def read_batches(
     first = first_step(estimator)
     encodings = first._columns if isinstance(first, TableEncoder) else []
     names = list(getattr(first, "feature_names_in_", []))
-    source.expected = Expected(encoding=layout.code_page)
+    source.expected = Expected(encoding=layout.encoding)
     if layout.index_base is not None or is_svmlight(source):
         if names:
             raise _not_a_table(source)
@@ -138,7 +138,7 @@ def read_columns(
 
 def _expected(readings: Mapping[str, Reading], layout: Layout) -> Expected:
     words = [name for name, how in readings.items() if how.kind == "text"]
-    return Expected(list(readings), readings.keys() - words, words, layout.sheet, layout.code_page)
+    return Expected(list(readings), readings.keys() - words, words, layout.sheet, layout.encoding)
 
 
 def _reading(encoding: object) -> Reading:

@@ -147,7 +147,7 @@ class Source:
         return Layout(
             source=Path(self.name).name,
             sha256=self.sha256,
-            encoding=self.encoding if self.kind == "text" else "",
+            encoding=self.encoding if self.kind == "text" else None,
             sheet=self.sheet,
             missing=tuple(self.options.missing or ()),
         )
