@@ -95,6 +95,7 @@ nav:
   - Reference:
       - api.md
       - limits.md
+      - CHANGELOG.md
       - speed.md
   - Contributing:
       - architecture.md

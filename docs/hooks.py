@@ -23,6 +23,7 @@ def on_files(files, config):
     readme = (ROOT / "README.md").read_text("utf-8")
     files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
     files.append(File.generated(config, "LICENSE", abs_src_path=str(ROOT / "LICENSE")))
+    files.append(File.generated(config, "CHANGELOG.md", abs_src_path=str(ROOT / "CHANGELOG.md")))
     for script in EXAMPLES:
         files.append(File.generated(config, f"examples/{script.stem}.md", content=_page(script)))
 
