@@ -39,6 +39,7 @@ _LINEAR_SHARE = 0.35  # Among a seventh as many candidates, so that each has mor
 _RBF_ALLOWANCE = 3e11
 _SUBSAMPLED_FITS = 4  # At worst: few rows are support vectors on most data.
 _PROBED_ROWS = 10_000
+_MOST_SVM_CLASSES = 200  # An SVM has a machine for each pair, and 20,000 take some seconds.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class Request:
 
 def default_plan(request: Request, X: Any, y: np.ndarray) -> Plan:
     """`X` and `y` must be the training part alone."""
-    if request.family == "auto":
+    if request.family == "auto" and len(set(y.tolist())) > _MOST_SVM_CLASSES:
+        weighted = _linear("logistic", request)
+    elif request.family == "auto":
         weighted = [(model, _LINEAR_SHARE * w) for model, w in _linear("logistic", request)]
         weighted += [(model, (1 - _LINEAR_SHARE) * w) for model, w in _rbf(request, X, y)]
     elif request.family == "svm":
