@@ -215,12 +215,10 @@ class QuadraticDiscriminantAnalysis(LogOddsMixin, AccuracyMixin, BaseEstimator):
 
     def _root(self, rows: WeightedRows) -> Root:
         """R with RᵀR the class's regularised covariance, in X's units."""
-        if self.reg_param or self.shrinkage:  # No dependence then needs to be recognised.
-            rows = WeightedRows(rows.X, rows.design, rows.weights, exact=True)
         if self.covariance_estimator is not None:
             root = root_of(gaussians.estimated_covariance(self.covariance_estimator, rows))
         else:
-            root = scatter_root(rows)
+            root = scatter_root(rows, regularised=bool(self.reg_param or self.shrinkage))
         if self.shrinkage == "auto":
             root = root.shrunk(*gaussians.ledoit_wolf(rows))
         elif self.shrinkage:

@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 
 from riskbound.design.moments import CANCELLED, WeightedRows
 from riskbound.runtime.arrays import Floats
-from riskbound.solvers.factors import factorise, joint_root
+from riskbound.solvers.factors import factorise, joint_root, reflected
 
 # The usual decomposition errs by a share of the largest singular value, which is harmless down to
 # this share. Below it, Jacobi's slower method keeps the digits of columns on very small scales.
@@ -26,13 +26,20 @@ class Root(NamedTuple):
         return Root(joint_root(kept, added), False)
 
 
-def scatter_root(rows: WeightedRows) -> Root:
-    """Of the rows' maximum-likelihood covariance, in X's units."""
+def scatter_root(rows: WeightedRows, regularised: bool = False) -> Root:
+    """Of the rows' maximum-likelihood covariance, in X's units.
+
+    If it is to be `regularised`, what nearly dependent columns leave of each other is kept.
+    """
+    if regularised:
+        rows = WeightedRows(rows.X, rows.design, rows.weights, exact=True)
     if rows.is_wide:
         root, singular = rows.centred(), True
     else:
         factor = factorise(rows)
         root, singular = factor.centred_root(True), len(factor.kept) < rows.design.n_columns
+        if regularised and factor.orthogonal and singular:
+            root = np.linalg.qr(reflected(rows, np.arange(rows.design.n_columns)), "r")[1:, 1:]
     return Root(root * rows.design.scale / np.sqrt(rows.total), singular)
 
 

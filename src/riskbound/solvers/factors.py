@@ -134,12 +134,17 @@ def _if_dependence_holds(factor: Factor, rows: WeightedRows, penalty: Floats) ->
     return None
 
 
-def _by_reflections(rows: WeightedRows, penalty: Floats, live: Ints) -> Factor:
+def reflected(rows: WeightedRows, live: Ints) -> Floats:
+    """A triangular root of ZᵀWZ on some columns, with no judgement of their rank."""
+
     def weighted(block: slice) -> Floats:
         return rows.design.block(block)[:, live] * np.sqrt(rows.weights[block, None])
 
-    folded = rows.fold(weighted, joint_root, max(4 * len(live), BLOCK_VALUES // len(live)))
-    triangle = joint_root(folded, np.diag(np.sqrt(penalty[live]))[penalty[live] > 0])
+    return rows.fold(weighted, joint_root, max(4 * len(live), BLOCK_VALUES // len(live)))
+
+
+def _by_reflections(rows: WeightedRows, penalty: Floats, live: Ints) -> Factor:
+    triangle = joint_root(reflected(rows, live), np.diag(np.sqrt(penalty[live]))[penalty[live] > 0])
 
     # In units of its noise, a column counts if the columns before it leave more than 1 of it.
     noise = rows.noise[live]
