@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 from riskbound import LogisticRegression, TableEncoder, export, load, logit, read_table, save
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.tables.codes import find_codes
+from riskbound.tables.codes import are_new_codes, find_codes
 from riskbound.tables.layout import Layout
 from riskbound.tables.options import FileOptions
 from riskbound.tables.scoring import read_batch
@@ -36,6 +36,7 @@ quietly = pytest.mark.filterwarnings("ignore::riskbound.runtime.errors.DataWarni
         (RATINGS % 2, [-9]),
         (10 * AGES + 500, [-200]),
         (INCOMES, [-999]),
+        (np.resize([0, 1, 2, 5, 10, 20, 40], 400), [999]),
         (INCOMES, [99999999]),
     ],
 )
@@ -62,10 +63,19 @@ def test_codes_are_found(rest, codes, count):
         rng.integers(-2, 30, 400) * 100,
         np.r_[rng.integers(0, 20, 20), [999] * 400],
         np.r_[NORMAL, 500],
+        np.r_[50 + NORMAL / 50, [60] * 40],
+        np.r_[5 + 8 * NORMAL, [-100] * 4],
+        rng.choice([9, 19, 49, 999], 400, p=[0.4, 0.3, 0.2, 0.1]),
     ],
 )
 def test_real_values_stay(x):
     assert find_codes(x.astype(float)) == ()
+
+
+def test_a_new_negative_code_must_lie_well_below_training():
+    x = np.array([25, -9, -3.0])
+    assert are_new_codes(x, low=20, high=69).tolist() == [False, True, False]
+    assert not are_new_codes(x, low=0, high=29).any()
 
 
 @quietly

@@ -26,7 +26,7 @@ from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.layout import Layout
-from riskbound.tables.surprises import Surprises
+from riskbound.tables.surprises import unwatched
 
 _FEWEST_RELABELLED, _MOST_RELABELLED = 20, 20_000  # Rows, and rows times classes.
 
@@ -258,7 +258,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         most = max(_FEWEST_RELABELLED, _MOST_RELABELLED // n_classes)
         rows = np.random.default_rng(0).permutation(count_rows(X))[:most]
         labels = np.tile(np.arange(n_classes), len(rows))
-        with Surprises().watching():  # What is odd about these rows has been said.
+        with unwatched():  # What is odd about these rows has been said.
             hashes = self._hash_rows(take_rows(X, rows.repeat(n_classes)), labels)
         self._fingerprint.refuse_relabelled(hashes.reshape(len(rows), n_classes))
 

@@ -19,7 +19,7 @@ from riskbound.runtime.threads import spans
 from riskbound.tables.categorical import CategoryColumn, distinct_spellings
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.frames import as_frame, is_frame
-from riskbound.tables.matching import level_key, truth_value
+from riskbound.tables.matching import assign_roles, level_key, truth_value
 from riskbound.tables.notices import recording
 
 _BLOCK_CELLS = 2**20
@@ -36,8 +36,12 @@ class Content:
         """With an encoder, only the columns that it uses count: a row number does not."""
         if getattr(X, "shape", ())[1:] == (0,):
             check_array(X)  # For its refusal, in scikit-learn's words.
-        encoder = fitted_to(X, encoder)
-        values, names = cell_values(X, encoder), encoder and [c.name for c in encoder._columns]
+        if encoder is None or sparse.issparse(X):
+            values, names = as_numbers(X), None
+        elif hasattr(encoder, "dropped_"):
+            values, names = cell_values(X, encoder), [each.name for each in encoder._columns]
+        else:
+            values, names = _before_a_fit(as_frame(X), encoder)
         return cls(values, names, row_sums(values, _column_ranks(values)))
 
     def shuffled(self, truth: Ints, seed: int) -> tuple[Ints, np.random.Generator]:
@@ -69,6 +73,23 @@ def fitted_to(X: Any, encoder: TableEncoder | None) -> TableEncoder | None:
         return encoder if hasattr(encoder, "dropped_") else clone(encoder).fit(X)
 
 
+def _before_a_fit(table: pl.DataFrame, encoder: TableEncoder) -> tuple[Matrix, list[str]]:
+    """Floats are used as they are unless constant, so the encoder need only judge the rest."""
+    given = {role: getattr(encoder, role) for role in ("categorical", "numeric", "drop")}
+    roles = assign_roles(table.columns, **given)
+    plain = [name for name, kind in table.schema.items() if kind.is_float() and name not in roles]
+    if encoder.missing is not None:  # It may name any column.
+        plain = []
+    floats = as_single(table.select(plain).to_numpy()).reshape(table.height, len(plain))
+    # The first stays with the rest, since an encoder refuses a table with no column of use.
+    spared = np.flatnonzero((floats != floats[0]).any(axis=0))[1:]
+    others = table.drop(names := [plain[j] for j in spared])
+    named = {role: [name for name in roles if roles[name] == role] for role in given}
+    fitted: Any = fitted_to(others, clone(encoder).set_params(**named))
+    values = np.hstack([cell_values(others, fitted), floats[:, spared]])
+    return values, [*(each.name for each in fitted._columns), *names]
+
+
 def cell_values(X: Any, encoder: TableEncoder | None) -> Matrix:
     """A number for each cell that the encoder reads, before any scaling or pooling."""
     if encoder is None or not encoder._columns:
@@ -76,7 +97,9 @@ def cell_values(X: Any, encoder: TableEncoder | None) -> Matrix:
     columns = encoder._find_columns(X)
     values = np.empty((len(columns[0]), len(columns)), np.float32, order="F")
     for j, (encoding, column) in enumerate(zip(encoder._columns, columns, strict=True)):
-        cells = _levels(column) if isinstance(encoding, CategoryColumn) else encoding.values(column)
+        cells = (
+            _levels(column) if isinstance(encoding, CategoryColumn) else encoding.as_written(column)
+        )
         values[:, j] = as_single(cells)
     return values
 

@@ -17,6 +17,7 @@ from riskbound.design.labels import label_codes
 from riskbound.inference.validation import area_under_curve
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.catching import catching
+from riskbound.tables.surprises import unwatched
 
 _MOST_CURVES = 50  # For the commonest classes. No plot shows more.
 _CURVE_POINTS = 150  # A step is then about two pixels long.
@@ -71,7 +72,7 @@ class Evidence:
     ) -> Self:
         """`truth` is each row's position in `classes`, which may hold more than `fitted` knows."""
         # Whoever counted the errors on these rows has already heard what is odd about them.
-        with catching(), np.errstate(all="ignore"):
+        with catching(), unwatched(), np.errstate(all="ignore"):
             scorer, truth = _Scorer(fitted, classes), np.asarray(truth, np.int64)
             rows = scorer.encoded(X)
             predicted = scorer.predicted(rows)

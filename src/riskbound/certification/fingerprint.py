@@ -19,11 +19,11 @@ from scipy.stats import fisher_exact
 from riskbound.certification.rows import count_rows
 from riskbound.design.parts import Parts
 from riskbound.runtime.arrays import Ints, Matrix
-from riskbound.runtime.catching import catching
-from riskbound.runtime.errors import DataWarning, InputError
+from riskbound.runtime.errors import InputError
 from riskbound.runtime.threads import spans
 from riskbound.tables.encoder import TableEncoder, first_step
 from riskbound.tables.frames import as_frame, as_text, is_frame
+from riskbound.tables.surprises import unwatched
 
 Hashes = NDArray[np.uint32]
 
@@ -158,7 +158,7 @@ def _count_among(hashes: Hashes, ordered: Hashes) -> int:
 def hash_inputs(model: Any, X: Any, labels: Ints | None) -> Hashes:
     """Encoded rows are hashed if possible, so that column order and spelling do not matter."""
     if isinstance(first := first_step(model), TableEncoder):
-        with catching(DataWarning):
+        with unwatched():
             X = first.transform(X)
     return hash_rows(X, np.zeros(count_rows(X), np.intp) if labels is None else labels)
 

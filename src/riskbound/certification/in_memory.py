@@ -45,7 +45,7 @@ def search_rows(
 ) -> Searched:
     """What `CertifiedClassifier`, whose `settings` these are, needs to keep."""
     task = _task(settings, X, y, weights, seed)
-    encoder, groups = encoder_of(settings._given_estimator()), Groups.of(groups, len(task.y))
+    encoder, groups = encoder_of(clone(settings._given_estimator())), Groups.of(groups, len(task.y))
     dependence = Dependence.of(
         task.X, task.truth, encoder, seed, groups, times, settings.independent
     )

@@ -88,7 +88,7 @@ def least_bound(
         confidence=confidence,
         candidates=len(plan),
         weight=float(plan.weights[winner.index]),
-        shares=division,
+        shares=shares,
     )
     return Outcome(plan, winner, tabulate(plan, search.trials, result), certificate)
 

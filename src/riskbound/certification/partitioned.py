@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from riskbound.basis.transformer import Basis
@@ -58,7 +59,10 @@ def search_parts(
     for model in plan.models if preprocessing is None else [preprocessing]:
         _require_distributed(model, X)
     with stage(0, _STAGES):
-        rows, encoder = labelled_parts(X, y, weights), encoder_of(settings._given_estimator())
+        rows, encoder = (
+            labelled_parts(X, y, weights),
+            encoder_of(clone(settings._given_estimator())),
+        )
         survey = survey_parts(rows, encoder, times, settings.independent)
         training, held_out = split_parts(rows, settings.holdout, seed, survey)
         period = survey.times and period_of(held_out, survey.times)

@@ -22,7 +22,7 @@ from riskbound.runtime.arrays import Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import listening
-from riskbound.tables.surprises import Surprises
+from riskbound.tables.surprises import unwatched
 
 SAMPLED_ROWS = 20_000  # For a report's curves, and for a cost threshold that needs scores.
 
@@ -92,7 +92,7 @@ class PartitionedBench(Bench):
 
 def _encoded(head: Any, rows: tuple[Any, ...]) -> tuple[Any, ...]:
     # Rare levels land on either side by chance, and the bound accounts for them.
-    with Surprises().watching():
+    with unwatched():
         return rows if head is None else (by_rows(head.transform(rows[0])), *rows[1:])
 
 

@@ -18,6 +18,7 @@ from riskbound.models.series import Series, follows_a_path
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
+from riskbound.tables.surprises import unwatched
 
 COSTLY_ROWS = 2000  # On fewer, a fit is too quick for shortcuts to pay.
 _PILOT_SHARE = 1 / 8
@@ -149,5 +150,5 @@ class _Prepared:
     @cached_property
     def X_held(self) -> Any:
         X = take_rows(self._all, self._held_out)
-        with catching(DataWarning):
+        with unwatched():
             return X if self.head is None else self.head.transform(X)

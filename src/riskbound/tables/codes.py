@@ -23,6 +23,7 @@ _MANY_VALUES = 10
 _MOST_CODES = 6  # At each end, as a survey has 97, 98 and 99.
 _STATE_SHARE = 0.8  # A positive value in nearly all rows is a state, such as "never contacted".
 _FEWEST_OTHERS = 8
+_LOWEST_RETURN = -100  # Up to this size, a round number may be a percentage.
 
 
 def looks_like_code(value: float) -> bool:
@@ -56,13 +57,18 @@ def are_new_codes(x: Floats, low: float, high: float) -> Bools:
     least, greatest = low - room, high + room
     if not (odd := (x < max(least, 0 if low >= 0 else least)) | (x > greatest)).any():
         return odd
-    return np.isin(x, [each for each in np.unique(x[odd]) if _is_new_code(each, least, greatest)])
+    return np.isin(x, [each for each in np.unique(x[odd]) if _is_new_code(each, low, high, room)])
 
 
-def _is_new_code(value: float, least: float, greatest: float) -> bool:
-    if least <= value <= greatest:  # It is merely the first that is negative.
-        return _UNMISTAKABLE.fullmatch(_spell(value)) is not None
-    return looks_like_code(value) or (_is_round(value) and value <= -100)
+def _is_new_code(value: float, low: float, high: float, room: float) -> bool:
+    if low - room <= value <= high + room:  # It is merely the first that is negative.
+        is_far = low - value >= _FAR_IF_NEGATIVE * (high - low) / 2
+        return (is_far and looks_like_code(value)) or _is_unmistakable(value)
+    return looks_like_code(value) or (_is_round(value) and value < _LOWEST_RETURN)
+
+
+def _is_unmistakable(value: float) -> bool:
+    return _UNMISTAKABLE.fullmatch(_spell(value)) is not None
 
 
 def _spell(value: float) -> str:
@@ -103,17 +109,20 @@ def _is_code(value: float, count: int, rest: Floats) -> bool:
     is_only_negative = value < 0 <= rest[0] and value != -rest[-1]  # Not a scale from −1 to 1.
 
     if count < 2:
-        return distance >= _REMOTE and _UNMISTAKABLE.fullmatch(_spell(value)) is not None
+        return distance >= _REMOTE and _is_unmistakable(value)
     if value > 0 and (is_low or count > _STATE_SHARE * (count + len(rest))):
         return False
     if not is_varied and not (np.diff(distinct) == 1).all():  # Prices or doses, not a rating scale.
-        return looks_like_code(value) and (is_only_negative or distance >= 2 * _REMOTE)
+        is_plain = _is_unmistakable(value) and np.mean(np.ceil(distinct - 0.5) % 10 == 9) < 1 / 2
+        needed = _HEAVY_TAIL * _FAR if is_plain else 2 * _REMOTE  # 999 is a price beside 19 and 49.
+        return looks_like_code(value) and (is_only_negative or distance >= needed)
     if looks_like_code(value) and value < 0:
         return is_only_negative or distance >= _FAR_IF_NEGATIVE
     if looks_like_code(value):
         return distance >= (_FAR_IF_TWO_DIGITS if value < 100 else _FAR)
     if _is_round(value) and is_only_negative and is_varied:  # Unless it is merely the next value.
         return end - value > _HEAVY_TAIL * np.median(np.diff(distinct[: _MANY_VALUES + 1]))
-    if _is_round(value) and value <= -100:
+    if _is_round(value) and value < _LOWEST_RETURN:
         return distance >= _FAR_IF_TWO_DIGITS
-    return is_varied and not is_heavy and count > 2 and distance >= 2 * _REMOTE
+    is_huge = abs(value) > -_LOWEST_RETURN and abs(value) >= _REMOTE * np.abs(rest[[0, -1]]).max()
+    return is_varied and is_huge and not is_heavy and count > 2 and distance >= 2 * _REMOTE

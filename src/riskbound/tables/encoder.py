@@ -29,7 +29,7 @@ from riskbound.tables.notices import counted, listed, notify, recording
 from riskbound.tables.numeric import NumberColumn
 from riskbound.tables.options import DateOrder, DecimalMark, FileOptions, MissingValues
 from riskbound.tables.scaling import Ranges, report_far_values, sparse_factors, sparse_ranges
-from riskbound.tables.surprises import Surprises, noting_surprises
+from riskbound.tables.surprises import Surprises, noting_surprises, unwatched
 from riskbound.tables.witnesses import MOST_SAMPLED_ROWS, representative, sample_size
 
 Encoding = NumberColumn | CategoryColumn
@@ -212,7 +212,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     @by_partition
     def _transform_quietly(self, X: Any) -> Matrix:
-        with Surprises().watching():
+        with unwatched():
             return self.transform(X)
 
     @by_partition

@@ -29,6 +29,8 @@ class _Pattern(NamedTuple):
     contrast: float  # The others' share is at most s² over this: the rarer, the more exclusive.
 
     def holds(self, filled: Bools, classes: Ints) -> bool:
+        if not 0 < np.count_nonzero(filled) <= len(filled) - _FEWEST_ERRORS:
+            return False
         rows = np.bincount(classes)
         own = np.bincount(classes[filled], minlength=len(rows))
         others, other_rows, share = own.sum() - own, rows.sum() - rows, own / rows
@@ -100,9 +102,10 @@ def _follows_outcome(encoding: Any, column: pl.Series, values: np.ndarray, class
 
 def _placeholder(values: np.ndarray) -> float:
     """0, or what stands in for it among many values: −1, or the last day of the year 9999."""
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    ends = [0, len(distinct) - 1] if len(distinct) > _FEWEST_ERRORS and 0 not in distinct else []
-    return max(((counts[end], distinct[end]) for end in ends), default=(0, 0.0))[1]
+    known = np.sort(values[~np.isnan(values)])
+    if np.count_nonzero(np.diff(known)) < _FEWEST_ERRORS or not known.all():
+        return 0.0
+    return max(known[0], known[-1], key=lambda end: np.count_nonzero(known == end))
 
 
 def _empty_levels(column: pl.Series) -> tuple[Bools, Bools]:

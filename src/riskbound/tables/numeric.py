@@ -56,19 +56,21 @@ class NumberColumn:
         values = as_floats(column, cls.is_date)
         x = values[~np.isnan(values)]
         has_gaps = len(x) < len(values)
-        if not len(x) or (x.min() == x.max() and not has_gaps):
+        ordered = np.sort(x)
+        if not len(x) or (ordered[0] == ordered[-1] and not has_gaps):
             return None
-        low, high, median = float(x.min()), float(x.max()), float(np.median(x))
+        low, high = float(ordered[0]), float(ordered[-1])
+        median = float(ordered[(len(x) - 1) // 2] + ordered[len(x) // 2]) / 2
         sizes, step = ((), 0.0) if cls.is_date else measure(x)
         pivot, knee = 0.0, None
         if ((x == low) | (x == high)).all():  # A rare flag must not become a huge number.
             centre, scale = low, (high - low) or 1.0
         else:
-            if log_scale and np.mean(np.square(np.square(_standardised(x)))) > _HEAVY_KURTOSIS:
+            centre, scale = _moments(x)
+            if log_scale and np.square(np.square((x - centre) / scale)).mean() > _HEAVY_KURTOSIS:
                 pivot = 0.0 if low >= 0 and not cls.is_date else median  # 1970 is no origin.
                 knee = float(np.quantile(np.abs(x[x != pivot] - pivot), 0.25))
-                x = np.arcsinh((x - pivot) / knee)
-            centre, scale = float(x.mean()), _deviation(x)
+                centre, scale = _moments(np.arcsinh((x - pivot) / knee))
         form: dict[str, Any] = {"is_time": column.dtype == pl.Time, "is_plain": False}
         figures = low, high, median, has_gaps, pivot, knee, centre, scale
         return cls(column.name, *figures, sizes=sizes, step=step, **notation | form)
@@ -180,10 +182,7 @@ def as_floats(column: pl.Series, is_date: bool) -> Floats:
     return x
 
 
-def _deviation(x: Floats) -> float:
+def _moments(x: Floats) -> tuple[float, float]:
+    """The mean and the standard deviation."""
     size = np.abs(x).max()  # Dividing first keeps the squares from overflowing or vanishing.
-    return float((x / size).std() * size) or 1.0
-
-
-def _standardised(x: Floats) -> Floats:
-    return (x - x.mean()) / _deviation(x)
+    return float(x.mean()), float((x / size).std() * size) or 1.0

@@ -1,7 +1,7 @@
 """What new rows hold that training did not, summed by column over any number of chunks."""
 
 from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -141,6 +141,16 @@ class Surprises:
     def report(self) -> None:
         for message in self.messages():
             notify(message)
+
+
+class _Unwatched(Surprises):
+    def first_look(self, column: str) -> bool:
+        return False
+
+
+def unwatched() -> AbstractContextManager[None]:
+    """Inside the block an encoder looks for nothing odd, since that is known or does not matter."""
+    return _Unwatched().watching()
 
 
 def columns_with_gaps(X: object) -> tuple[str, ...]:
