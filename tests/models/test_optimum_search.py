@@ -12,7 +12,7 @@ LARGER = [10537, 10818, 10912, 10967, 13098, 13154, 14751, 14970, 16637, 20355, 
 LARGER += [23008, 23959, 24061]
 TOO_LARGE = {"pilot sample", "band by products", "least squares by conjugate gradients"}
 # Each was once wrong, or crashed, or did not end.
-FOUND = [3020, 3502, 5136, 6275, 12543, 14908, 30170, 47965, 100094]
+FOUND = [3020, 3502, 5136, 6275, 12543, 14908, 30170, 47965, 83429, 98511, 100094]
 
 
 @pytest.fixture(scope="module")

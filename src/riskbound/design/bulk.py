@@ -19,7 +19,7 @@ MOST_SORTED = 512  # Values from one column.
 
 
 def bulk_moments(X: Matrix, moments: Moments) -> Moments:
-    """`moments` with those of the bulk in each wild column, or else the very same object.
+    """`moments` with those of the bulk in each wild column.
 
     X may be a sample of the rows that `moments` describe.
     """

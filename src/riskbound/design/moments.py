@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy.sparse import issparse
 
-from riskbound.design.bulk import bulk_moments
+from riskbound.design.bulk import WILD, bulk_moments
 from riskbound.design.design import FAR_FROM_ZERO, Design
 from riskbound.design.products import gram_times, row_products, row_sums
 from riskbound.design.storage import Moments
@@ -43,11 +43,16 @@ class WeightedRows:
         self.is_compact = not issparse(X) or min(X.shape) <= MAX_SPARSE_SIDE
 
     @cached_property
+    def reaches(self) -> Floats:
+        """How many spreads of its column's bulk each column's farthest value lies out."""
+        design = self.design
+        bulk = bulk_moments(self.X, Moments(design.centre, design.scale**2, design.reach))
+        return bulk.reach / np.sqrt(bulk.variance)
+
+    @property
     def has_wild_values(self) -> bool:
         """Whether the rounding of a few huge values would be more than all the rest."""
-        design = self.design
-        moments = Moments(design.centre, design.scale**2, design.reach)
-        return bulk_moments(self.X, moments) is not moments
+        return bool(np.any(self.reaches > WILD))
 
     def reweighted(self, factors: Floats) -> "WeightedRows":
         return WeightedRows(self.X, self.design, self.weights * factors)

@@ -20,6 +20,7 @@ from scipy.sparse import issparse
 from riskbound.design.moments import EPSILON, WeightedRows, require_square
 from riskbound.design.precise import PreciseDesign
 from riskbound.runtime.arrays import Floats
+from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import report_progress
 from riskbound.solvers.factors import LEAST_EIGENVALUE, Factor, cholesky, factorise, row_span
 from riskbound.solvers.refinement import refine
@@ -34,6 +35,7 @@ FINEST = 1e-12  # Below this, their gradient is rounding error.
 LEAST_STEPS, LATELY = 10, 5  # The latest steps are so many, plus one in so many of all.
 ROW_SLACK = 0.1  # The rows' equations are solved this much finer, to leave the slopes no work.
 NNLS_STEPS_PER_COLUMN = 30
+WILDEST_DEPENDENT = 5e12  # Spreads. Beside such a value, the rest of a column passes for rounding.
 
 
 class Spectrum(NamedTuple):
@@ -108,6 +110,12 @@ def least_squares(
 
 def _by_columns(problem: _Problem, factor: Factor) -> Solution:
     rows, targets, design = problem.rows, problem.targets, problem.rows.design
+    if len(factor.dependent) and rows.reaches.max() > WILDEST_DEPENDENT:
+        raise InputError(
+            f"Column {rows.reaches.argmax()} of X has values so extreme that rounding hides "
+            "whether the columns depend on each other. Remove any code for a missing value, or "
+            "take a logarithm."
+        )
     cheap = design.n_rows * design.n_columns <= CHEAP_PRECISION
     precise = PreciseDesign(rows) if factor.orthogonal or cheap else None
 

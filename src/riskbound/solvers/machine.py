@@ -91,6 +91,9 @@ def appraise(
 
     objective = square / 2 + loss
     violation = max(least - greatest, math.sqrt(mismatch / (square + FLAT * objective + 1e-300)))
+    # The worst violation is at least the rows' mean, even where the intercept is far out.
+    if math.inf > hinge.C and not hinge.softness:
+        violation = max(violation, slack / (2 * hinge.C * hinge.weights.sum()))
     gap = float(slack + mismatch / 2)
     return Machine(float(bias), slopes, forces, margins, objective, gap, violation)
 
