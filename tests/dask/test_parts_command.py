@@ -83,7 +83,7 @@ def test_a_missing_extra(run, parts, monkeypatch):
     monkeypatch.setitem(sys.modules, "dask", None)
     status, _, err = run("fit", parts / "*.csv", "--target", "y")
     assert status == 2
-    assert "pip install 'riskbound[dask]'" in err
+    assert 'pip install ".[dask]"' in err
 
 
 def test_an_unreachable_scheduler(run, parts, monkeypatch):

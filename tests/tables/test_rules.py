@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from datetime import date, time
+from datetime import date, time, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -130,7 +130,7 @@ def test_a_point_in_another_column_does_not_make_thousands_small(file):
 
 
 def two_digits(years):
-    return [f"{13 + year % 9}/01/{year % 100:02}" for year in years]
+    return [f"{13 + year % 9}-Jan-{year % 100:02}" for year in years]
 
 
 @pytest.mark.parametrize(
@@ -154,6 +154,82 @@ def test_two_digit_years_in_doubt(file):
     with pytest.raises(InputError, match="--last-year"):
         read_table(path)
     assert read_table(path, last_year=years[-1])["x"].dt.year().to_list() == [*years]
+
+
+@pytest.mark.parametrize(
+    ("name", "years"),
+    [
+        ("x", range(THIS_YEAR + 1, THIS_YEAR + 66)),
+        ("maturity", range(THIS_YEAR + 9, THIS_YEAR + 45)),
+    ],
+)
+def test_years_that_may_all_lie_ahead(file, name, years):
+    path = saved(file, two_digits(years), name)
+    with pytest.raises(InputError, match="--last-year"):
+        read_table(path)
+    assert read_table(path, last_year=years[-1])[name].dt.year().to_list() == [*years]
+
+
+DAYS = [date(2019, 1, 1) + timedelta(5 * i) for i in range(200)]
+
+
+@pytest.mark.parametrize("layout", ["%y-%m-%d", "%y/%m/%d", "%y.%m.%d", "%y/%m/%d %H:%M"])
+def test_a_short_year_in_front_needs_the_flag(file, layout):
+    path = saved(file, text := [f"{day:{layout}}" for day in DAYS])
+    with pytest.raises(InputError, match="--date-order"):
+        read_table(path)
+    assert read_table(path, date_order="ymd")["x"].to_list() == DAYS
+    assert read_table(path, date_order="dmy", last_year=2050)["x"][1] == date(2006, 1, 19)
+    encoder = TableEncoder(date_order="ymd").fit(new := pl.DataFrame({"x": text}))
+    np.testing.assert_array_equal(
+        encoder.transform(new[3:6]), encoder.transform(pl.DataFrame({"x": DAYS[3:6]}))
+    )
+
+
+@pytest.mark.parametrize("layout", ["%d/%m/%y", "%d.%m.%y", "%m/%d/%y"])
+def test_a_short_year_behind_needs_none(file, layout):
+    assert read_table(saved(file, [f"{day:{layout}}" for day in DAYS]))["x"].to_list() == DAYS
+
+
+@pytest.mark.parametrize("order", [None, "dmy"])
+def test_mixed_orders_are_refused(file, order):
+    cells = [f"{day:%d/%m/%Y}" for day in DAYS] + ["12/31/2020"] * 12
+    with pytest.raises(InputError, match="one order"):
+        read_table(saved(file, cells), date_order=order)
+
+
+@pytest.mark.parametrize("layout", ["%m/%Y", "%m-%Y", "%b-%y", "%b '%y"])
+def test_months(file, layout):
+    months = [date(2001 + i // 12, 1 + i % 12, 1) for i in range(60)]
+    assert read_table(saved(file, [f"{x:{layout}}" for x in months]))["x"].to_list() == months
+
+
+def test_days_without_a_year_are_no_months(file):
+    with pytest.raises(InputError, match="a year or in a day"):
+        read_table(saved(file, [f"{day:%b-%d}" for day in DAYS]))
+
+
+@pytest.mark.parametrize("spell", ["R$ {}", "{} €", "S/ {}", "$ {}"])
+def test_money_with_three_digits_after_a_point(file, spell):
+    cells = [spell.format(each) for each in ("75.626", "3.775")]
+    assert read_table(saved(file, cells, delimiter=";"))["x"].to_list() == [75626, 3775]
+    with pytest.raises(InputError, match="--decimal"):
+        read_table(path := saved(file, cells))
+    assert read_table(path, decimal="comma")["x"].to_list() == [75626, 3775]
+    assert read_table(path, decimal="point")["x"].to_list() == [75.626, 3.775]
+
+
+@pytest.mark.parametrize("codes", [["1.1", "1.10", "1.20", "2.05"], ["250.0", "250.00", "272.4"]])
+def test_codes_that_are_equal_as_numbers(file, codes):
+    with pytest.raises(InputError, match="--categorical or --numeric"):
+        read_table(path := saved(file, codes * 9))
+    assert read_table(path, categorical=["x"])["x"].to_list() == codes * 9
+    assert read_table(path, numeric=["x"])["x"].to_list() == [*map(float, codes * 9)]
+
+
+def test_na_among_codes_of_two_letters_is_reported(file):
+    with pytest.warns(DataWarning, match="--missing 'x=none'"):
+        read_table(saved(file, ["EU", "NA", "AS"] * 3))
 
 
 def test_new_two_digit_years_go_by_the_training_dates():

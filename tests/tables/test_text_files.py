@@ -5,6 +5,7 @@ import io
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from riskbound import read_table
@@ -46,6 +47,12 @@ def test_code_pages(file, encoding, cities):
     assert read_table(file(text(rows).encode(encoding))).rows() == rows
 
 
+@pytest.mark.parametrize("word", ["“good”", "“very good”", "café", "à"])
+def test_one_western_word(file, word):
+    rows = with_cities({5: word})
+    assert read_table(file(text(rows).encode("cp1252"))).rows() == rows
+
+
 def test_a_dos_end_of_file(file):
     assert read_table(file(text() + "\x1a")).rows() == ROWS
 
@@ -78,10 +85,62 @@ def test_a_footer_is_no_row(file, footer, block, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "last", ["Max,1.5,2,0", "Total SA,1.5,2,0", "Rio de Janeiro,,,", "Bonn,,,"]
+    "last",
+    [
+        "Max,1.5,2,0",
+        "Total,1.5,2,0",
+        "Average,1.5,2,1",
+        "Total SA,1.5,2,0",
+        "Rio de Janeiro,,,",
+        "Bonn,,,",
+    ],
 )
 def test_an_odd_last_case_is_a_row(file, last):
     assert read_table(file(text() + last + "\n")).height == len(ROWS) + 1
+
+
+def summary(label, rows, how=np.sum):
+    return (label, *how([row[1:] for row in rows], axis=0).round(2).tolist())
+
+
+@pytest.mark.parametrize("block", [2**22, 1500])
+@pytest.mark.parametrize(
+    ("label", "how"), [("{} Total", np.sum), ("Subtotal", np.sum), ("{} Average", np.mean)]
+)
+def test_subtotals_are_no_rows(file, label, how, block, monkeypatch):
+    monkeypatch.setattr("riskbound.tables.delimited.block_size", lambda _: block)
+    groups = [ROWS[start : start + 12] for start in range(0, len(ROWS), 12)]
+    rows = [row for each in groups for row in [*each, summary(label.format("Oslo"), each, how)]]
+    assert read_table(file(text([*rows, summary("Grand Total", ROWS)]))).rows() == ROWS
+
+
+@pytest.mark.parametrize("step", [3, 40, 200])
+def test_a_firm_called_total_is_a_case(file, step):
+    rows = with_cities(dict.fromkeys(range(step, len(ROWS), step), "Total"))
+    assert read_table(file(text(rows))).rows() == rows
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        pd.DataFrame(ROWS).describe().to_csv(header=False),
+        ",,,\nCity,Count,Share,\nBonn,80,0.33,\nOslo,80,0.33,\n",
+        "\nBy city,,,\nCity,Sum,Count,Share\nBonn,1.5,80,0.33\n",
+    ],
+)
+def test_a_summary_below_the_table(file, below):
+    assert read_table(file(text() + below)).rows() == ROWS
+
+
+def test_a_long_second_table_is_refused(file):
+    with pytest.raises(InputError, match="line 243: a second table"):
+        read_table(file(text() + "\n" + text(names=["town", "a", "b", "c"])))
+
+
+def test_notes_beside_the_table(file):
+    rows = [(*row, "", *(("Mean", 0.3) if i == 2 else ("", ""))) for i, row in enumerate(ROWS)]
+    with pytest.warns(DataWarning, match="beside the table"):
+        assert read_table(file(text(rows, [*NAMES, "", "", ""]))).rows() == ROWS
 
 
 @pytest.mark.parametrize("lines", ["Bonn,1.5", "Bon", "Source: own records\nBonn,1.5,2,0"])

@@ -60,7 +60,30 @@ def test_the_sheet_with_the_data_is_found(tmp_path):
     assert len(training.y) == len(ROWS)
     encoder = training.encoder.fit(training.X)
     assert len(read_batch(path, encoder, training.layout).X) == len(ROWS)
-    assert read_table(path).columns == ["year", "rate"]
+    assert read_table(path).columns == ["region", "x", "y"]
+    assert read_table(path, sheet="Rates").columns == ["year", "rate"]
+
+
+def test_a_pivot_table_gives_way_to_its_data(tmp_path):
+    names = ["region", "x", "y"]
+    sheets = {"Pivot": [names, ["north", 3.1, 0.4], ["south", 3.9, 0.6]], "Data": [names, *ROWS]}
+    assert len(read_training(save(tmp_path / "d.xlsx", sheets), "y").y) == len(ROWS)
+
+
+def test_long_durations_are_days(tmp_path):
+    hours = [0, 6, 18, 24, 30, 24 * 59, 24 * 61 + 12, 24 * 300]
+    rows = [["t", "y"], *([timedelta(hours=each), i % 2] for i, each in enumerate(hours))]
+    training = read_training(save(tmp_path / "d.xlsx", {"Data": rows}), "y")
+    assert training.X["t"].to_list() == [each / 24 for each in hours]
+    short = save(tmp_path / "new.xlsx", {"Data": rows[:4]})
+    batch = read_batch(short, training.encoder.fit(training.X), training.layout)
+    assert batch.X["t"].to_list() == [0, 0.25, 0.75]
+
+
+def test_arff_row_weights_are_refused(file):
+    head = "@relation a\n@attribute x numeric\n@attribute y {0,1}\n@data\n"
+    with pytest.raises(InputError, match=r"line 6: .*--weight"):
+        read_table(file(head + "2.7,1\n1.5,0,{3}\n"))
 
 
 @pytest.mark.filterwarnings("ignore:.*Period.*:FutureWarning")
@@ -154,5 +177,5 @@ def test_sas_transport(tmp_path, monkeypatch):
     pyreadstat.write_xport(table, path := tmp_path / "d.xpt")
     assert read_table(path).rows() == [(1.5, table["at"][0], "a"), (None, table["at"][0], None)]
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(InputError, match=r"riskbound\[stats\]"):
+    with pytest.raises(InputError, match=r'pip install "\.\[stats\]"'):
         read_table(path)

@@ -44,7 +44,8 @@ def evaluate(
     model
         A model file.
     data
-        A file like the one that the model was fitted on, with the target, or - for standard input.
+        A CSV, Parquet, Excel, ARFF, Stata, SPSS, SAS or svmlight file with the model's columns
+        and the target, or - for standard input.
     target
         The column of labels, if it is not the one that the model was fitted with.
     group

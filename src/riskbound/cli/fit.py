@@ -73,8 +73,9 @@ def fit(
     Parameters
     ----------
     data
-        A CSV, Parquet, Excel or svmlight file, or - for standard input. A folder, or a quoted
-        pattern such as "parts/*.parquet", is read piece by piece and may exceed memory.
+        A CSV, Parquet, Excel, ARFF, Stata, SPSS, SAS or svmlight file, or - for standard input. A
+        folder, or a quoted pattern such as "parts/*.parquet", is read piece by piece and may
+        exceed memory.
     target
         The column to predict: its name, or its position from 1. An svmlight file needs none.
     output

@@ -44,7 +44,7 @@ def logit(
     Parameters
     ----------
     data
-        A CSV, Parquet or Excel file, or - for standard input.
+        A CSV, Parquet, Excel, ARFF, Stata, SPSS or SAS file, or - for standard input.
     formula
         In R's syntax, such as "low ~ age + factor(race) + smoke".
     method

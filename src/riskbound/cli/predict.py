@@ -33,8 +33,9 @@ def predict(
     model
         A model file.
     data
-        A file of any length with the model's columns, or - for standard input. A folder or a
-        quoted pattern stands for its files, in the order of their names.
+        A CSV, Parquet, Excel, ARFF, Stata, SPSS, SAS or svmlight file of any length with the
+        model's columns, or - for standard input. A folder or a quoted pattern stands for its
+        files, in the order of their names.
     output
         A file to write instead of standard output: Parquet if it ends in .parquet, else CSV.
     force

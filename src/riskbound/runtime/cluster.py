@@ -38,7 +38,7 @@ def require_dask(purpose: str) -> None:
         import_module("distributed")
     except ImportError:
         raise InputError(
-            f"{purpose} needs Dask. Install it with: pip install 'riskbound[dask]'"
+            f'{purpose} needs Dask. In a checkout of riskbound, run: pip install ".[dask]"'
         ) from None
 
 
@@ -202,5 +202,5 @@ def _close(client: Any) -> None:
 def _other_version(worker: str, theirs: str | None, own: str) -> InputError:
     return InputError(
         f"{worker} has {f'riskbound {theirs}' if theirs else 'no riskbound'}, and this process has "
-        f"{own}. On every machine, run: pip install 'riskbound[dask]=={own}'"
+        f'{own}. On every machine, in a checkout of that version, run: pip install ".[dask]"'
     )

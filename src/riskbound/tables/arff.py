@@ -14,6 +14,7 @@ from riskbound.tables.table import Chunk, Skipped, Table, typed_table
 
 _DECLARATION = re.compile(r"\s*(@relation|@attribute)\s+(.*?)\s*", re.I)
 _TYPE = re.compile(r"('[^']*'|\"[^\"]*\"|\S+)\s+(?:(date)\b|integer\b|real\b|numeric\b).*", re.I)
+_ROW_WEIGHT = re.compile(r"\s*[^%@\s].*,\s*\{\s*[\d.eE+-]+\s*\}\s*")
 _CELLS_A_CHUNK = 2**19
 
 
@@ -55,6 +56,11 @@ class _Lines:
     def __iter__(self) -> Iterator[str]:
         for first, block in self._source.blocks(BLOCK_SIZE):
             for self.number, line in enumerate(block.split("\n")[:-1], first):
+                if "}" in line and _ROW_WEIGHT.fullmatch(line):
+                    raise InputError(
+                        f"{self._source.name}, line {self.number}: the row has a weight in braces. "
+                        "Make the weights an attribute, and name it with --weight."
+                    )
                 yield _in_plain_form(line)
 
     def parsed(self) -> dict[str, Any]:

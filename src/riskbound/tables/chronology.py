@@ -50,7 +50,10 @@ def read_times(column: pl.Series, order: DateOrder | None) -> Times:
             year, part = (text.str.extract(_PART_OF_A_YEAR, k).cast(pl.Float64) for k in (1, 2))
             return Times(column.name or None, (year + part / 100).to_numpy(), False)
         with recording(quietly=True):
-            column, order = typed(text, FileOptions(date_order=order)), shown_order(text) or order
+            column, order = (
+                typed(text, FileOptions(date_order=order)),
+                shown_order(text, order) or order,
+            )
     if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
         raise InputError(
             f"The time of a row must be a date or a number, not {listed(column.drop_nulls()[:1])}. "

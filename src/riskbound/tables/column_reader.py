@@ -25,7 +25,7 @@ from riskbound.tables.notation import Notation
 from riskbound.tables.notices import counted, listed, notify
 from riskbound.tables.number_text import LIMIT, currencies, parse_numbers
 from riskbound.tables.options import FileOptions
-from riskbound.tables.rules import Kind, kind_of
+from riskbound.tables.rules import Kind, kind_of, twin_spellings
 from riskbound.tables.shortcuts import plain_columns
 from riskbound.tables.table import Table
 
@@ -178,6 +178,11 @@ def _among_truths(words: pl.Series) -> pl.Series:
 
 
 def _check_amounts(cells: pl.Series) -> None:
+    if twins := twin_spellings(cells):
+        raise InputError(
+            f"Column {cells.name!r} has both {twins[0]} and {twins[1]}, which may be two codes or "
+            "one number. Name it with --categorical or --numeric."
+        )
     if not len(odd := cells.filter(cells.cast(pl.Float64, strict=False).is_null() & (cells != ""))):
         return
     if len(found := currencies(odd)) > 1:

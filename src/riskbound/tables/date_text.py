@@ -33,14 +33,18 @@ _YEAR_FIRST, _DAY_AND_NAME, _NAME_AND_DAY, _NUMBERS, _DOTTED = (
 _VERSION = r"^([0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}$"  # 1.2.10 is no date.
 _YEAR_AND_MONTH = r"^((?:19|20)[0-9]{2})[-/]([0-9]{2})$"
 _MONTH_AND_YEAR = rf"^({_MONTH})\.?[-/ ]([0-9]{{4}})$"
+_MONTH_NUMBER_AND_YEAR = r"^(0?[1-9]|1[0-2])[-/]((?:19|20)[0-9]{2})$"
+_MONTH_AND_SHORT_YEAR = rf"(?i)^({_MONTH})\.?(?:-| ?')([0-9]{{2}})$"  # Jan-24, as Excel shows it.
 _ANY_DATE = (
     f"(?i)^{_WEEKDAY}([0-9]{{1,4}}[-/.][0-9]{{1,2}}[-/.][0-9]|.{{0,5}}({_MONTH}).*[0-9]{{2}})"
-    f"|{_YEAR_AND_MONTH}"
+    f"|{_YEAR_AND_MONTH}|{_MONTH_NUMBER_AND_YEAR}"
 )
 _NEEDS_ORDER = f"(?i)^{_WEEKDAY}[0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.][0-9]{{2}}"
 _ISO_LAYOUTS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 _CLOCK = r"(?i)^[0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.,][0-9]+)?)?( ?[ap]\.?m\.?)?$"
+_SLIPS = 20  # One cell in so many may go against the rest.
+_DAYS_SPAN = 27  # From the first of a month to its end.
 LAST_SHORT_YEAR = 2068  # As in POSIX, where nothing says more.
 
 
@@ -83,22 +87,54 @@ def needs_order(cells: pl.Series) -> pl.Series:
     return cells.str.contains(_NEEDS_ORDER) & ~cells.str.contains(_VERSION)
 
 
-def shown_order(cells: pl.Series) -> DateOrder | None:
-    """The order that alone makes dates of these cells, as 31/01/2024 is day first."""
+def shown_order(cells: pl.Series, expected: DateOrder | None = None) -> DateOrder | None:
+    """The order that alone makes dates of these cells, as 31/01/2024 is day first.
+
+    31/01/24 may also be year first. It is not if the year is `expected` last or, with nothing
+    expected, if only the first numbers run through a whole month.
+    """
     cells = cells.filter(needs_order(cells)).unique()
     if cells.is_empty():
         return None
-    valid = {order: _parse(cells, order).is_not_null() for order in _ORDERS}
-    if valid["ymd"].sum() > max(valid["dmy"].sum(), valid["mdy"].sum()):
+    dmy, mdy, ymd = (_parse(cells, order).is_not_null() for order in _ORDERS)
+    lead, slips = int(ymd.sum()) - int(max(dmy.sum(), mdy.sum())), len(cells) / _SLIPS
+    if lead > slips:
         return "ymd"
-    day_first, month_first = (
-        (valid["dmy"] & ~valid["mdy"]).sum(),
-        (valid["mdy"] & ~valid["dmy"]).sum(),
-    )
-    # A typing slip may go against the rest. More than that, and two orders are mixed.
-    return (
-        "dmy" if day_first > 20 * month_first else "mdy" if month_first > 20 * day_first else None
-    )
+    day_first, month_first = (dmy & ~mdy).sum(), (mdy & ~dmy).sum()
+    if month_first > _SLIPS * day_first:
+        return "mdy"
+    if day_first <= _SLIPS * month_first:
+        return None
+    if lead < -slips or expected in ("dmy", "mdy"):
+        return "dmy"
+    first, last = _spans(cells)
+    return "dmy" if expected is None and lead <= 0 and last < first >= _DAYS_SPAN else None
+
+
+def mixes_orders(cells: pl.Series) -> bool:
+    """Whether some are only day first and some only month first, beyond a typing slip."""
+    dmy, mdy, ymd = (parse_dates(cells, order).is_not_null() for order in _ORDERS)
+    fewer, more = sorted([(dmy & ~mdy).sum(), (mdy & ~dmy).sum()])
+    return fewer > max(1, more / _SLIPS) and ymd.sum() < (dmy | mdy).sum()
+
+
+def may_end_in_days(cells: pl.Series) -> bool:
+    """Whether the last numbers, of Jan-24 or 19.01.24, run through a month as days do."""
+    cells = cells.filter(needs_order(cells) | cells.str.contains(_MONTH_AND_SHORT_YEAR))
+    last = cells.str.extract(r"^\D*(?:\d+\D\d+\D)?(\d+)").cast(pl.Int64, strict=False)
+    return bool(last.count()) and last.is_between(1, 31).all() and _span(last) >= _DAYS_SPAN
+
+
+def _spans(cells: pl.Series) -> tuple[int, int]:
+    """Of the first and of the third numbers."""
+    parts = cells.str.extract_groups(r"([0-9]+)[-/.][0-9]+[-/.]([0-9]{1,4})").struct.unnest()
+    first, last = (_span(each.cast(pl.Int64)) for each in parts)
+    return first, last
+
+
+def _span(numbers: pl.Series) -> int:
+    ordered = numbers.drop_nulls().sort()
+    return int(ordered[-1] - ordered[0])
 
 
 def _parse(
@@ -108,6 +144,8 @@ def _parse(
     text = text.set(text.str.contains(_VERSION), None)
     # A month stands for its first day.
     text = text.str.replace(_YEAR_AND_MONTH, "$1-$2-1").str.replace(_MONTH_AND_YEAR, "$2-$1-1")
+    text = text.str.replace(_MONTH_NUMBER_AND_YEAR, "$2-$1-1")
+    text = text.str.replace(_MONTH_AND_SHORT_YEAR, "1-$1-$2")
     values = _assemble(text.str.extract_groups(_YEAR_FIRST).struct.unnest(), last_year)
     for pattern in (_DAY_AND_NAME, _NAME_AND_DAY, *[_NUMBERS, _DOTTED] * (order is not None)):
         if not text.str.contains(pattern).any():

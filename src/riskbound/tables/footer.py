@@ -13,15 +13,15 @@ from riskbound.tables.records import is_figure
 
 TOTAL, NOTE = "total row", "note"
 
-_TOTAL_WORD = (
+TOTAL_WORD = (
     r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|somme|suma|gesamt|итого|всего|合計|合计|总计)"
 )
 _TOTAL = re.compile(
-    rf"({_TOTAL_WORD}|average|avg|mean|median|mittelwert|moyenne)[:.]?( ?\(.*\))?", re.I
+    rf"({TOTAL_WORD}|average|avg|mean|median|mittelwert|moyenne)[:.]?( ?\(.*\))?", re.I
 )
 # Each of these may also name a case, such as a person or a firm.
 _MAYBE_TOTAL = re.compile(
-    rf"({_TOTAL_WORD}|average|mean)\b.*|.* total|(all|overall|count|n|min|max|minimum|maximum"
+    rf"({TOTAL_WORD}|average|mean)\b.*|.* total|(all|overall|count|n|min|max|minimum|maximum"
     r"|sd|std|stdev|std\.? ?dev|standard deviation|variance)[:.]?",
     re.I,
 )
@@ -79,6 +79,21 @@ class Footer:
             return NOTE if is_misplaced and " " in label else None
         stands_out = _is_prose(label) and not any(map(_is_prose, others))
         return NOTE if is_apart or is_misplaced or stands_out or _NOTE.fullmatch(label) else None
+
+    def heads_a_table(self, fields: Sequence[str]) -> bool:
+        """Whether a row that stands apart holds names, with words where cases have figures."""
+        filled = {j: cell for j, cell in enumerate(fields) if cell}
+        if len(set(filled.values())) < max(2, len(filled)) or any(map(is_figure, filled.values())):
+            return False
+        misplaced = sum(
+            self._holds_figures(j) and not is_gap_among_values(x) for j, x in filled.items()
+        )
+        is_narrower = any(
+            len(self._column(j)) > 0.9 * len(self._head)
+            for j in range(self._width)
+            if j not in filled
+        )
+        return misplaced >= (1 if is_narrower else 2)
 
     def _counts_rows(self, filled: dict[int, str]) -> bool:
         """As `(150 rows)` does, which spaces may have cut into fields that no case has."""

@@ -15,10 +15,23 @@ import numpy as np
 import polars as pl
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.date_text import LAST_SHORT_YEAR, needs_order, parse_dates, shown_order
+from riskbound.tables.date_text import (
+    LAST_SHORT_YEAR,
+    may_end_in_days,
+    mixes_orders,
+    needs_order,
+    parse_dates,
+    shown_order,
+)
 from riskbound.tables.layout import Layout
 from riskbound.tables.notices import listed, notify
-from riskbound.tables.number_text import AMBIGUOUS_NUMBER, bare, shows_thousands, uses_decimal_comma
+from riskbound.tables.number_text import (
+    AMBIGUOUS_NUMBER,
+    bare,
+    currencies,
+    shows_thousands,
+    uses_decimal_comma,
+)
 from riskbound.tables.options import DateOrder, FileOptions
 from riskbound.tables.table import Table
 
@@ -27,6 +40,9 @@ T = TypeVar("T")
 Frames = Callable[[], Iterable[pl.DataFrame]]
 
 _BIRTH = re.compile(r"birth|born|(\b|_)dob(\b|_)|geburt|naissance|nacimiento|nascita", re.I)
+_DEADLINE = re.compile(
+    r"matur|expir|(\b|_)(due|exp)(\b|_)|until|renew|fällig|ablauf|échéance|venc", re.I
+)
 _SLIP_SHARE = 0.05
 _NEAR_FUTURE, _FAR_FUTURE = 10, 30  # Years, as for a card's expiry and for a loan's.
 
@@ -104,7 +120,13 @@ class Notation:
         given = None if options.decimal is None else options.decimal == "comma"
         self._marks = _Habit(uses_decimal_comma, frames, numbers, given, _renamed(commas, numbers))
         orders = _renamed(layout.date_orders or {}, dates)
-        self._orders = _Habit(shown_order, frames, dates, options.date_order, orders)
+        self._orders = _Habit(
+            lambda cells: shown_order(cells, options.date_order or orders.get(cells.name)),
+            frames,
+            dates,
+            options.date_order,
+            orders,
+        )
         self._is_told = False
         self.decimal_commas: dict[str, bool] = {}
         self.date_orders: dict[str, DateOrder] = {}
@@ -135,7 +157,9 @@ class Notation:
         if not len(examples := examples.filter(bare(examples).str.contains(AMBIGUOUS_NUMBER))):
             return bool(usual)
         conventional = separator == ";"  # It is the separator where the comma is taken.
-        if shows_thousands(cells):
+        # Money seldom has three decimals, though the price of fuel has.
+        money = set() if has_comma else set(currencies(examples))
+        if shows_thousands(cells) or (money and (usual is not False or money - {"$", "£"})):
             grouping = not has_comma
             if grouping == (conventional if usual is None else usual):
                 return grouping
@@ -177,12 +201,25 @@ class Notation:
             cells.name not in self.date_orders
             and (unclear := cells.filter(needs_order(cells))).len()
         ):
-            is_dotted = unclear.str.contains(r"^\d+\.").all()  # No country writes 12.31.2024.
-            if order := self._orders.of(cells.name) or ("dmy" if is_dotted else None):
+            if mixes_orders(unclear):
+                raise InputError(
+                    f"{self._column} {cells.name!r}: some dates have the day first and some the "
+                    "month. Write them all in one order, or name the column with --drop."
+                )
+            if order := self._orders.told(cells.name) or self._usual_order(unclear):
                 self.date_orders[cells.name] = order
             elif len(unclear) > _SLIP_SHARE * cells.count():
                 raise unordered(unclear)
         return self.date_orders.get(cells.name)
+
+    def _usual_order(self, cells: pl.Series) -> DateOrder | None:
+        """For a column that does not show its own."""
+        usual = self._orders.of(cells.name)
+        if usual != "ymd" and may_end_in_days(cells) and shown_order(cells, "dmy"):
+            return None
+        if usual is None:  # No country writes 12.31.2024.
+            return "dmy" if cells.str.contains(r"^\d+\.").all() else None
+        return shown_order(cells, usual) or usual
 
     def last_year(self, cells: pl.Series, order: DateOrder | None) -> int:
         """Of the hundred that the two-digit years of a whole column stand for."""
@@ -192,6 +229,11 @@ class Notation:
         if not (dates := parse_dates(short, order)).count():
             return LAST_SHORT_YEAR
         years, example = dates.drop_nulls().dt.year(), listed(short.filter(dates.is_not_null())[:1])
+        if order is None and may_end_in_days(short):
+            raise InputError(
+                f"{self._column} {cells.name!r}: {example} may end in a year or in a day. If they "
+                "are years, give --last-year. If not, name the column with --categorical or --drop."
+            )
         if (span := _span(np.unique(years.to_numpy() % 100), cells.name)) is None:
             raise InputError(
                 f"{self._column} {cells.name!r}: the two-digit years, as in {example}, may be in "
@@ -208,7 +250,7 @@ class Notation:
 def unordered(dates: pl.Series) -> InputError:
     return InputError(
         f"The dates in column {dates.name!r}, such as {listed(dates[:1])}, do not show one order "
-        "of day and month. Give --date-order dmy or mdy, or write the year first."
+        "of day, month and year. Give --date-order dmy, mdy or ymd, or write them like 2024-01-31."
     )
 
 
@@ -225,7 +267,12 @@ def _span(digits: np.ndarray, name: str) -> tuple[int, int] | None:
     first, last = int(past[(cut + 1) % len(past)]), int(past[cut]) + 100
     first += 100 * (cut == len(past) - 1)
     is_gapless = gaps[cut] <= _NEAR_FUTURE  # A century of years is no plan for the future.
-    if _BIRTH.search(name) or last > today + _FAR_FUTURE or is_gapless:
+    # Years that begin just after today, or long ago for a deadline, may all lie ahead.
+    may_lie_ahead = (
+        past[0] < today - 50 if _DEADLINE.search(name) else past[0] < today - 97 and not is_gapless
+    )
+    is_past = (last > today + _FAR_FUTURE or is_gapless) and not may_lie_ahead
+    if _BIRTH.search(name) or is_past:
         return int(past[0]), int(past[-1])
     return (first, last) if last <= today + _NEAR_FUTURE and last - first <= 50 else None
 

@@ -26,7 +26,7 @@ _PLAIN_FRACTION = r"^-?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|0\.[0-9]{3})$"
 AMBIGUOUS_NUMBER = r"^[^\d\pL]*[1-9]\d{0,2}[.,]\d{3}[^\d\pL]*$"
 LIMIT = r"^([<>]=?|[≤≥＜＞])\s*"
 
-_SYMBOL = r"[A-Z]{0,3}\p{Sc}|zł|Kč|руб\.?|[円元원]|Rs\.|Rp\.?|[Kk]r\.|Fr\."
+_SYMBOL = r"[A-Z]{0,3}\p{Sc}|zł|Kč|руб\.?|[円元원]|Rs\.|Rp\.?|[Kk]r\.|Fr\.|S/\.?|Bs\.|грн\.?|лв\.?"
 _CODE = (  # These need a space, since RM101 may be a room.
     "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|SGD|HKD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|ZAR"
     "|[Kk]r|Rs|RM|Ft|lei|TL"

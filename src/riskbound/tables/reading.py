@@ -39,7 +39,7 @@ class Reading:
     def parse_alone(self, cells: pl.Series) -> pl.Series:
         """Trimmed text that has no file around it to show how it is written."""
         if self.kind == "date":
-            return self.parse(cells, order=_shown_order(cells) or self.order)
+            return self.parse(cells, order=_shown_order(cells, self.order) or self.order)
         shown = uses_decimal_comma(cells)
         return self.parse(cells, self.decimal_comma if shown is None else shown)
 

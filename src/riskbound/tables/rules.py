@@ -3,6 +3,7 @@
 `fit`, `logit`, `read_table` and `TableEncoder` all go by it, through `ColumnReader`.
 """
 
+import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
@@ -17,6 +18,8 @@ Kind = Literal["number", "date", "time", "text"]
 
 MOST_LEVELS = 10  # With no more distinct values than this, numbers may as well be categories.
 _PADDED_SHARE = 0.05
+_MOST_CODES = 20
+_CODE_NAME = re.compile("icd|code|diag|section|version", re.I)
 
 
 def are_padded(cells: pl.Series) -> bool:
@@ -33,6 +36,17 @@ def are_sections(cells: pl.Series) -> bool:
         return False
     has_twins = cells.is_in(tenths.str.strip_suffix("0").implode()).any()
     return has_twins and cells.str.contains(r"^[0-9]+(\.(0|[1-9]|[1-9][1-9]|[1-3]0))?$").all()
+
+
+def twin_spellings(cells: pl.Series) -> tuple[str, str] | None:
+    """Such as 250.0 and 250.00, both repeated among few values: two codes, or one amount."""
+    some = sample(cells).drop_nulls()
+    if not len(padded := some.filter(some.str.contains(r"^[0-9]+\.[0-9]0$"))):
+        return None
+    if some.n_unique() > min(_MOST_CODES, len(some) / 3) and not _CODE_NAME.search(cells.name):
+        return None
+    repeated = set(some.filter(some.is_duplicated()))
+    return next(((x[:-1], x) for x in padded if x in repeated and x[:-1] in repeated), None)
 
 
 def _are_bands(cells: pl.Series) -> bool:

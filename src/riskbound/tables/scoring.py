@@ -138,7 +138,10 @@ def read_columns(
 
 def _expected(readings: Mapping[str, Reading], layout: Layout) -> Expected:
     words = [name for name, how in readings.items() if how.kind == "text"]
-    return Expected(list(readings), readings.keys() - words, words, layout.sheet, layout.encoding)
+    times = [name for name, how in readings.items() if how.kind in ("date", "time")]
+    return Expected(
+        list(readings), readings.keys() - words, words, times, layout.sheet, layout.encoding
+    )
 
 
 def _reading(encoding: object) -> Reading:

@@ -39,7 +39,7 @@ def plain_columns(columns: Sequence[pl.Series], assumes_point: bool) -> Plain:
     n_numbers = (np.abs(x) < _EXACT).sum(axis=1)
     n_gaps = cellwise.counts(lambda cells: cells.is_in(ROUTINE).fill_null(True), columns)
     is_plain = (n_numbers > 0) & (n_numbers + n_gaps == x.shape[1])
-    is_plain &= (matches("^0[0-9]") == 0) & (matches(r"\.10$") * matches(r"\.1$") == 0)
+    is_plain &= (matches("^0[0-9]") == 0) & (matches(r"\.[0-9]0$") * matches(r"\.[0-9]$") == 0)
     is_pointed = matches(r"^-?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|0\.[0-9]{3})$") > 0
     is_sure = assumes_point and not matches(",").any()
     is_plain &= is_pointed | (matches(r"\.") == 0) | (is_sure & (matches("^[^.]{3,}$") == 0))

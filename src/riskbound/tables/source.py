@@ -56,6 +56,7 @@ class Expected:
     columns: Collection[str] = ()  # They show which sheet is meant.
     numbers: Collection[str] = ()  # Those that a model reads as numbers, and not as value labels.
     words: Collection[str] = ()  # Those that it reads as categories.
+    times: Collection[str] = ()  # Those of the numbers that are dates or times of day.
     sheet: str | None = None
     encoding: str | None = None  # Unless the file is in Unicode.
 

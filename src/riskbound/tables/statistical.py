@@ -52,7 +52,7 @@ def _load(source: Source) -> tuple[pl.DataFrame, dict[str, dict[Any, str]]]:
     except ImportError:
         raise InputError(
             f"{source.name} is a {source.kind} file, which needs pyreadstat. "
-            "Install it with: pip install 'riskbound[stats]'"
+            'In a checkout of riskbound, run: pip install ".[stats]"'
         ) from None
     source.require_size(source.path.stat().st_size)
     read = getattr(pyreadstat, _READERS[source.kind])

@@ -1,5 +1,6 @@
 """A file's table as chunks of rows. Reading it whole only joins them, so both ways agree."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -7,6 +8,7 @@ from functools import cached_property
 from itertools import compress
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from riskbound.runtime.errors import InputError, NoRowsError
@@ -16,16 +18,19 @@ from riskbound.tables.footer import TOTAL, Footer, sums_those_above
 from riskbound.tables.gaps import MARKERS
 from riskbound.tables.header import column_names
 from riskbound.tables.limits import LONGEST_CELL, MOST_CELLS
-from riskbound.tables.notices import counted, notify
+from riskbound.tables.notices import counted, listed, notify
 from riskbound.tables.outline import RULE, Outline, require_width
+from riskbound.tables.records import is_figure
 from riskbound.tables.source import Source
 from riskbound.tables.surprises import Tally
+from riskbound.tables.totals import count_statistics, is_case, subtotal_rows
 
 Skipped = defaultdict[str, Tally]  # By what was skipped.
 
 QUOTED = "\x02"  # A reader puts it before a marker, such as NA, that the file had in quotes.
 _BYTES_A_CELL = 24  # At least: 16 as text, and 8 as a number.
 _LONGEST_FOOTER = 50  # Rows that are not empty.
+_NOTES_SHARE = 0.1  # Of the rows, at most, have a note beside them.
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,14 @@ class Table:
         chunks, kept, is_empty = self.read(skipped), Tally(), True
         if not self.is_tidy:
             chunks = self._without_footer((self._tidy(each, skipped) for each in chunks), skipped)
+        doubted = [] if self.is_tidy or quietly else self._of_two_capitals(verbatim)
         for chunk in chunks:
+            for name in [x for x in doubted if not chunk.is_literal and "NA" in chunk.cells[x]]:
+                doubted.remove(name)
+                notify(
+                    f"Column {name!r} has NA among other codes of two letters, and it is read as "
+                    f"missing. If it is a code, give --missing {f'{name}=none'!r}."
+                )
             if not self.is_tidy:
                 empty = _are_empty(chunk.cells)
                 (kept if keep_empty else skipped["empty row"]).add(chunk.lines.filter(empty))
@@ -103,6 +115,17 @@ class Table:
                     f"{self.name}: skipped {counted(tally.count, what)} ({tally.where(self.unit)})."
                 )
 
+    def _of_two_capitals(self, but: Collection[str]) -> list[str]:
+        """The columns in which NA may be North America or Namibia."""
+        head = self.outline.head
+        return [
+            name
+            for j, name in enumerate(self.outline.columns)
+            if name not in but
+            and all(re.fullmatch("([A-Z]{2})?", row[j]) for row in head)
+            and len({row[j] for row in head} - {"", "NA"}) > 1
+        ]
+
     def with_partition(self, chunk: Chunk) -> Chunk:
         constants = [pl.lit(value, pl.String).alias(name) for name, value in self.partition.items()]
         return replace(chunk, cells=chunk.cells.with_columns(constants)) if constants else chunk
@@ -117,13 +140,27 @@ class Table:
             chunks.append(chunk)
         cells = pl.concat((chunk.cells for chunk in chunks), how="vertical_relaxed", rechunk=False)
         if (header := self.outline.header) is not None:
-            for name, text in zip(self.outline.columns, header, strict=True):
-                if not text and (cells[name].cast(pl.String) == "").all():
-                    cells.drop_in_place(name)
+            self._drop_margins(cells, header)
         else:  # Positions must not shift, so only the last columns can go.
             while cells.width > 1 and (cells.to_series(-1) == "").all():
                 cells.drop_in_place(cells.to_series(-1).name)
         return Chunk(cells, pl.concat(chunk.lines for chunk in chunks))
+
+    def _drop_margins(self, cells: pl.DataFrame, header: list[str]) -> None:
+        """Nameless columns that are empty, or hold a few notes beyond an empty one."""
+        is_apart, found = False, []
+        for name, text in zip(self.outline.columns, header, strict=True):
+            if text:
+                is_apart = False
+                continue
+            column = cells[name].cast(pl.String)
+            notes = column.filter((column != "").fill_null(True))
+            if not len(notes) or (is_apart and len(notes) <= _NOTES_SHARE * cells.height):
+                is_apart = True
+                cells.drop_in_place(name)
+                found += notes.to_list()
+        if found:
+            notify(f"{self.name}: skipped {listed(found, 3)} beside the table.")
 
     def require_room(self) -> None:
         if (rows := self.count_rows()) * len(self.columns) > MOST_CELLS:
@@ -148,6 +185,11 @@ class Table:
             chunk = chunk.filter(~repeats)
         return chunk
 
+    def _without_subtotals(self, chunk: Chunk, skipped: Skipped) -> Chunk:
+        rows = pl.Series(subtotal_rows(chunk.cells))
+        skipped[TOTAL].add(chunk.lines.filter(rows))
+        return chunk.filter(~rows)
+
     def _require_short_cells(self, columns: list[pl.Series], lines: pl.Series) -> None:
         long = cellwise.counts(lambda cells: cells.str.len_bytes() > LONGEST_CELL, columns)
         for column in compress(columns, long):
@@ -169,15 +211,40 @@ class Table:
             if held and 0 < len(filled) <= _LONGEST_FOOTER and sum(map(len, empty)) <= end:
                 held, empty = _joined([held, *map(self._empty_rows, empty), rows]), []
             elif end:
-                yield from [held] if held else []
+                yield from [self._without_subtotals(held, skipped)] if held else []
                 yield from map(self._empty_rows, filter(len, empty))
                 held, empty, is_all = rows, [], held is None
             empty.append(chunk.lines.slice(end))
         if held:
+            held = self._without_subtotals(self._above_appendix(held, skipped), skipped)
             held = self._above_footer(held, is_all, skipped)
         for lines in empty:
             skipped["empty last row"].add(lines)
         yield from [held] if held else []
+
+    def _above_appendix(self, chunk: Chunk, skipped: Skipped) -> Chunk:
+        """Drop a block of statistics, and a second table that follows an empty row."""
+        if count := count_statistics(chunk.cells):
+            skipped[TOTAL].add(chunk.lines[-count:])
+            chunk = chunk.slice(0, len(chunk.lines) - count)
+        filled, footer = (~_are_empty(chunk.cells)).arg_true().to_numpy(), Footer(self.outline)
+        apart = np.flatnonzero(np.diff(chunk.lines.to_numpy()[filled]) > 1) + 1
+        if len(apart) > _LONGEST_FOOTER:  # Then empty rows part nothing.
+            return chunk
+        for at in np.union1d(apart, apart + 1).tolist():  # It may have a title.
+            below = filled[at:]
+            if len(below) < 2 or not footer.heads_a_table(chunk.cells.row(int(below[0]))):
+                continue
+            if not any(map(is_figure, chunk.cells.row(int(below[1])))):
+                continue
+            if len(below) > min(at, _LONGEST_FOOTER):
+                raise InputError(
+                    f"{self.name}, {self.unit} {chunk.lines[int(below[0])]}: a second table begins "
+                    "here. Save each table by itself, or give --skip to read the second."
+                )
+            skipped["appended row"].add(chunk.lines.gather(below))
+            return chunk.slice(0, int(below[0]))
+        return chunk
 
     def _above_footer(self, chunk: Chunk, is_all: bool, skipped: Skipped) -> Chunk:
         footer, filled = Footer(self.outline), (~_are_empty(chunk.cells)).arg_true().to_list()
@@ -190,7 +257,8 @@ class Table:
         found: dict[int, str] = {}
         for above, row in zip(filled[start - 1 :], filled[start:], strict=False):
             is_apart = bool(found) or chunk.lines[row] > chunk.lines[above] + 1
-            if kind := footer.kind(chunk.cells.row(row), is_apart):
+            kind = footer.kind(chunk.cells.row(row), is_apart)
+            if kind and (kind != TOTAL or is_apart or not is_case(chunk.cells[: row + 1], is_all)):
                 found[row] = kind
         end = filled[-1 - len(found)] + 1
         if is_all and sums_those_above(chunk.slice(0, end).cells):

@@ -73,7 +73,9 @@ def _sample(stream: IO[bytes]) -> bytes:
             return block
         if not block.isascii():
             words = dict.fromkeys(_WORD.findall(block + stream.read(1024)))  # To the word's end.
-            return b" ".join(word for word in words if not word.isascii())
+            sample = b" ".join(word for word in words if not word.isascii())
+            # At the very end, a closing quote would pass for the first half of a character.
+            return sample + b"\n" * (sample[-1] < 0xA0)
     return b""
 
 

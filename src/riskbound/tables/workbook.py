@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 from xml.etree import ElementTree
 
@@ -16,10 +17,12 @@ from riskbound.tables.notices import listed, notify, recording
 from riskbound.tables.outline import HEAD_RECORDS, HeaderTest, Outline, find_outline, is_blank
 from riskbound.tables.records import is_figure
 from riskbound.tables.sheet_xml import Geometry, geometry, sheet_parts
-from riskbound.tables.source import Source
+from riskbound.tables.source import Expected, Source
 from riskbound.tables.table import Chunk, Table
 
 _DAY_ZERO = "1899-12-31 "  # A time of day is a date with this day.
+_MICROSECONDS_A_DAY = 86_400e6
+_SHORT_SHEET, _MUCH_LONGER = 50, 5
 _DAMAGE = (
     fastexcel.FastExcelError,
     zipfile.BadZipFile,
@@ -42,6 +45,7 @@ def open_workbook(source: Source, is_header: HeaderTest) -> Table:
     outline = _outline(cells, source, is_header)
     cells.columns = outline.columns
     body = Chunk(cells, pl.int_range(1, cells.height + 1, eager=True)).slice(outline.first_line - 1)
+    body = Chunk(_with_times(body.cells, source.expected), body.lines)
     return Table(source, outline, None, lambda _: iter([body]), lambda: cells.height)
 
 
@@ -69,13 +73,23 @@ class _Book:
             return names[0], self._load(names[0])[0]
         best = None
         for rank, name, cells in self._tables():
-            best = (rank, name, cells) if best is None or rank > best[0] else best
-            if all(rank):
+            if (
+                best is None
+                or rank > best[0]
+                or (rank == best[0] and self._sums_up(best[2], cells))
+            ):
+                best = rank, name, cells
+            if all(best[0]) and (best[2].height > _SHORT_SHEET or best[1] == source.expected.sheet):
                 break
         name, cells = best[1:] if best else (names[0], self._load(names[0])[0])
         others = listed(each for each in names if each != name)
         notify(f"{source.name}: read the sheet {name!r}. For {others}, give --sheet.")
         return name, cells
+
+    def _sums_up(self, sheet: pl.DataFrame, other: pl.DataFrame) -> bool:
+        """As a pivot table does. New rows for a model may well be few."""
+        is_scored = self._source.expected.numbers or self._source.expected.words
+        return not is_scored and sheet.height <= min(_SHORT_SHEET, other.height / _MUCH_LONGER)
 
     def _tables(self) -> Iterator[tuple[tuple[bool, bool], str, pl.DataFrame]]:
         """Each sheet that may be the table, with whether it has the expected columns, and numbers.
@@ -118,8 +132,6 @@ class _Book:
         if not text.width or not text.height:
             return pl.DataFrame(), False
         columns = _in_full(text.to_polars().get_columns(), numbers.to_polars().get_columns())
-        timed = cellwise.counts(lambda cells: cells.str.starts_with(_DAY_ZERO), columns)
-        columns = [_as_times(x) if n else x for x, n in zip(columns, timed, strict=True)]
         columns = _unmerged(columns, shape) if shape else columns
         return pl.DataFrame(columns), text.visible == "visible"
 
@@ -132,9 +144,27 @@ def _in_full(texts: list[pl.Series], numbers: list[pl.Series]) -> list[pl.Series
     return cellwise.cut(text, texts)
 
 
-def _as_times(column: pl.Series) -> pl.Series:
-    """Durations of over a day stay dates, which keep their order and their differences."""
-    return column if column.str.starts_with("1900-").any() else column.str.strip_prefix(_DAY_ZERO)
+def _with_times(cells: pl.DataFrame, expected: Expected) -> pl.DataFrame:
+    """The reader gives times of day and durations as dates, counted from day zero."""
+    columns = cells.get_columns()
+    early = cellwise.counts(lambda x: x.str.contains(r"^(1899-12-31|1900-\d\d-\d\d) "), columns)
+    if not early.any():
+        return cells
+    times = match_names(list(expected.times), cells.columns)
+    numbers = match_names(list(expected.numbers), cells.columns)
+    for j in early.nonzero()[0].tolist():
+        column = columns[j]
+        dates = column.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+        is_long = column.str.starts_with("1900-").any()
+        is_timed = (dates != dates.dt.truncate("1d")).any() or (dates.dt.year() < 1900).any()
+        are_durations = column.name in numbers or (is_long and is_timed)
+        if are_durations and column.name not in times and (dates.dt.year() <= 1900).all():
+            days = (dates - datetime(1899, 12, 31)).dt.total_microseconds() / _MICROSECONDS_A_DAY
+            days += dates >= datetime(1900, 3, 1)  # Excel counts a 29 February 1900.
+            columns[j] = days.cast(pl.String).fill_null(column)
+        elif not is_long:
+            columns[j] = column.str.strip_prefix(_DAY_ZERO)
+    return pl.DataFrame(columns)
 
 
 def _unmerged(columns: list[pl.Series], shape: Geometry) -> list[pl.Series]:
