@@ -40,7 +40,7 @@ def subtotal_rows(cells: pl.DataFrame) -> np.ndarray:
     with np.errstate(all="ignore"):
         are_sums = _agree(x[rows], sums, units[rows] * np.sqrt(counts) * (units[rows] < 1))
         are_means = _agree(x[rows], sums / counts, units[rows] * (units[rows] < 1))
-    agree = are_sums | are_means
+    agree = are_sums | (are_means & (len(rows) > 1))  # One case may well be near the mean.
     # Zeros, ones and the repeat of a single row agree by chance.
     is_shown = agree & ((counts > 1) & (magnitudes > 2 * counts)).any(axis=1)
     is_shown |= agree & ((counts > 1) & (x[rows] % 1 > 0)).any(axis=1)
