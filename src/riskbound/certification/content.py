@@ -17,6 +17,7 @@ from riskbound.certification.rows import SPLIT_STREAM
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.threads import spans
 from riskbound.tables.categorical import CategoryColumn, distinct_spellings
+from riskbound.tables.codes import find_codes
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.frames import as_frame, is_frame
 from riskbound.tables.matching import assign_roles, level_key, truth_value
@@ -74,12 +75,12 @@ def fitted_to(X: Any, encoder: TableEncoder | None) -> TableEncoder | None:
 
 
 def _before_a_fit(table: pl.DataFrame, encoder: TableEncoder) -> tuple[Matrix, list[str]]:
-    """Floats are used as they are unless constant, so the encoder need only judge the rest."""
+    """Floats that vary and hold no code are used as they are, so the encoder judges the rest."""
     given = {role: getattr(encoder, role) for role in ("categorical", "numeric", "drop")}
     roles = assign_roles(table.columns, **given)
     plain = [name for name, kind in table.schema.items() if kind.is_float() and name not in roles]
-    if encoder.missing is not None:  # It may name any column.
-        plain = []
+    seeks_codes = encoder.missing is None  # Declared ones may be in any column.
+    plain = [name for name in plain if seeks_codes and not find_codes(table[name].to_numpy())]
     floats = as_single(table.select(plain).to_numpy()).reshape(table.height, len(plain))
     # The first stays with the rest, since an encoder refuses a table with no column of use.
     spared = np.flatnonzero((floats != floats[0]).any(axis=0))[1:]
@@ -97,9 +98,7 @@ def cell_values(X: Any, encoder: TableEncoder | None) -> Matrix:
     columns = encoder._find_columns(X)
     values = np.empty((len(columns[0]), len(columns)), np.float32, order="F")
     for j, (encoding, column) in enumerate(zip(encoder._columns, columns, strict=True)):
-        cells = (
-            _levels(column) if isinstance(encoding, CategoryColumn) else encoding.as_written(column)
-        )
+        cells = _levels(column) if isinstance(encoding, CategoryColumn) else encoding.values(column)
         values[:, j] = as_single(cells)
     return values
 
