@@ -231,7 +231,7 @@ def profile_of(value: Any, how: Profile) -> Profile:
         return how | {"levels": value.levels}
     profile = how | {"range": [float(value.min()), float(value.max())]}
     is_measured = how["kind"] == "number" and not how.get("is_time")
-    return profile | {"sizes": measure(value)} if is_measured else profile
+    return profile | {"sizes": measure(value, *profile["range"])} if is_measured else profile
 
 
 def seen_in(profile: Profile) -> Seen | None:

@@ -22,7 +22,7 @@ _HEAVY_TAIL = 5  # A tail this many times as long as the 90th percentile's needs
 _MANY_VALUES = 10
 _MOST_CODES = 6  # At each end, as a survey has 97, 98 and 99.
 _STATE_SHARE = 0.8  # A positive value in nearly all rows is a state, such as "never contacted".
-_FEWEST_OTHERS = 8
+_FEWEST_OTHERS, _PROBED = 8, 1000
 _LOWEST_RETURN = -100  # Up to this size, a round number may be a percentage.
 
 
@@ -32,9 +32,9 @@ def looks_like_code(value: float) -> bool:
 
 def find_codes(x: Floats) -> tuple[float, ...]:
     """Among the values of a column, which may hold NaN."""
-    x = np.sort(x[np.isfinite(x)])
     if len(x) <= _FEWEST_OTHERS or not _may_have_codes(x):
         return ()
+    x = np.sort(x[np.isfinite(x)])
     values, counts = np.unique(x, return_counts=True)
     # Codes hide each other, so all that might be one are set aside, and then let back in turn.
     low, high = (_run_of_codes(values[::way], counts[::way]) for way in (1, -1))
@@ -77,10 +77,12 @@ def _spell(value: float) -> str:
 
 
 def _may_have_codes(x: Floats) -> bool:
-    """Most columns can be cleared by a look at the ends of their sorted values."""
-    if looks_like_code(x[0]) or looks_like_code(x[-1]) or _is_round(x[0]):
+    """Most columns are cleared without a sort: by their ends, and by a value midway between."""
+    low, high = float(np.fmin.reduce(x)), float(np.fmax.reduce(x))
+    if looks_like_code(low) or looks_like_code(high) or _is_round(low):
         return True
-    return bool((x[0] == x[1] or x[-1] == x[-2]) and np.diff(x / 2).max() > x[-1] / 3 - x[0] / 3)
+    some, third = x[:: 1 + len(x) // _PROBED], high / 3 - low / 3
+    return not ((low + third < some) & (some < high - third)).any()
 
 
 def _run_of_codes(values: Floats, counts: np.ndarray) -> int:

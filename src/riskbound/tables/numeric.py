@@ -61,7 +61,7 @@ class NumberColumn:
             return None
         low, high = float(ordered[0]), float(ordered[-1])
         median = float(ordered[(len(x) - 1) // 2] + ordered[len(x) // 2]) / 2
-        sizes, step = ((), 0.0) if cls.is_date else measure(x)
+        sizes, step = ((), 0.0) if cls.is_date else measure(x, low, high)
         pivot, knee = 0.0, None
         if ((x == low) | (x == high)).all():  # A rare flag must not become a huge number.
             centre, scale = low, (high - low) or 1.0

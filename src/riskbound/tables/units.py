@@ -33,13 +33,15 @@ _DAYS_A_CENTURY = 36_524.25
 _SUSPECT, _EARLIER, _LATER = 0.2, 0.05, 0.25
 
 
-def measure(x: Floats) -> tuple[tuple[float, ...], float]:
+def measure(x: Floats, low: float, high: float) -> tuple[tuple[float, ...], float]:
     """Quantiles of the sizes other than 0, and the power of ten that divides them all, or 0."""
-    sizes = np.abs(x[x != 0])
-    if len(sizes) < _FEWEST_MEASURED:
+    some = x[:: 1 + len(x) // _MOST_MEASURED]
+    if np.count_nonzero(some) < len(some) / 2:  # A sample of all the rows might miss the rest.
+        others = x[x != 0]
+        some = others[:: 1 + len(others) // _MOST_MEASURED]
+    if len(some := np.sort(np.abs(some[some != 0]))) < _FEWEST_MEASURED:
         return (), 0.0
-    some = np.sort(sizes[:: 1 + len(sizes) // _MOST_MEASURED])
-    some[0], some[-1] = sizes.min(), sizes.max()
+    some[0], some[-1] = low if low > 0 else some[0], max(-low, high)
     quantiles = some[np.rint(np.multiply(_LEVELS, len(some) - 1)).astype(int)]
     # A step cannot be seen beyond the ninth digit. The quantiles rule out most steps at once.
     steps = 10.0 ** np.arange(6, -7, -1)
