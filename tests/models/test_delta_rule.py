@@ -89,7 +89,7 @@ def test_small_batches_reach_the_closed_form_and_optimality_is_the_distance(batc
 @pytest.mark.parametrize(("n_classes", "batch_size"), [(2, 1), (3, 7), (3, 30)])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_each_update_is_the_textbooks(rule, n_classes, batch_size, form, monkeypatch):
-    monkeypatch.setattr("riskbound.solvers.delta_error.CHUNK_VALUES", 50)
+    monkeypatch.setattr("riskbound.solvers.sgd.delta_error.CHUNK_VALUES", 50)
     X, y = blobs(30, 4, n_classes, density=0.5)
     Z, targets = np.c_[np.ones(30), (X - X.mean(axis=0)) / X.std(axis=0)], one_hot(y)
     theta = np.zeros((5, targets.shape[1]))

@@ -27,7 +27,7 @@ from riskbound.cli import main
 from riskbound.design import moments
 from riskbound.models import qda
 from riskbound.runtime.errors import DataWarning
-from riskbound.solvers import fisher
+from riskbound.solvers.linalg import fisher
 
 GOLDEN = json.loads(Path(__file__).with_name("lda_golden.json").read_text())
 

@@ -10,7 +10,7 @@ from riskbound import LeastSquaresClassifier, LinearDiscriminantAnalysis, Linear
 from riskbound.design.design import Design
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss, SquaredHingeLoss
-from riskbound.solvers.exact import exact_direction
+from riskbound.solvers.newton.exact import exact_direction
 
 seeds = st.integers(0, 10**6)
 

@@ -17,8 +17,8 @@ from sklearn.exceptions import ConvergenceWarning
 from riskbound import LeastSquaresClassifier, LinearRegression, load, save
 from riskbound.design import moments
 from riskbound.design.design import Design
-from riskbound.solvers import least_squares, row_equations
-from riskbound.solvers.factors import factorise
+from riskbound.solvers.linalg import least_squares, row_equations
+from riskbound.solvers.linalg.factors import factorise
 
 seeds = st.integers(0, 10**6)
 each_storage = pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])

@@ -13,7 +13,7 @@ from sklearn.datasets import load_breast_cancer
 from riskbound import SVC, LinearSVC, certify, load, save
 from riskbound.design.design import Design
 from riskbound.objectives.hinges import Hinge
-from riskbound.solvers.interior import interior_point
+from riskbound.solvers.linear_svm.interior import interior_point
 
 HINGE, SQUARED, LASSO = LinearSVC(loss="hinge"), LinearSVC(), LinearSVC("l1")
 each_objective = pytest.mark.parametrize("model", [HINGE, SQUARED, LASSO], ids=repr)

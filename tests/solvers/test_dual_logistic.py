@@ -10,7 +10,7 @@ from riskbound.design.design import Design
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss
 from riskbound.objectives.priors import GaussianPrior, penalty_of
-from riskbound.solvers.dual_logistic import ascend_dual, suits_dual_ascent
+from riskbound.solvers.newton.dual_logistic import ascend_dual, suits_dual_ascent
 
 
 def documents(positives=0.5):

@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from riskbound.solvers.conjugate import conjugate_gradients
-from riskbound.solvers.recycling import Recycler
+from riskbound.solvers.newton.conjugate import conjugate_gradients
+from riskbound.solvers.newton.recycling import Recycler
 
 
 def test_a_solve_that_spans_the_space_teaches_the_inverse():

@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose
 
 from riskbound.kernels.gram import MatrixGram
 from riskbound.models.platt import couple
-from riskbound.solvers.face import descend_on_face
-from riskbound.solvers.leaps import Leaps
-from riskbound.solvers.smo import Programme, smo
-from riskbound.solvers.working_set import Variables
+from riskbound.solvers.linalg.free_set import descend_on_face
+from riskbound.solvers.smo.solver import Programme, smo
+from riskbound.solvers.smo.subspace import Leaps
+from riskbound.solvers.smo.working_set import Variables
 
 
 @pytest.mark.parametrize("fixed_sum", [True, False])

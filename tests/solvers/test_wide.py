@@ -13,11 +13,11 @@ from riskbound.design.design import Design
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss
 from riskbound.objectives.priors import GaussianPrior, penalty_of
-from riskbound.solvers.conjugate import conjugate_gradients
-from riskbound.solvers.heavy_rows import HeavyRows
-from riskbound.solvers.minimise import minimise
-from riskbound.solvers.preconditioners import diagonal_preconditioner
-from riskbound.solvers.row_span import RowSpan, suits_row_span
+from riskbound.solvers.newton.conjugate import conjugate_gradients
+from riskbound.solvers.newton.heavy_rows import HeavyRows
+from riskbound.solvers.newton.minimise import minimise
+from riskbound.solvers.newton.preconditioners import diagonal_preconditioner
+from riskbound.solvers.newton.row_span import RowSpan, suits_row_span
 
 
 def genes(n_columns, n_classes=2):

@@ -21,7 +21,7 @@ from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import log_loss
 from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.errors import InputError
-from riskbound.solvers.minimise import minimise
+from riskbound.solvers.newton.minimise import minimise
 
 
 def test_one_huge_cell():

@@ -104,7 +104,7 @@ _INPUT = _always(n_features_in=size("d")) | _sometimes(feature_names_in=_are_nam
 _CLASSIFIER = _INPUT | _always(classes=_are_classes)
 _SCORES = _CLASSIFIER | _always(coef=matrix("scores", "d"), intercept=floats("scores"))
 # The Occam bound deploys rounded weights, which keep little else of the fit.
-_CONVERGENCE = _sometimes(converged=TRUTH, optimality=NUMBER)
+_CONVERGENCE = _sometimes(converged=TRUTH, optimality=NUMBER, solver=TEXT)
 _ONE_OR_EACH = either(NUMBER, floats(None))
 _BASIS = _INPUT | _always(n_features_out=size("o"))
 _CENTRES = _BASIS | _always(centres=matrix("o", "d"), gamma=NUMBER)

@@ -15,7 +15,7 @@ from scipy.sparse import issparse
 from riskbound.design.design import Design
 from riskbound.design.moments import FLOAT32_EPSILON, MOST_ROUNDED
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
-from riskbound.solvers.exact import SymmetricSolver
+from riskbound.solvers.linalg.symmetric import SymmetricSolver
 
 SUSPECT_SHARE = 1e-6  # Of a column's variance, left unexplained by the columns before it.
 # The error that storing and computing may have put in a column, relative to its mean and spread.

@@ -18,8 +18,8 @@ from riskbound.inference.margins import Margins
 from riskbound.objectives.pairs import with_reference
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.threads import stop_if_cancelled
-from riskbound.solvers.exact import SymmetricSolver
-from riskbound.solvers.sampling import draw
+from riskbound.solvers.linalg.symmetric import SymmetricSolver
+from riskbound.solvers.newton.sampling import draw
 
 TIE = 1e-9  # A margin this small, along a unit direction in standardised columns, is 0.
 LEAST_PROBABILITY = 1e-6  # Smaller masses are lost in the rounding error of the balance.

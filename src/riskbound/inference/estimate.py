@@ -23,9 +23,10 @@ from riskbound.objectives.priors import Penalty, QuadraticPenalty
 from riskbound.objectives.restricted import Curved, LimitingLoss, Restricted
 from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.errors import InputError
-from riskbound.solvers.exact import SymmetricSolver, exact_direction
-from riskbound.solvers.minimise import minimise
-from riskbound.solvers.newton import newton
+from riskbound.solvers.linalg.symmetric import SymmetricSolver
+from riskbound.solvers.newton.descent import newton
+from riskbound.solvers.newton.exact import exact_direction
+from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.solution import Solution
 
 TOLERANCE = 1e-8

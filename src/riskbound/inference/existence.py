@@ -18,8 +18,8 @@ from riskbound.objectives.pairs import against_reference, with_reference
 from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.solvers.conjugate import newton_ascent
-from riskbound.solvers.preconditioners import diagonal_preconditioner
+from riskbound.solvers.newton.conjugate import newton_ascent
+from riskbound.solvers.newton.preconditioners import diagonal_preconditioner
 from riskbound.solvers.solution import Solution, Status
 
 MOST_FACTORED = 2000  # Parameters. With more, the exact test would cost far more than the fit.

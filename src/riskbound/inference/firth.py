@@ -16,10 +16,11 @@ from riskbound.objectives.objective import Point
 from riskbound.objectives.restricted import Curved, Restricted
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
-from riskbound.solvers.conjugate import conjugate_gradients
-from riskbound.solvers.exact import SymmetricSolver, exact_direction
-from riskbound.solvers.minimise import minimise
-from riskbound.solvers.newton import Direction, Step, newton
+from riskbound.solvers.linalg.symmetric import SymmetricSolver
+from riskbound.solvers.newton.conjugate import conjugate_gradients
+from riskbound.solvers.newton.descent import Direction, Step, newton
+from riskbound.solvers.newton.exact import exact_direction
+from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.solution import Solution
 
 TOLERANCE, ROUGH_TOLERANCE = 1e-9, 0.01

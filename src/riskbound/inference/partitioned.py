@@ -31,10 +31,10 @@ from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import Penalty
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
-from riskbound.solvers.condensed import Scatter, exactly_dependent
-from riskbound.solvers.duality import count_deficits
-from riskbound.solvers.newton import Step, newton
-from riskbound.solvers.partitioned import direction_of, minimise_partitioned
+from riskbound.solvers.linalg.condensed import Scatter, exactly_dependent
+from riskbound.solvers.newton.descent import Step, newton
+from riskbound.solvers.newton.duality import count_deficits
+from riskbound.solvers.newton.partitioned import direction_of, minimise_partitioned
 from riskbound.solvers.solution import Solution, Status
 
 VISIBLE_TOL = 1e-4  # Much closer to a separated fit's limit, rounding hides that it still moves.

@@ -21,8 +21,9 @@ from riskbound.objectives.objective import Point
 from riskbound.objectives.restricted import Restricted
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.progress import listening, stage
-from riskbound.solvers.exact import SymmetricSolver, negligible_slope
-from riskbound.solvers.newton import Direction, Step, newton
+from riskbound.solvers.linalg.symmetric import SymmetricSolver
+from riskbound.solvers.newton.descent import Direction, Step, newton
+from riskbound.solvers.newton.exact import negligible_slope
 
 TOLERANCE = 3e-7  # The relative error in the value is its square.
 ROUGH_TOLERANCE = 3e-3  # Enough to see whether a start leads anywhere new.

@@ -18,7 +18,7 @@ from riskbound.objectives.losses import LogisticLoss
 from riskbound.runtime.arrays import Bools, Floats, dense
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import stage
-from riskbound.solvers.minimise import minimise
+from riskbound.solvers.newton.minimise import minimise
 
 MEASURES = ("AUC", "calibration slope", "Brier score")
 CERTAIN = 30.0  # The log odds at which a certain prediction counts.

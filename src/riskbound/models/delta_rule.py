@@ -25,9 +25,9 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import threads
-from riskbound.solvers.delta_error import DeltaError
-from riskbound.solvers.delta_loop import CROSS_ENTROPY, IDENTITY, LOGISTIC, TANH
-from riskbound.solvers.gradient_descent import Schedule, descend
+from riskbound.solvers.sgd.delta_error import DeltaError
+from riskbound.solvers.sgd.delta_loop import CROSS_ENTROPY, IDENTITY, LOGISTIC, TANH
+from riskbound.solvers.sgd.gradient_descent import Schedule, descend
 from riskbound.solvers.solution import Solution
 
 _SQUARED = {"auto": IDENTITY, "identity": IDENTITY, "logistic": LOGISTIC, "tanh": TANH}

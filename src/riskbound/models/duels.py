@@ -16,10 +16,10 @@ from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import MAX_THREADS
-from riskbound.solvers.machine import Goal, Machine
-from riskbound.solvers.smo import Programme, smo
+from riskbound.solvers.linear_svm.primal_dual import Goal, Machine
+from riskbound.solvers.linear_svm.solver import WidestMargin
+from riskbound.solvers.smo.solver import Programme, smo
 from riskbound.solvers.solution import Solution, Status
-from riskbound.solvers.widest_margin import WidestMargin
 
 FOLDS = 5  # For probabilities.
 

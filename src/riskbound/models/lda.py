@@ -24,7 +24,7 @@ from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import spans, threads
-from riskbound.solvers.fisher import Axes, PooledCovariance, Subspace, fisher_axes, subspace
+from riskbound.solvers.linalg.fisher import Axes, PooledCovariance, Subspace, fisher_axes, subspace
 
 _MATRICES = ("covariance_", "within_scatter_", "between_scatter_")
 

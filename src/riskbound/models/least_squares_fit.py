@@ -10,7 +10,7 @@ from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval
 from riskbound.runtime.threads import threads
-from riskbound.solvers.least_squares import least_squares
+from riskbound.solvers.linalg.least_squares import least_squares
 from riskbound.solvers.solution import Solution
 
 CONSTRAINTS: dict[str, list[Any]] = {

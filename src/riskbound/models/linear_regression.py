@@ -16,7 +16,7 @@ from riskbound.models.linear_scores import linear_scores
 from riskbound.models.partitioned import condensed_regression, partitioned_score
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.threads import threads
-from riskbound.solvers.least_squares import Spectrum
+from riskbound.solvers.linalg.least_squares import Spectrum
 
 
 class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):

@@ -27,10 +27,10 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval, SparseCoefMixin, StrOptions
 from riskbound.runtime.threads import threads
-from riskbound.solvers.lasso_margin import LassoMargin
-from riskbound.solvers.machine import Goal, Machine
+from riskbound.solvers.linear_svm.lasso import LassoMargin
+from riskbound.solvers.linear_svm.primal_dual import Goal, Machine
+from riskbound.solvers.linear_svm.solver import WidestMargin
 from riskbound.solvers.solution import Solution, Status
-from riskbound.solvers.widest_margin import WidestMargin
 
 _REMEDY = "Lower C, raise tol, or scale the columns (with StandardScaler, say)."
 _OF_THE_HINGE = ("support_", "support_vectors_", "n_support_", "dual_coef_")
@@ -195,7 +195,7 @@ class LinearSVC(LinearScoresMixin, SparseCoefMixin, BaseEstimator):
 
     def _solve_partitioned(self, X: Any, y: Any, weights: Any) -> tuple[Any, tuple[Solution, ...]]:
         from riskbound.models.partitioned import labelled_design
-        from riskbound.solvers.partitioned_margin import partitioned_margin
+        from riskbound.solvers.linear_svm.partitioned import partitioned_margin
 
         if self.loss == "hinge" or math.isinf(self.C):
             raise InputError(

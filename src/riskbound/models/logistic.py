@@ -26,7 +26,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar, stage
 from riskbound.runtime.sklearn_compat import Interval, SparseCoefMixin, StrOptions
 from riskbound.runtime.threads import threads
-from riskbound.solvers.minimise import minimise
+from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.solution import Solution, Status
 
 if TYPE_CHECKING:

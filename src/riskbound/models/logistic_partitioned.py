@@ -14,7 +14,7 @@ from riskbound.objectives.pairs import against_reference
 from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
-from riskbound.solvers.partitioned import minimise_partitioned
+from riskbound.solvers.newton.partitioned import minimise_partitioned
 from riskbound.solvers.solution import Solution
 
 if TYPE_CHECKING:

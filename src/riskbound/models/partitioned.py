@@ -17,7 +17,7 @@ from riskbound.models.inputs import ACCEPTED, Targets, canonical, read_targets, 
 from riskbound.runtime.arrays import Floats, in_float64
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.sklearn_compat import check_sample_weight
-from riskbound.solvers.condensed import Scatter, exactly_dependent
+from riskbound.solvers.linalg.condensed import Scatter, exactly_dependent
 
 _COPIES = 3  # scikit-learn takes labels that hardly repeat for measurements.
 

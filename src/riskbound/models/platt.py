@@ -14,7 +14,7 @@ from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.threads import parallel_map, spans
-from riskbound.solvers.minimise import minimise
+from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.solution import Solution
 
 LEAST_PROBABILITY = 1e-7  # Of a duel, so that coupling leaves no class with none.

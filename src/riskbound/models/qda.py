@@ -22,8 +22,8 @@ from riskbound.runtime.memory import require_memory
 from riskbound.runtime.progress import progress_bar, stage
 from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import parallel_map, spans, threads
-from riskbound.solvers.covariances import Root, floored, root_of, scatter_root, singular_axes
-from riskbound.solvers.factors import row_span
+from riskbound.solvers.linalg.covariances import Root, floored, root_of, scatter_root, singular_axes
+from riskbound.solvers.linalg.factors import row_span
 
 MIN_SPANNED = 1000  # With fewer columns, whole covariance matrices cost little.
 NAMES_SHOWN = 5

@@ -1,5 +1,7 @@
-"""What every solver returns."""
+"""What every solver returns, and the stages of the route that it takes."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -16,13 +18,27 @@ class Status(Enum):
 
 
 @dataclass(frozen=True)
+class Stage:
+    """One algorithm of a route. If it has not converged within its budget, the next takes over."""
+
+    name: str
+    budget: float = math.inf  # In the unit of work that its family's `routes.py` states.
+
+
+@dataclass(frozen=True)
 class Solution:
     coef: Floats
     status: Status
     optimality: float  # What the solver compares with its tolerance.
     iterations: int
     state: Any = None  # What else the solver knows at the end, for callers and for warm starts.
+    stages: tuple[str, ...] = ()  # The names of those that ran, in order.
 
     @property
     def converged(self) -> bool:
         return self.status is Status.CONVERGED
+
+
+def route_name(solutions: Iterable[Solution]) -> str:
+    """An estimator's `solver_`: each stage that ran, in the order of first use."""
+    return ", ".join(dict.fromkeys(name for each in solutions for name in each.stages))

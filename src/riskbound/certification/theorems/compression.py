@@ -29,7 +29,7 @@ from riskbound.models.duels import Outcome, step_limit
 from riskbound.models.inputs import Targets, read_targets, training_data
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.threads import threads
-from riskbound.solvers.smo import Programme, smo
+from riskbound.solvers.smo.solver import Programme, smo
 from riskbound.solvers.solution import Solution, Status
 from riskbound.theory.compression import compression_bound
 

@@ -1,0 +1,1 @@
+"""Factorisations, least squares, and the eigenproblem of discriminant analysis."""

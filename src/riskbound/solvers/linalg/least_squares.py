@@ -1,0 +1,282 @@
+"""Linear least squares: minimise Σ weight · (target − θz)² + ridge · ‖units ∘ slopes‖².
+
+Where many θ do equally well, the one with the least ‖units ∘ slopes‖ is chosen. A factorisation of
+the smaller side of Z gives a first solution, and corrections from its residuals remove the
+factorisation's rounding error (Björck, Numerical Methods for Least Squares Problems, 2.9 and 6.6).
+Sparse data with no small side is left to conjugate gradients (the same book, 7.4), which start from
+a solution of the rows' equations if X is wide.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, lstsq, qr, solve_triangular
+from scipy.optimize import nnls
+from scipy.sparse import issparse
+
+from riskbound.design.moments import EPSILON, WeightedRows, require_square
+from riskbound.design.precise import PreciseDesign
+from riskbound.runtime.arrays import Floats
+from riskbound.runtime.errors import InputError
+from riskbound.runtime.progress import report_progress
+from riskbound.solvers.linalg.factors import LEAST_EIGENVALUE, Factor, cholesky, factorise, row_span
+from riskbound.solvers.linalg.refinement import refine
+from riskbound.solvers.linalg.row_equations import row_amounts
+from riskbound.solvers.solution import Solution, Status
+
+CHEAP_PRECISION = 1e5  # Values in Z, for which extra digits cost nothing worth saving.
+MAX_DENSIFIED = 2**24  # Values in a wide sparse X that may be copied to a dense array.
+PLAIN_STEPS = 1000  # Of conjugate gradients, before they give up the least norm for speed.
+SCALED_STEPS = 4000
+FINEST = 1e-12  # Below this, their gradient is rounding error.
+LEAST_STEPS, LATELY = 10, 5  # The latest steps are so many, plus one in so many of all.
+ROW_SLACK = 0.1  # The rows' equations are solved this much finer, to leave the slopes no work.
+NNLS_STEPS_PER_COLUMN = 30
+WILDEST_DEPENDENT = 5e12  # Spreads. Beside such a value, the rest of a column passes for rounding.
+
+
+class Spectrum(NamedTuple):
+    """The state of a direct solution with no ridge."""
+
+    rank: int
+    root: Floats  # Has the singular values of the centred, weighted features times 1 / units.
+
+
+@dataclass(frozen=True)
+class _Problem:
+    rows: WeightedRows
+    targets: Floats  # Centred if there is an intercept, and of size about 1.
+    ridge: float
+    units: Floats
+
+    @cached_property
+    def penalty(self) -> Floats:
+        """For each column of Z."""
+        return np.r_[np.zeros(int(self.rows.design.intercept)), self.ridge * self.units**2]
+
+    def zeros(self) -> Floats:
+        return np.zeros((len(self.targets), self.rows.design.n_columns))
+
+    def completed(self, slopes: Floats) -> Floats:
+        """θ, with the intercept that centres the scores."""
+        return np.c_[-slopes @ self.rows.mean, slopes] if self.rows.design.intercept else slopes
+
+    def mix_of_rows(self, amounts: Floats) -> Floats:
+        """θ with slopes that are these amounts of the weighted rows. They must be centred."""
+        sums = self.rows.products(amounts * np.sqrt(self.rows.weights))
+        return self.completed(sums[:, self.rows.design.slopes] / self.units**2)
+
+    def spectrum(self, rank: int, root: Callable[[], Floats]) -> Spectrum | None:
+        return None if self.ridge else Spectrum(rank, root())
+
+
+def least_squares(
+    rows: WeightedRows,
+    targets: Floats,
+    *,
+    tol: float,
+    ridge: float = 0.0,
+    units: Floats | None = None,
+    positive: bool = False,
+) -> Solution:
+    """θ on Z for targets of shape (outputs, rows). By default the norm is that of X's slopes.
+
+    Only conjugate gradients use `tol`. With `positive`, no slope is negative.
+    """
+    design = rows.design
+    level: Floats = np.zeros((len(targets), 1))
+    if design.intercept:
+        first = targets[:, :1]  # Distances from it keep their digits however large the mean is.
+        level = first + (targets - first) @ (rows.weights / rows.total)[:, None]
+    centred = targets - level
+    sizes = np.ldexp(1.0, np.frexp(np.abs(centred).max(axis=1, keepdims=True))[1])
+    problem = _Problem(rows, centred / sizes, ridge, 1 / design.scale if units is None else units)
+
+    if positive:
+        solution = _not_negative(problem)
+    elif not rows.is_compact:
+        solution = _by_conjugate_gradients(problem, tol)
+    elif rows.is_wide:
+        solution = _by_rows(problem, tol)
+    else:
+        solution = _by_columns(problem, factorise(rows, problem.penalty))
+    theta = solution.coef * sizes
+    theta[:, : int(design.intercept)] += level
+    return replace(solution, coef=theta)
+
+
+def _by_columns(problem: _Problem, factor: Factor) -> Solution:
+    rows, targets, design = problem.rows, problem.targets, problem.rows.design
+    if len(factor.dependent) and rows.reaches.max() > WILDEST_DEPENDENT:
+        raise InputError(
+            f"Column {rows.reaches.argmax()} of X has values so extreme that rounding hides "
+            "whether the columns depend on each other. Remove any code for a missing value, or "
+            "take a logarithm."
+        )
+    cheap = design.n_rows * design.n_columns <= CHEAP_PRECISION
+    precise = PreciseDesign(rows) if factor.orthogonal or cheap else None
+
+    def weighted_residuals(block: slice, scores: Floats) -> float:
+        np.subtract(targets[:, block], scores, out=scores)
+        scores *= rows.weights[block]
+        return 0.0
+
+    def correction(theta: Floats) -> Floats:
+        if precise:
+            descent = precise.descent(targets, theta)
+        else:
+            descent = design.sweep(theta, weighted_residuals)[1]
+        return factor.solve(descent - problem.penalty * theta)
+
+    solution = refine(correction, problem.zeros())
+    if len(factor.dependent):
+        solution = refine(correction, _shortest(problem, solution.coef, factor.null))
+    rank = len(factor.kept) - design.intercept
+    state = problem.spectrum(rank, lambda: factor.centred_root(design.intercept) / problem.units)
+    return replace(solution, state=state)
+
+
+def _shortest(problem: _Problem, theta: Floats, null: Floats) -> Floats:
+    """The θ of least norm among those with the same scores."""
+    slopes = problem.rows.design.slopes
+    moves = null[:, slopes] * problem.units
+    lengths = np.maximum(np.linalg.norm(moves, axis=1, keepdims=True), np.finfo(float).tiny)
+    amounts = lstsq((moves / lengths).T, (theta[:, slopes] * problem.units).T, check_finite=False)
+    return theta - (amounts[0] / lengths).T @ null
+
+
+def _by_rows(problem: _Problem, tol: float) -> Solution:
+    """With more columns than rows, the slopes are a mix of the rows: solve for its amounts."""
+    rows, design, ridge = problem.rows, problem.rows.design, problem.ridge
+    gram, lengths = rows.row_gram(1 / problem.units)
+    roots = np.sqrt(rows.weights)
+    # Centring leaves one direction with no curvature. The residuals have no part along it.
+    flat = roots / np.sqrt(rows.total) * design.intercept
+    gram += np.outer(flat, flat * np.mean(lengths**2))
+    gram[np.diag_indices_from(gram)] += ridge
+    triangle = cholesky(gram, np.sqrt(lengths**2 + ridge))
+    if triangle is None:
+        too_large = issparse(rows.X) and design.n_rows * design.n_features > MAX_DENSIFIED
+        return _by_conjugate_gradients(problem, tol) if too_large else _in_row_span(problem)
+    amounts = np.zeros(problem.targets.shape)
+
+    def correction(theta: Floats) -> Floats:
+        residuals = (problem.targets - design.scores(theta)) * roots - ridge * amounts
+        more = cho_solve((triangle, False), residuals.T, check_finite=False).T
+        more -= np.outer(more @ flat, flat)
+        amounts[:] += more
+        return problem.mix_of_rows(more)
+
+    rank = design.n_rows - design.intercept
+    state = problem.spectrum(rank, lambda: triangle - np.outer(triangle @ flat, flat))
+    return replace(refine(correction, problem.zeros()), state=state)
+
+
+def _in_row_span(problem: _Problem) -> Solution:
+    """An orthonormal basis changes neither the ridge nor which solution is shortest."""
+    basis, coordinates = row_span(problem.rows, 1 / problem.units)
+    rank = basis.shape[1]
+    stacked = np.vstack([coordinates, np.sqrt(problem.ridge) * np.eye(rank)])
+    reflections, triangle = qr(stacked, mode="economic", check_finite=False)
+    design, roots = problem.rows.design, np.sqrt(problem.rows.weights)
+    theta, length = problem.zeros(), np.sqrt(problem.rows.total)
+
+    def correction(_: Floats) -> Floats:
+        """Sized by the change in the fit, since slopes may be free to move without changing it."""
+        residuals = (problem.targets - design.scores(theta)) * roots
+        pull = -np.sqrt(problem.ridge) * (theta[:, design.slopes] * problem.units) @ basis
+        change = np.hstack([residuals, pull]) @ reflections
+        slopes = (basis @ solve_triangular(triangle, change.T)).T / problem.units
+        theta[:] += problem.completed(slopes)
+        return change / length
+
+    state = problem.spectrum(rank, lambda: triangle)
+    if not rank:
+        return Solution(theta, Status.CONVERGED, 0.0, 0, state)
+    return replace(refine(correction, np.zeros((len(theta), rank))), coef=theta, state=state)
+
+
+def _start(problem: _Problem, tol: float) -> Floats:
+    """For conjugate gradients. If X is wide, the solution with at least a trace of a ridge."""
+    rows, factors = problem.rows, 1 / problem.units
+    if rows.varies.sum() <= rows.design.n_rows:
+        return problem.zeros()
+    mean_diagonal = rows.squares[rows.design.slopes] @ factors**2 / rows.design.n_rows
+    ridge = max(problem.ridge, LEAST_EIGENVALUE * mean_diagonal)
+    targets, goal = problem.targets * np.sqrt(rows.weights), np.clip(ROW_SLACK * tol, FINEST, 0.5)
+    theta = problem.mix_of_rows(row_amounts(rows, factors, ridge, targets, goal))
+    errors = (problem.targets - rows.design.scores(theta)) ** 2 @ rows.weights
+    helps = errors + theta**2 @ problem.penalty < np.sum(targets**2, axis=1)
+    return np.where(helps[:, None], theta, 0.0)
+
+
+def _by_conjugate_gradients(problem: _Problem, tol: float) -> Solution:
+    """Steps in the problem's own units keep to the least norm, but bad scales slow them down.
+
+    Optimality is the length of the gradient on standardised columns, over that of the targets.
+    A small gradient can hide a long way still to go, so the latest steps must have gained
+    little too (Hestenes and Stiefel's estimate of the error).
+    """
+    rows, design = problem.rows, problem.rows.design
+    penalty = problem.penalty[design.slopes]
+    curvatures = np.where(rows.varies, rows.total * rows.variance + penalty, np.inf)
+    target_squares = np.maximum(problem.targets**2 @ rows.weights, np.finfo(float).tiny)
+    stages = [(curvatures, SCALED_STEPS)]
+    if not problem.ridge:
+        stages.insert(0, (problem.units**2, PLAIN_STEPS))
+
+    start = _start(problem, tol)
+    slopes, residuals = start[:, design.slopes], problem.targets - design.scores(start)
+    steps, optimality = 0, np.inf
+    # What each step gained, over the targets' squares. At first, all that is left might be gained.
+    gains = [(residuals**2 @ rows.weights + slopes**2 @ penalty) / target_squares]
+    for metric, allowed in stages:
+        search, previous = np.zeros_like(slopes), np.ones(len(slopes))
+        for _ in range(allowed):
+            descent = rows.products(residuals * rows.weights)[:, design.slopes] - penalty * slopes
+            squares = descent**2
+            errors = np.sqrt(squares @ (1 / curvatures) / target_squares)
+            lately = np.sqrt(np.sum(gains[-LEAST_STEPS - steps // LATELY :], axis=0))
+            optimality = float(errors.max())
+            active = (errors > FINEST) & (np.maximum(errors, lately) > tol)
+            if not active.any():
+                return Solution(problem.completed(slopes), Status.CONVERGED, optimality, steps)
+            report_progress(np.log(optimality) / np.log(np.clip(tol, EPSILON, 0.5)))
+            current = np.where(active, squares @ (1 / metric), 1.0)
+            search *= (current / previous)[:, None]
+            search += descent / metric
+            search[~active] = 0.0
+            scores = design.scores(problem.completed(search))
+            curvature = np.where(active, scores**2 @ rows.weights + search**2 @ penalty, 1.0)
+            lengths = (current / curvature)[:, None]
+            gains.append(active * current**2 / curvature / target_squares)
+            slopes += lengths * search
+            residuals -= lengths * scores
+            previous, steps = current, steps + 1
+    return Solution(problem.completed(slopes), Status.ITERATION_LIMIT, optimality, steps)
+
+
+def _not_negative(problem: _Problem) -> Solution:
+    """Lawson and Hanson's active sets, on ‖R(θ − the free optimum)‖² for a small root R.
+
+    That differs from the objective by a constant, and leaves no residual for rounding to fit.
+    """
+    rows, design = problem.rows, problem.rows.design
+    if rows.is_wide:
+        root = rows.centred()
+        if problem.ridge:
+            require_square(design.n_features, "columns")
+            root = np.vstack([root, np.diag(np.sqrt(problem.ridge) * problem.units)])
+        free = _in_row_span(problem)
+    else:
+        factor = factorise(rows, problem.penalty)
+        root, free = factor.centred_root(design.intercept), _by_columns(problem, factor)
+    targets = free.coef[:, design.slopes] @ root.T
+    slopes = np.zeros((len(targets), design.n_features))
+    if root.any():
+        limit = NNLS_STEPS_PER_COLUMN * design.n_features
+        slopes[:] = [nnls(root, target, maxiter=limit)[0] for target in targets]
+    return replace(free, coef=problem.completed(slopes), state=None)

@@ -1,0 +1,1 @@
+"""Linear support vector machines, solved to a duality gap."""

@@ -1,0 +1,66 @@
+"""The exact Newton direction: for the logistic loss, iteratively reweighted least squares."""
+
+from functools import partial
+
+import numpy as np
+
+from riskbound.objectives.linear import LinearObjective
+from riskbound.objectives.objective import Objective, Point
+from riskbound.runtime.arrays import Floats
+from riskbound.solvers.linalg.symmetric import EPSILON, Operator, SymmetricSolver
+from riskbound.solvers.newton.descent import Direction, Step
+
+UNPENALISED_NOISE = 1e-13
+
+
+def negligible_slope(objective: Objective, point: Point) -> float:
+    """A bound on the squared rounding error of a gradient, in units of the curvature."""
+    return 1e-24 * objective.size(point)
+
+
+def _column_noise(objective: LinearObjective) -> Floats:
+    """The share of each column that may be rounding. Only a ridge keeps that from being fitted."""
+    design = objective.design
+    noise = np.ones(objective.shape)
+    noise[:, design.slopes] += np.abs(design.centre) / design.scale * (not objective.is_firm)
+    return noise.ravel() * (8 * EPSILON if objective.is_firm else UNPENALISED_NOISE)
+
+
+def exact_direction(objective: Objective) -> Direction:
+    def direction(point: Point) -> Step:
+        solver = SymmetricSolver(hessian := objective.hessian(point))
+        negligible = negligible_slope(objective, point)
+        if isinstance(objective, LinearObjective) and solver.is_unsure(
+            point.gradient, 0.0 if objective.is_firm or objective.design.is_wild else negligible
+        ):
+            ascent = _remeasured(objective, point, hessian, solver)(point.gradient)
+        else:
+            ascent = solver.solve(point.gradient, negligible)
+        return Step(-ascent, float(point.gradient @ ascent), exact=True)
+
+    return direction
+
+
+def hessian_root(objective: LinearObjective, point: Point) -> Floats:
+    """A square R with RᵀR the Hessian, which keeps the directions that the Hessian loses."""
+    hessian = objective.hessian(point)
+    values, vectors, units = SymmetricSolver(hessian).axes(_along(objective, point, hessian))
+    return (vectors * np.sqrt(values)).T / units * (hessian.diagonal() > 0)
+
+
+def inverse_hessian(objective: LinearObjective, point: Point) -> Operator:
+    solver = SymmetricSolver(hessian := objective.hessian(point))
+    return solver.solve if solver.is_definite else _remeasured(objective, point, hessian, solver)
+
+
+def _remeasured(
+    objective: LinearObjective, point: Point, hessian: Floats, solver: SymmetricSolver
+) -> Operator:
+    values, vectors, units = solver.axes(_along(objective, point, hessian))
+    known = values > _column_noise(objective) ** 2 @ vectors**2
+    vectors = vectors[:, known] * units[:, None]
+    return lambda vector: vectors @ (vector @ vectors / values[known])
+
+
+def _along(objective: LinearObjective, point: Point, hessian: Floats) -> Operator:
+    return partial(objective.curvature_along, point, diagonal=hessian.diagonal())

@@ -1,0 +1,82 @@
+"""A preconditioner for wide sparse rows, exact in the rows that curve each score's loss most.
+
+A few rows that are long, or near the boundary, hold most of the curvature, and each is a slow
+direction for conjugate gradients. Woodbury's identity inverts them, plus the diagonal of the rest.
+"""
+
+import numpy as np
+
+from riskbound.design.design import Design
+from riskbound.kernels.kernel import Kernel
+from riskbound.kernels.points import Layout, Points
+from riskbound.objectives.linear import LinearObjective
+from riskbound.objectives.objective import Point
+from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.threads import parallel_map
+from riskbound.solvers.linalg.symmetric import SymmetricSolver
+from riskbound.solvers.newton.preconditioners import Operator
+
+MOST_HEAVY = 400
+ROWS_PER_HEAVY = 8
+LIGHT_SHARE = 0.1  # Of the light rows' diagonal, as with `DATA_SHARE`.
+LIGHTEST = 2.0  # A heavy row curves the objective, along itself, this much more than the penalty.
+HEAVIEST = 1e8  # A row counts for no more, beside the diagonal, lest the identity cancel to noise.
+
+
+class HeavyRows:
+    """A `Preconditioner` for an objective whose penalty curves every slope."""
+
+    def __init__(self, objective: LinearObjective, ridge: Floats) -> None:
+        design = objective.design
+        self._norms = design.squared_norms(ridge[design.slopes] ** -0.5)
+        self._count = min(MOST_HEAVY, 1 + design.n_rows // ROWS_PER_HEAVY)
+
+    def __call__(self, objective: LinearObjective, point: Point, rough: bool) -> Operator:
+        design, curvatures = objective.design, objective.loss.diagonal(point.curvature)
+        heavy = [self._heaviest(each * self._norms) for each in curvatures]
+        light = LIGHT_SHARE * curvatures
+        for each, rows in zip(light, heavy, strict=True):
+            each[rows] = 0.0
+        diagonals = design.gram_diagonals(light)
+        diagonals += np.maximum(objective.penalty_diagonal(point.theta), 0)
+        if design.intercept:
+            diagonals[:, 0] = LIGHT_SHARE * curvatures.sum(axis=1) + 1e-100
+        solvers = parallel_map(
+            lambda k: _woodbury(design, heavy[k], curvatures[k, heavy[k]], 1 / diagonals[k]),
+            range(len(heavy)),
+        )
+
+        def apply(vector: Floats) -> Floats:
+            parts = vector.reshape(objective.shape)
+            return np.concatenate(parallel_map(lambda k: solvers[k](parts[k]), range(len(parts))))
+
+        return apply
+
+    def _heaviest(self, pulls: Floats) -> Ints:
+        rows = np.argpartition(pulls, -self._count)[-self._count :]
+        return np.sort(rows[pulls[rows] > LIGHTEST])
+
+
+def _woodbury(design: Design, rows: Ints, curvatures: Floats, inverse: Floats) -> Operator:
+    """The inverse of diag(1 / inverse) + Zᵀ diag(curvatures) Z, over some rows of Z."""
+    if not len(rows):
+        return inverse.__mul__
+    gram = _row_gram(design, rows, inverse)
+    roots = np.sqrt(np.minimum(curvatures, HEAVIEST / (np.abs(gram.diagonal()) + 1e-100)))
+    solver = SymmetricSolver(gram * roots * roots[:, None] + np.eye(len(rows)))
+
+    def solve(vector: Floats) -> Floats:
+        shares = roots * solver.solve(roots * design.chosen_scores(rows, vector * inverse))
+        return (vector - design.chosen_sum(rows, shares)) * inverse
+
+    return solve
+
+
+def _row_gram(design: Design, rows: Ints, weights: Floats) -> Floats:
+    """Z diag(weights) Zᵀ, over some rows of Z."""
+    part, centre = design.uncentred_rows(rows, np.sqrt(weights[design.slopes]))
+    points = Points(Kernel("linear"), part, Layout(sparse=True, centre=None), np.float64)
+    each, shifts = np.arange(len(rows)), part @ centre
+    constant = centre @ centre + weights[0] * design.intercept
+    products = points.values(each, points.pack(each))[:, : len(rows)]
+    return products - shifts - (shifts - constant)[:, None]

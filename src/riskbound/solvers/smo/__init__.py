@@ -1,0 +1,1 @@
+"""Sequential minimal optimisation, for the dual of a kernel machine."""
