@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from riskbound import read_table
-from riskbound.tables.numeric import NumberColumn
-from riskbound.tables.units import Seen
+from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.encoding.units import Seen
 
 FACTORS = (1000, 100, 12, 2.2, 1 / 2.2, 0.1, 0.01, 0.001)
 MOST_SEGMENTS = 150  # For each table and size of training.

@@ -15,7 +15,7 @@ import numpy as np
 
 from riskbound import read_table
 from riskbound.cli import main
-from riskbound.tables.limits import MOST_CLASSES, MOST_COLUMNS
+from riskbound.tables.io.limits import MOST_CLASSES, MOST_COLUMNS
 
 ROWS = 30
 CELLS = {

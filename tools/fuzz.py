@@ -31,7 +31,7 @@ import riskbound as rb
 from riskbound.cli.predictions import predictions, scorer_for
 from riskbound.formats.model_file import _unseal, seal
 from riskbound.runtime.errors import InputError
-from riskbound.tables.source import open_source
+from riskbound.tables.io.source import open_source
 from riskbound.tables.training import read_training
 
 SAMPLES = Path(__file__).parents[1] / "tests/formats/samples/format-2"

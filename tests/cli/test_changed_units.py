@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from riskbound import LogisticRegression, TableEncoder, logit, save
-from riskbound.tables.units import Seen, measure
+from riskbound.tables.encoding.units import Seen, measure
 
 
 def people(rows, seed):
@@ -81,8 +81,8 @@ def test_a_change_is_refused(run, change):
 
 @pytest.mark.parametrize("source", ["new.csv", "new.parquet", "-", "parts", "tiny"])
 def test_nothing_is_left_behind_and_a_flag_goes_on(run, monkeypatch, source):
-    monkeypatch.setattr("riskbound.tables.source.BLOCK_SIZE", 4000)
-    monkeypatch.setattr("riskbound.tables.source._CHARACTERS_A_COLUMN", 1)
+    monkeypatch.setattr("riskbound.tables.io.source.BLOCK_SIZE", 4000)
+    monkeypatch.setattr("riskbound.tables.io.source._CHARACTERS_A_COLUMN", 1)
     changed = NEW.with_columns(times("income", 1000))
     changed.write_csv("new.csv")
     changed.write_parquet("new.parquet")

@@ -35,8 +35,8 @@ def folder(tmp_path, monkeypatch, model):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("riskbound.tables.source.BLOCK_SIZE", 400)
-    monkeypatch.setattr("riskbound.tables.source._CHARACTERS_A_COLUMN", 1)
+    monkeypatch.setattr("riskbound.tables.io.source.BLOCK_SIZE", 400)
+    monkeypatch.setattr("riskbound.tables.io.source._CHARACTERS_A_COLUMN", 1)
 
 
 def chances(outcome):

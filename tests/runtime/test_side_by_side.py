@@ -89,7 +89,7 @@ def test_fits_on_joblibs_read_only_maps(expected):
 
 
 def read_or_complain():
-    sys.modules["riskbound.tables.forks"]._PATIENCE = 0.5
+    sys.modules["riskbound.tables.io.fork_guard"]._PATIENCE = 0.5
     try:
         return rb.read_table(FOLDER / "rows.csv").height
     except InputError as error:

@@ -8,9 +8,9 @@ from sklearn.pipeline import make_pipeline
 
 from riskbound import LogisticRegression, TableEncoder, export, load, logit, read_table, save
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.tables.codes import are_new_codes, find_codes
 from riskbound.tables.layout import Layout
 from riskbound.tables.options import FileOptions
+from riskbound.tables.parsing.codes import are_new_codes, find_codes
 from riskbound.tables.scoring import read_batch
 
 rng = np.random.default_rng(0)

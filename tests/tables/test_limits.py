@@ -30,7 +30,7 @@ def test_classes(file):
 
 @pytest.mark.parametrize("kind", ["CSV", "svmlight", "Parquet"])
 def test_unpacked_size(file, monkeypatch, kind):
-    monkeypatch.setattr("riskbound.tables.source.MOST_UNPACKED_BYTES", 2**16)
+    monkeypatch.setattr("riskbound.tables.io.source.MOST_UNPACKED_BYTES", 2**16)
     if kind == "Parquet":
         pl.DataFrame({"x": range(2**14), "y": 1}).write_parquet(path := file(""))
     else:

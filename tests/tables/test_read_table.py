@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from riskbound import read_table
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.tables.dialect import Dialect
-from riskbound.tables.records import Splitter
+from riskbound.tables.io.dialect import Dialect
+from riskbound.tables.io.records import Splitter
 
 TEXT = "age,city,score\n31,Köln,1.5\n45,New York,-0.25\n27,Köln,3.75\n"
 TABLE = {"age": [31, 45, 27], "city": ["Köln", "New York", "Köln"], "score": [1.5, -0.25, 3.75]}

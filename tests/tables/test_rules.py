@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 from riskbound import TableEncoder, logit, read_table
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.tables import shortcuts
-from riskbound.tables.column_reader import typed
-from riskbound.tables.rules import RULES, kind_of
+from riskbound.tables.columns import shortcuts
+from riskbound.tables.columns.reader import typed
+from riskbound.tables.columns.rules import RULES, kind_of
 from riskbound.tables.training import read_training
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskbound.runtime.errors.DataWarning")

@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from riskbound.runtime.errors import DataWarning, InputError
+from riskbound.tables.drift import Tally
+from riskbound.tables.io.source import open_source
+from riskbound.tables.io.svmlight import is_svmlight, parse_svmlight
 from riskbound.tables.scoring import read_batch
-from riskbound.tables.source import open_source
-from riskbound.tables.surprises import Tally
-from riskbound.tables.svmlight import is_svmlight, parse_svmlight
 from riskbound.tables.training import read_training
 
 

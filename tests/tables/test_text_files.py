@@ -77,7 +77,7 @@ def test_a_dos_end_of_file(file):
 )
 @pytest.mark.parametrize("block", [2**22, 1000])
 def test_a_footer_is_no_row(file, footer, block, monkeypatch):
-    monkeypatch.setattr("riskbound.tables.delimited.block_size", lambda _: block)
+    monkeypatch.setattr("riskbound.tables.io.delimited.block_size", lambda _: block)
     if footer.startswith(",") and "Ann" not in footer and block == 1000:
         return  # Sums without a label show only in a table of one chunk.
     with pytest.warns(DataWarning, match="skipped .*(note|total row)"):
@@ -108,7 +108,7 @@ def summary(label, rows, how=np.sum):
     ("label", "how"), [("{} Total", np.sum), ("Subtotal", np.sum), ("{} Average", np.mean)]
 )
 def test_subtotals_are_no_rows(file, label, how, block, monkeypatch):
-    monkeypatch.setattr("riskbound.tables.delimited.block_size", lambda _: block)
+    monkeypatch.setattr("riskbound.tables.io.delimited.block_size", lambda _: block)
     groups = [ROWS[start : start + 12] for start in range(0, len(ROWS), 12)]
     rows = [row for each in groups for row in [*each, summary(label.format("Oslo"), each, how)]]
     assert read_table(file(text([*rows, summary("Grand Total", ROWS)]))).rows() == ROWS

@@ -24,9 +24,9 @@ from riskbound.design.parts import by_partition, is_partitioned, refuse_unpaired
 from riskbound.models.partitioned import partitioned_score
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
+from riskbound.tables.drift import unwatched
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.layout import Layout
-from riskbound.tables.surprises import unwatched
 
 _FEWEST_RELABELLED, _MOST_RELABELLED = 20, 20_000  # Rows, and rows times classes.
 

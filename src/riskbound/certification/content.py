@@ -15,13 +15,13 @@ from sklearn.utils import check_array
 from riskbound.certification.fingerprint import as_numbers, as_single, mix, row_sums
 from riskbound.certification.rows import SPLIT_STREAM
 from riskbound.runtime.arrays import Floats, Ints, Matrix
+from riskbound.runtime.notices import recording
 from riskbound.runtime.threads import spans
-from riskbound.tables.categorical import CategoryColumn, distinct_spellings
-from riskbound.tables.codes import find_codes
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.frames import as_frame, is_frame
-from riskbound.tables.matching import assign_roles, level_key, truth_value
-from riskbound.tables.notices import recording
+from riskbound.tables.encoding.categorical import CategoryColumn, distinct_spellings
+from riskbound.tables.io.frames import as_frame, is_frame
+from riskbound.tables.parsing.codes import find_codes
+from riskbound.tables.parsing.matching import assign_roles, level_key, truth_value
 
 _BLOCK_CELLS = 2**20
 

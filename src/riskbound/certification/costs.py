@@ -18,8 +18,8 @@ from riskbound.models.logistic import LogisticRegression
 from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.tables.matching import match_levels
-from riskbound.tables.notices import listed
+from riskbound.runtime.notices import listed
+from riskbound.tables.parsing.matching import match_levels
 
 _FOLDS = 3
 _OBVIOUS_POSITIVE = ([0, 1], [-1, 1])  # False and True equal the first.

@@ -20,12 +20,12 @@ from riskbound.certification.near_copies import made_from_others
 from riskbound.certification.rows import count_held_out, first_of_each, require_both_sides
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.tables.chronology import Times, find_times, read_times
+from riskbound.runtime.notices import counted, notify
+from riskbound.tables.checks.chronology import Times, find_times, read_times
+from riskbound.tables.checks.identifiers import without_row_names
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.frames import as_frame, has_names
-from riskbound.tables.identifiers import without_row_names
-from riskbound.tables.matching import find_column
-from riskbound.tables.notices import counted, notify
+from riskbound.tables.io.frames import as_frame, has_names
+from riskbound.tables.parsing.matching import find_column
 
 _NOTABLE_REPEATS, _NOTABLE_COPIES = 0.1, 0.25
 OVERRIDE = "If the rows are independent all the same, give --independent (independent=True)."

@@ -14,8 +14,8 @@ from riskbound.certification.certificate import INDEPENDENT_GROUPS, Certificate
 from riskbound.certification.costs import Thresholded
 from riskbound.certification.subsampled import Subsampled
 from riskbound.certification.wrappers import core, encoder_of, layers
+from riskbound.runtime.notices import counted
 from riskbound.tables.layout import Layout
-from riskbound.tables.notices import counted
 
 # By class: its name in --model and in JSON, and in words.
 _KINDS = {

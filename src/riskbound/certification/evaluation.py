@@ -10,7 +10,7 @@ from riskbound.certification.fingerprint import DependentRowsError, remembers_ro
 from riskbound.certification.holdout import Marks, mark
 from riskbound.certification.rows import take_rows
 from riskbound.certification.wrappers import thresholded
-from riskbound.tables.notices import counted
+from riskbound.runtime.notices import counted
 
 _USUAL_CONFIDENCE = 0.95
 

@@ -17,7 +17,7 @@ from riskbound.design.labels import label_codes
 from riskbound.inference.validation import area_under_curve
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.catching import catching
-from riskbound.tables.surprises import unwatched
+from riskbound.tables.drift import unwatched
 
 _MOST_CURVES = 50  # For the commonest classes. No plot shows more.
 _CURVE_POINTS = 150  # A step is then about two pixels long.

@@ -21,9 +21,9 @@ from riskbound.design.parts import Parts
 from riskbound.runtime.arrays import Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.threads import spans
+from riskbound.tables.drift import unwatched
 from riskbound.tables.encoder import TableEncoder, first_step
-from riskbound.tables.frames import as_frame, as_text, is_frame
-from riskbound.tables.surprises import unwatched
+from riskbound.tables.io.frames import as_frame, as_text, is_frame
 
 Hashes = NDArray[np.uint32]
 

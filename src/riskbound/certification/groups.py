@@ -12,14 +12,14 @@ from riskbound.certification.fingerprint import Hashes, as_single
 from riskbound.certification.rows import as_labels
 from riskbound.runtime.arrays import Ints, Matrix
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import counted
 from riskbound.runtime.threads import spans
-from riskbound.tables.categorical import distinct_spellings
+from riskbound.tables.checks.identifiers import MOST_GROUP_ROWS, repeated_identifier
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.frames import as_frame
-from riskbound.tables.identifiers import MOST_GROUP_ROWS, repeated_identifier
-from riskbound.tables.matching import assign_roles, group_name
-from riskbound.tables.notices import counted
-from riskbound.tables.numeric import is_text
+from riskbound.tables.encoding.categorical import distinct_spellings
+from riskbound.tables.encoding.numeric import is_text
+from riskbound.tables.io.frames import as_frame
+from riskbound.tables.parsing.matching import assign_roles, group_name
 
 _FEWEST_GROUPS = 3
 # A column marks groups if two rows seldom share its value, and then share most other values,

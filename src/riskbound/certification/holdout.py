@@ -33,8 +33,8 @@ from riskbound.design.labels import label_codes
 from riskbound.design.parts import is_partitioned
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.tables.matching import match_names
-from riskbound.tables.notices import counted, listed, notify, recording
+from riskbound.runtime.notices import counted, listed, notify, recording
+from riskbound.tables.parsing.matching import match_names
 
 
 def certify(

@@ -14,8 +14,8 @@ from riskbound.certification.wrappers import takes_kernel
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.threads import spans
 from riskbound.tables.encoder import first_step
-from riskbound.tables.frames import is_frame
-from riskbound.tables.header import position_name
+from riskbound.tables.io.frames import is_frame
+from riskbound.tables.io.header import position_name
 
 # The work is counted, not timed, so that a report comes out the same on every machine.
 _MOST_PREDICTIONS = 200_000

@@ -26,8 +26,8 @@ from riskbound.certification.wrappers import encoder_of, takes_kernel
 from riskbound.models.inputs import read_labels
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import listed, notify, recording
 from riskbound.tables.encoder import first_step
-from riskbound.tables.notices import listed, notify, recording
 
 _MOST_EVIDENCE_ROWS = 20_000
 

@@ -40,9 +40,9 @@ from riskbound.models.linear_svc import LinearSVC
 from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import recording
 from riskbound.runtime.progress import listening, stage
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.notices import recording
 
 _SAMPLED_HASHES = 2**20
 _STAGES = 10  # Of the progress bar: the split, the plan, the search in seven, and the evidence.

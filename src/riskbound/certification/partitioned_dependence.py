@@ -14,9 +14,9 @@ from riskbound.design.partitioned import classes_of
 from riskbound.design.parts import Parts
 from riskbound.design.pieces import stack, take
 from riskbound.runtime.errors import InputError
-from riskbound.tables.chronology import Times, find_times
+from riskbound.tables.checks.chronology import Times, find_times
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.frames import has_names
+from riskbound.tables.io.frames import has_names
 from riskbound.tables.witnesses import sample_size
 
 _MOST_SAMPLED = 20_000

@@ -17,7 +17,7 @@ from riskbound.design.parts import Parts
 from riskbound.design.pieces import take
 from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.errors import InputError
-from riskbound.tables.chronology import Times, read_times
+from riskbound.tables.checks.chronology import Times, read_times
 
 _PROBED_ROWS = 32  # Of a partition, to see that its rows are in the order that they were.
 

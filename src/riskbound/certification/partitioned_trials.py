@@ -22,7 +22,7 @@ from riskbound.runtime.arrays import Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import listening
-from riskbound.tables.surprises import unwatched
+from riskbound.tables.drift import unwatched
 
 SAMPLED_ROWS = 20_000  # For a report's curves, and for a cost threshold that needs scores.
 

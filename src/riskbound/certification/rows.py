@@ -11,9 +11,9 @@ from sklearn.utils import column_or_1d
 from riskbound.design.parts import refuse_unpaired
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.tables.frames import is_frame
-from riskbound.tables.matching import match_levels
-from riskbound.tables.notices import counted
+from riskbound.runtime.notices import counted
+from riskbound.tables.io.frames import is_frame
+from riskbound.tables.parsing.matching import match_levels
 
 # Keeps the split independent of a shuffle that the user made with the same seed.
 SPLIT_STREAM = 0x72626D

@@ -11,7 +11,7 @@ from riskbound.certification.costs import check_cost
 from riskbound.certification.describe import FAMILIES
 from riskbound.certification.search import as_seconds
 from riskbound.runtime.errors import InputError
-from riskbound.tables.notices import listed
+from riskbound.runtime.notices import listed
 
 METHODS = ("holdout", *theorems.METHODS, "disagreement", "none")
 FLEXIBLE = ("holdout", "none")  # These take groups, times and costs.

@@ -16,7 +16,7 @@ from riskbound.certification.rows import take_rows
 from riskbound.certification.trials import Split, Trial
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.tables.notices import counted, listed, notify
+from riskbound.runtime.notices import counted, listed, notify
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from riskbound.models.series import Series, follows_a_path
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.tables.surprises import unwatched
+from riskbound.tables.drift import unwatched
 
 COSTLY_ROWS = 2000  # On fewer, a fit is too quick for shortcuts to pay.
 _PILOT_SHARE = 1 / 8

@@ -68,8 +68,8 @@ def evaluate(
     from riskbound.cli.summary import Model
     from riskbound.formats.model_file import load
     from riskbound.formula.fit import LogitFit
+    from riskbound.runtime.notices import recording
     from riskbound.tables.layout import Layout
-    from riskbound.tables.notices import recording
     from riskbound.tables.unit_check import UnitCheck, seen_by
 
     if isinstance(saved := load(model), LogitFit):
@@ -125,8 +125,8 @@ def _evaluation(
 ) -> "Evaluation":
     from riskbound.certification.evaluation import Evaluation
     from riskbound.certification.rows import take_rows
-    from riskbound.tables.labels import labelled_rows, non_classes
-    from riskbound.tables.surprises import Surprises
+    from riskbound.tables.columns.labels import labelled_rows, non_classes
+    from riskbound.tables.drift import DriftCounts
 
     assert batch.labels is not None
     gaps = non_classes(batch.labels, opened.saved.classes_)
@@ -134,7 +134,7 @@ def _evaluation(
     X = batch.X.hstack(batch.kept) if batch.kept.width else batch.X
     X, y = take_rows(X, rows), batch.labels.gather(rows).to_numpy()
     groups = None if batch.groups is None else batch.groups[rows]
-    surprises = Surprises(batch.unit)
+    surprises = DriftCounts(batch.unit)
     with surprises.watching(batch.lines.gather(rows)):
         found = Evaluation.of(opened.saved, X, y, groups, confidence, independent)
     surprises.report()
@@ -150,7 +150,7 @@ def _evaluation(
 
 
 def _warn_of_no_record(model: Path) -> None:
-    from riskbound.tables.notices import notify
+    from riskbound.runtime.notices import notify
 
     notify(f"{model} keeps no record of its training rows. The bound holds only if these are new.")
 

@@ -62,8 +62,8 @@ def export(
 
 def _kept_columns(given: list[str], saved: Any) -> list[str]:
     """Verification makes kept columns up, so a misspelt one would fail only in the database."""
+    from riskbound.runtime.notices import notify, suggestion
     from riskbound.tables.layout import Layout
-    from riskbound.tables.notices import notify, suggestion
 
     columns = Layout.of(saved).columns
     keep = [name for each in given for name in ([each] if each in columns else each.split(","))]
@@ -82,16 +82,16 @@ def _rows(saved: Any, model: Path, data: Path, options: FileOptions | None) -> A
 
     from riskbound.cli.logit_predictions import LogitScorer
     from riskbound.formula.fit import LogitFit
+    from riskbound.tables.drift import DriftCounts
+    from riskbound.tables.io.source import open_source
     from riskbound.tables.layout import Layout
     from riskbound.tables.scoring import read_batch
-    from riskbound.tables.source import open_source
-    from riskbound.tables.surprises import Surprises
 
     if not isinstance(saved, LogitFit):
         estimator = getattr(saved, "best_estimator_", saved)
         return read_batch(data, estimator, Layout.of(saved), file_options=options).X
     with open_source(data, options) as source:
-        surprises = Surprises(source.unit)
+        surprises = DriftCounts(source.unit)
         rows = pl.concat(batch.X for batch in LogitScorer(saved, model).read(source, surprises, []))
     surprises.report()
     return rows

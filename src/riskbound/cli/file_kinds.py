@@ -41,7 +41,7 @@ def scores(keep: Sequence[str]) -> Kind:
     """`keep` are the columns that the new scores will have in front."""
 
     def describes(path: Path) -> bool:
-        from riskbound.tables.matching import match_names
+        from riskbound.tables.parsing.matching import match_names
 
         names = _column_names(path)
         if "prediction" not in names:

@@ -17,7 +17,7 @@ from riskbound.cli.table_options import ColumnOptions, DataPath, FileOptions
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
-from riskbound.tables.patterns import part_files
+from riskbound.tables.io.patterns import part_files
 
 if TYPE_CHECKING:
     from riskbound.tables.training import Training
@@ -127,9 +127,9 @@ def fit(
     from riskbound.formats.model_file import save
     from riskbound.report.provenance import this_run
     from riskbound.runtime.cluster import connected
-    from riskbound.tables.matching import find_column
-    from riskbound.tables.notices import notify
-    from riskbound.tables.surprises import columns_with_gaps
+    from riskbound.runtime.notices import notify
+    from riskbound.tables.drift import columns_with_gaps
+    from riskbound.tables.parsing.matching import find_column
     from riskbound.tables.training import read_training
 
     fitted = CertifiedClassifier(

@@ -84,7 +84,7 @@ def logit(
     import riskbound
     from riskbound.formula.syntax import parse
     from riskbound.runtime.progress import progress_bar
-    from riskbound.tables.gaps import Declared
+    from riskbound.tables.parsing.gaps import Declared
     from riskbound.tables.read import read_for_formula
 
     named = {node.value for side in parse(formula) for node in side.names()}

@@ -12,13 +12,13 @@ from riskbound.formula.columns import far_out, read_again, reading_of, seen_in
 from riskbound.formula.fit import LogitFit
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.tables.categorical import distinct_spellings, report_unseen
+from riskbound.runtime.notices import notify
+from riskbound.tables.drift import DriftCounts
+from riskbound.tables.encoding.categorical import distinct_spellings, report_unseen
+from riskbound.tables.io.source import Source
 from riskbound.tables.layout import Layout
-from riskbound.tables.matching import match_levels
-from riskbound.tables.notices import notify
+from riskbound.tables.parsing.matching import match_levels
 from riskbound.tables.scoring import Batch, read_columns
-from riskbound.tables.source import Source
-from riskbound.tables.surprises import Surprises
 
 _NO_PREDICTION = "Such rows get no prediction."
 
@@ -55,11 +55,11 @@ class LogitScorer:
             if name not in self._levels and (seen := seen_in(profile))
         }
 
-    def read(self, source: Source, surprises: Surprises, keep: Sequence[str]) -> Iterator[Batch]:
+    def read(self, source: Source, surprises: DriftCounts, keep: Sequence[str]) -> Iterator[Batch]:
         readings = {name: reading_of(profile) for name, profile in self._profiles.items()}
         return read_columns(source, readings, Layout.of(self._fit), surprises, keep)
 
-    def score(self, X: pl.DataFrame, n_rows: int, surprises: Surprises) -> dict[str, Any]:
+    def score(self, X: pl.DataFrame, n_rows: int, surprises: DriftCounts) -> dict[str, Any]:
         has_gap = np.zeros(n_rows, bool)
         for column in X:
             has_gap |= self._inspect(column, surprises)
@@ -80,7 +80,7 @@ class LogitScorer:
             for label, each in zip(labels, p.T, strict=True)
         }
 
-    def _inspect(self, column: pl.Series, surprises: Surprises) -> np.ndarray:
+    def _inspect(self, column: pl.Series, surprises: DriftCounts) -> np.ndarray:
         """Report what is odd in the column, and return its gaps."""
         name, profile = column.name, self._profiles[column.name]
         values, gaps = read_again(column, profile)

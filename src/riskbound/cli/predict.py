@@ -11,7 +11,7 @@ from riskbound.cli.destinations import check_destination
 from riskbound.cli.file_kinds import scores
 from riskbound.cli.table_options import DataPath, FileOptions
 from riskbound.runtime.errors import NoRowsError
-from riskbound.tables.patterns import part_files
+from riskbound.tables.io.patterns import part_files
 
 
 def predict(
@@ -54,7 +54,7 @@ def predict(
     from riskbound.cli.predictions import predictions, scorer_for
     from riskbound.cli.writers import write_table
     from riskbound.formats.model_file import load
-    from riskbound.tables.source import open_source
+    from riskbound.tables.io.source import open_source
     from riskbound.tables.unit_check import UnitCheck
 
     scorer, has_parts = scorer_for(load(model), model), len(files) > 1

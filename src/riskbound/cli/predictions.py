@@ -17,11 +17,11 @@ from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
+from riskbound.runtime.notices import counted, notify
+from riskbound.tables.drift import DriftCounts
 from riskbound.tables.encoder import first_step
-from riskbound.tables.notices import counted, notify
+from riskbound.tables.io.source import Source
 from riskbound.tables.scoring import Batch, read_batches
-from riskbound.tables.source import Source
-from riskbound.tables.surprises import Surprises
 from riskbound.tables.unit_check import UnitCheck, seen_by
 
 Columns = dict[str, Any]
@@ -44,7 +44,9 @@ def predictions(
     scorer: Any, source: Source, keep: Sequence[str], strict: bool, checks: Sequence[UnitCheck]
 ) -> Iterator[pl.DataFrame]:
     """Whatever is odd in the rows is reported once, after the last. `checks` get every row."""
-    surprises = Surprises(source.unit, every_gap=not strict, known_gaps=scorer.known_gaps * strict)
+    surprises = DriftCounts(
+        source.unit, every_gap=not strict, known_gaps=scorer.known_gaps * strict
+    )
     step = int(np.clip(_VALUES_AT_ONCE // scorer.width, _FEWEST_ROWS, _MOST_ROWS))
     others: dict[str, int] = {}
     for batch in scorer.read(source, surprises, keep):
@@ -94,10 +96,10 @@ class _ClassifierScorer:
         last = model.estimator[-1] if isinstance(model.estimator, Pipeline) else model.estimator
         self._takes_likeliest = isinstance(last, SVC | LogisticRegression)
 
-    def read(self, source: Source, surprises: Surprises, keep: Sequence[str]) -> Iterator[Batch]:
+    def read(self, source: Source, surprises: DriftCounts, keep: Sequence[str]) -> Iterator[Batch]:
         return read_batches(source, self._model.estimator, self._model.layout, surprises, keep=keep)
 
-    def score(self, X: Any, n_rows: int, surprises: Surprises) -> Columns:
+    def score(self, X: Any, n_rows: int, surprises: DriftCounts) -> Columns:
         if not hasattr(self._saved, "predict_proba"):
             return {"prediction": self._labels.gather(self._codes(X))}
         p = self._saved.predict_proba(X)

@@ -22,9 +22,9 @@ from riskbound.certification.describe import (
 from riskbound.certification.wrappers import thresholded
 from riskbound.cli.output import print_table, say
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import counted, listed
 from riskbound.tables.encoder import first_step
 from riskbound.tables.layout import Layout
-from riskbound.tables.notices import counted, listed
 
 _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "errors": ("Errors", "{:,}".format),

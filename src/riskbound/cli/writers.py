@@ -13,9 +13,9 @@ import polars as pl
 
 from riskbound.formats.atomic import replacing
 from riskbound.runtime.errors import InputError
-from riskbound.tables.frames import require_plain
-from riskbound.tables.notices import counted, listed, notify
-from riskbound.tables.surprises import Tally
+from riskbound.runtime.notices import counted, listed, notify
+from riskbound.tables.drift import Tally
+from riskbound.tables.io.frames import require_plain
 
 _FORMULA = r"(?s)^\s*[-+=@]."
 _NUMBER = r"^[-+][$€£]? ?[.,]?\d[\d.,]*([eE][-+]?\d+)? ?[%€]?$"  # A spreadsheet only reads these.

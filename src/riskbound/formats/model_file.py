@@ -22,7 +22,7 @@ from riskbound.formats.soundness import smoke_test
 from riskbound.runtime.errors import InputError, ModelFileError
 from riskbound.runtime.memory import usable_bytes
 from riskbound.runtime.version import __version__
-from riskbound.tables.text import read_bytes
+from riskbound.tables.io.text import read_bytes
 
 FORMAT = 2
 

@@ -327,12 +327,14 @@ _TABLES = {
         ),
         _is_sound_encoder,
     ),
-    "NumberColumn": _number_column("riskbound.tables.numeric:NumberColumn", _LARGEST_NUMBER),
+    "NumberColumn": _number_column(
+        "riskbound.tables.encoding.numeric:NumberColumn", _LARGEST_NUMBER
+    ),
     "DateColumn": _number_column(
-        "riskbound.tables.dates:DateColumn", _MOST_DAYS, order=or_none(TEXT)
+        "riskbound.tables.encoding.dates:DateColumn", _MOST_DAYS, order=or_none(TEXT)
     ),
     "CategoryColumn": Record(
-        "riskbound.tables.categorical:CategoryColumn",
+        "riskbound.tables.encoding.categorical:CategoryColumn",
         {
             "name": TEXT,
             **dict.fromkeys(("levels", "words", "declared"), TEXTS),

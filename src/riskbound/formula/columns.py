@@ -13,18 +13,24 @@ from riskbound.formula.syntax import Node
 from riskbound.formula.values import Factor
 from riskbound.runtime.arrays import Bools
 from riskbound.runtime.errors import InputError
-from riskbound.tables.cells import report_unread
-from riskbound.tables.column_reader import ColumnReader, as_words
-from riskbound.tables.frames import as_frame, as_text, is_frame
-from riskbound.tables.gaps import GAPS, SYMBOLS, Declared, are_gaps_among_values, without_gaps
-from riskbound.tables.labels import non_labels
-from riskbound.tables.levels import count_spellings, levels_of, report_merged
-from riskbound.tables.matching import match_levels
-from riskbound.tables.notices import counted, listed, notify, suggestion
+from riskbound.runtime.notices import counted, listed, notify, suggestion
+from riskbound.tables.columns.cells import report_unread
+from riskbound.tables.columns.labels import non_labels
+from riskbound.tables.columns.levels import count_spellings, levels_of, report_merged
+from riskbound.tables.columns.reader import ColumnReader, as_words
+from riskbound.tables.columns.rules import MOST_LEVELS
+from riskbound.tables.encoding.reading import Reading
+from riskbound.tables.encoding.units import Seen, measure
+from riskbound.tables.io.frames import as_frame, as_text, is_frame
 from riskbound.tables.options import FileOptions, MissingValues
-from riskbound.tables.reading import Reading
-from riskbound.tables.rules import MOST_LEVELS
-from riskbound.tables.units import Seen, measure
+from riskbound.tables.parsing.gaps import (
+    GAPS,
+    SYMBOLS,
+    Declared,
+    are_gaps_among_values,
+    without_gaps,
+)
+from riskbound.tables.parsing.matching import match_levels
 
 MOST_NUMERIC_LEVELS = 20  # As in R, a few numbers that were made text are meant as categories.
 _MICROSECONDS = {"days": 86_400e6, "seconds": 1e6}  # As in R, dates count days and times seconds.

@@ -18,8 +18,8 @@ from riskbound.formula.values import Expansion, Factor, Unusable, column, level_
 from riskbound.inference.hypotheses import Term
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import listed, notify
 from riskbound.runtime.threads import parallel_map, spans
-from riskbound.tables.notices import listed, notify
 
 MAX_COLUMNS = 5000
 MANY_LEVELS = 50  # More than this, and than half the rows, and a column is taken for an identifier.

@@ -22,9 +22,9 @@ from riskbound.inference.study import Study
 from riskbound.inference.table import Table, number, p_value, text, with_interval
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import counted, listed, notify
 from riskbound.tables.layout import Layout
-from riskbound.tables.matching import match_names
-from riskbound.tables.notices import counted, listed, notify
+from riskbound.tables.parsing.matching import match_names
 
 # What a model file holds besides the formula's state. Nothing here has an entry for each row.
 _SAVED = (

@@ -15,8 +15,8 @@ from riskbound.formula import expansions, python_spellings
 from riskbound.formula.syntax import Node
 from riskbound.formula.values import Factor, Memory, Unusable, column, level_name, numbers, whole
 from riskbound.runtime.arrays import Floats
-from riskbound.tables.matching import match_levels
-from riskbound.tables.notices import listed
+from riskbound.runtime.notices import listed
+from riskbound.tables.parsing.matching import match_levels
 
 MAX_PARTS = 200  # Of one variable's tree, which is evaluated by recursion.
 CONSTANTS = {"pi": np.pi, "Inf": np.inf, "T": True, "F": False}  # Unless a column has the name.

@@ -21,8 +21,8 @@ from riskbound.inference.study import Study
 from riskbound.objectives.priors import penalty_of
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import counted, listed, notify
 from riskbound.runtime.threads import threads
-from riskbound.tables.notices import counted, listed, notify
 from riskbound.tables.options import MissingValues
 
 FEW_CLUSTERS = 20  # With fewer, sandwich errors are known to be too small.

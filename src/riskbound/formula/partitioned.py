@@ -25,7 +25,7 @@ from riskbound.formula.values import Factor, level_name
 from riskbound.inference.partitioned import PartitionedSample
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.tables.notices import notify, recording
+from riskbound.runtime.notices import notify, recording
 from riskbound.tables.witnesses import joined_tables, sample_size, witness_rows
 
 _STANDS_FOR = "\0rows"  # A column of a sample: how many of the table's rows each stands for.

@@ -14,7 +14,7 @@ from riskbound.inference.sample import Sample
 from riskbound.inference.study import Study
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.tables.notices import listed
+from riskbound.runtime.notices import listed
 from riskbound.tables.options import MissingValues
 
 MAX_CLASSES = 50

@@ -8,8 +8,8 @@ import numpy as np
 
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.tables.matching import match_levels
-from riskbound.tables.notices import listed
+from riskbound.runtime.notices import listed
+from riskbound.tables.parsing.matching import match_levels
 
 
 class Unusable(InputError):

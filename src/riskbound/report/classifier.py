@@ -16,7 +16,7 @@ from riskbound.report.promise import promise
 from riskbound.report.provenance import Command, run_facts, this_run, versions_of
 from riskbound.report.search import convergence, search_section
 from riskbound.report.subject import Subject
-from riskbound.tables.notices import counted
+from riskbound.runtime.notices import counted
 
 
 def classifier_page(subject: Subject, command: Command) -> Page:

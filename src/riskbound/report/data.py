@@ -9,9 +9,9 @@ from riskbound.certification.wrappers import layers
 from riskbound.report.blocks import Block, Caution, Facts, Row, Section, Table
 from riskbound.report.subject import Subject
 from riskbound.report.tables import MOST_IN_SECTION, abridged
+from riskbound.runtime.notices import counted, listed
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.notices import counted, listed
-from riskbound.tables.numeric import NumberColumn
+from riskbound.tables.encoding.numeric import NumberColumn
 
 _FIRST_COLUMNS = 12
 _MOST_CLASSES_NAMED = 30

@@ -14,7 +14,7 @@ from riskbound.report.blocks import Figure, Row, Table
 from riskbound.report.odds import Contrast
 from riskbound.report.svg import GREY, ORANGE, PALE_BLUE, wide_figure
 from riskbound.report.tables import MOST_IN_APPENDIX, MOST_IN_SECTION, abridged, bars, forest
-from riskbound.tables.notices import counted
+from riskbound.runtime.notices import counted
 
 _MOST_IMPORTANT = 15
 _MARGINS = {

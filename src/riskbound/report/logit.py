@@ -27,8 +27,8 @@ from riskbound.report.performance import confusion, curves
 from riskbound.report.provenance import Command, run_facts, this_run
 from riskbound.report.tables import forest
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import counted, listed
 from riskbound.tables.layout import Layout
-from riskbound.tables.notices import counted, listed
 
 _MOST_INFLUENTIAL = 5
 

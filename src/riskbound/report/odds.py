@@ -9,10 +9,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from riskbound.runtime.arrays import Floats, dense
-from riskbound.tables.categorical import CategoryColumn
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.header import position_name
-from riskbound.tables.numeric import NumberColumn
+from riskbound.tables.encoding.categorical import CategoryColumn
+from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.io.header import position_name
 
 # The models whose linear scores are log odds, by name so that scikit-learn's count too.
 _LOG_ODDS = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")

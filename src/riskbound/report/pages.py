@@ -12,8 +12,8 @@ from riskbound.report.logit_evidence import on_given_rows
 from riskbound.report.provenance import Command
 from riskbound.report.subject import Subject
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import recording
 from riskbound.tables.layout import Layout
-from riskbound.tables.notices import recording
 
 
 def page_of(

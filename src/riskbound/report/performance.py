@@ -13,7 +13,7 @@ from riskbound.certification.evidence import Evidence
 from riskbound.plot.canvas import short_label
 from riskbound.report.blocks import Block, Figure, Gallery, Matrix, Row, Table
 from riskbound.report.svg import BLUE, GREY, ORANGE, PALE_BLUE, square_figure
-from riskbound.tables.notices import counted
+from riskbound.runtime.notices import counted
 
 _MOST_IN_MATRIX = 30  # More columns do not fit a sheet.
 _MOST_HEADING_LETTERS = 60  # In all of a matrix's headings. With more, the classes are numbered.

@@ -7,7 +7,7 @@ from riskbound.certification.certificate import Certificate, at_most, percent, p
 from riskbound.certification.describe import NO_PROMISE, against_guessing, chosen_result
 from riskbound.report.blocks import Block, Caution, Facts, Gauge, Verdict
 from riskbound.report.subject import Subject
-from riskbound.tables.notices import counted
+from riskbound.runtime.notices import counted
 
 _THEOREMS = {
     "holdout": "The exact binomial limit (Clopper and Pearson), on rows that no fit has seen.",

@@ -13,7 +13,7 @@ from riskbound.report.blocks import Block, Caution, Facts, Row, Section, Table
 from riskbound.report.subject import Subject
 from riskbound.report.svg import wide_figure
 from riskbound.report.tables import abridged
-from riskbound.tables.notices import counted
+from riskbound.runtime.notices import counted
 
 _MOST_CANDIDATES, _BEST_CANDIDATES = 20, 10
 _UNFITTED = {"hopeless": "skipped as hopeless", "out of time": "not reached in time"}

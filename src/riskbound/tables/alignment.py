@@ -4,12 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.header import looks_like_header
+from riskbound.runtime.notices import counted, listed, notify
+from riskbound.tables.io.header import looks_like_header
+from riskbound.tables.io.outline import Rows
+from riskbound.tables.io.table import Table
 from riskbound.tables.layout import Layout
-from riskbound.tables.matching import are_positional, find_column, match_names, require_names
-from riskbound.tables.notices import counted, listed, notify
-from riskbound.tables.outline import Rows
-from riskbound.tables.table import Table
+from riskbound.tables.parsing.matching import (
+    are_positional,
+    find_column,
+    match_names,
+    require_names,
+)
 
 
 @dataclass(frozen=True)

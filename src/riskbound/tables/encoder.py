@@ -15,21 +15,26 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from riskbound.design.parts import Parts, by_partition, is_partitioned
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
-from riskbound.tables.categorical import FEWEST_ROWS, CategoryColumn
-from riskbound.tables.cells import holds_units
-from riskbound.tables.column_reader import ColumnReader
-from riskbound.tables.dates import DateColumn
-from riskbound.tables.frames import as_frame, has_names
-from riskbound.tables.gaps import Declared
-from riskbound.tables.header import position_name
-from riskbound.tables.identifiers import is_identifier
-from riskbound.tables.leaks import find_leaks
-from riskbound.tables.matching import assign_roles, require_names
-from riskbound.tables.notices import counted, listed, notify, recording
-from riskbound.tables.numeric import NumberColumn
+from riskbound.runtime.notices import counted, listed, notify, recording
+from riskbound.tables.checks.identifiers import is_identifier
+from riskbound.tables.checks.leaks import find_leaks
+from riskbound.tables.columns.cells import holds_units
+from riskbound.tables.columns.reader import ColumnReader
+from riskbound.tables.drift import DriftCounts, noting_surprises, unwatched
+from riskbound.tables.encoding.categorical import FEWEST_ROWS, CategoryColumn
+from riskbound.tables.encoding.dates import DateColumn
+from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.encoding.scaling import (
+    Ranges,
+    report_far_values,
+    sparse_factors,
+    sparse_ranges,
+)
+from riskbound.tables.io.frames import as_frame, has_names
+from riskbound.tables.io.header import position_name
 from riskbound.tables.options import DateOrder, DecimalMark, FileOptions, MissingValues
-from riskbound.tables.scaling import Ranges, report_far_values, sparse_factors, sparse_ranges
-from riskbound.tables.surprises import Surprises, noting_surprises, unwatched
+from riskbound.tables.parsing.gaps import Declared
+from riskbound.tables.parsing.matching import assign_roles, require_names
 from riskbound.tables.witnesses import MOST_SAMPLED_ROWS, representative, sample_size
 
 Encoding = NumberColumn | CategoryColumn
@@ -302,7 +307,7 @@ def _encode_sparsely(
     encodings: list[Encoding],
     columns: list[pl.Series],
     edges: np.ndarray,
-    watchers: list[Surprises | None],
+    watchers: list[DriftCounts | None],
 ) -> Matrix:
     starts = np.cumsum([0, *map(_slots, encodings)])
     n_rows, n_slots = len(columns[0]), int(starts[-1])

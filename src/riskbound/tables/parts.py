@@ -12,22 +12,22 @@ import polars as pl
 from riskbound.design.parts import Parts
 from riskbound.design.pieces import require_same_columns
 from riskbound.runtime.errors import InputError, NoRowsError
+from riskbound.runtime.notices import counted, notify, recording
 from riskbound.runtime.threads import spans
-from riskbound.tables.column_reader import ColumnReader
-from riskbound.tables.frames import as_text, require_plain
-from riskbound.tables.gaps import Declared
-from riskbound.tables.labels import as_classes, non_labels, taken_for_gaps
+from riskbound.tables.columns.labels import as_classes, non_labels, taken_for_gaps
+from riskbound.tables.columns.reader import ColumnReader
+from riskbound.tables.io.frames import as_text, require_plain
+from riskbound.tables.io.limits import MOST_CLASSES
+from riskbound.tables.io.opening import open_table
+from riskbound.tables.io.parquet import parquet_rows, parquet_schema
+from riskbound.tables.io.records import is_figure
+from riskbound.tables.io.source import Source
+from riskbound.tables.io.svmlight import is_svmlight
+from riskbound.tables.io.table import Chunk, Table
 from riskbound.tables.layout import Layout
-from riskbound.tables.limits import MOST_CLASSES
-from riskbound.tables.matching import assign_roles, choices, find_column
-from riskbound.tables.notices import counted, notify, recording
-from riskbound.tables.opening import open_table
 from riskbound.tables.options import ColumnOptions, FileOptions
-from riskbound.tables.parquet import parquet_rows, parquet_schema
-from riskbound.tables.records import is_figure
-from riskbound.tables.source import Source
-from riskbound.tables.svmlight import is_svmlight
-from riskbound.tables.table import Chunk, Table
+from riskbound.tables.parsing.gaps import Declared
+from riskbound.tables.parsing.matching import assign_roles, choices, find_column
 from riskbound.tables.training import (
     Training,
     encoder_for,

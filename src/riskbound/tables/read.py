@@ -6,13 +6,15 @@ from dataclasses import replace
 import polars as pl
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.column_reader import ColumnReader
-from riskbound.tables.gaps import Declared, entries
-from riskbound.tables.header import looks_like_header
+from riskbound.runtime.notices import recording
+from riskbound.tables.columns.reader import ColumnReader
+from riskbound.tables.io.header import looks_like_header
+from riskbound.tables.io.opening import open_table
+from riskbound.tables.io.source import Expected, Source, open_source
+from riskbound.tables.io.svmlight import is_svmlight
+from riskbound.tables.io.table import Chunk, Table
+from riskbound.tables.io.text import FilePath
 from riskbound.tables.layout import Layout
-from riskbound.tables.matching import assign_roles
-from riskbound.tables.notices import recording
-from riskbound.tables.opening import open_table
 from riskbound.tables.options import (
     ColumnRoles,
     DateOrder,
@@ -21,10 +23,8 @@ from riskbound.tables.options import (
     MissingValues,
     Quote,
 )
-from riskbound.tables.source import Expected, Source, open_source
-from riskbound.tables.svmlight import is_svmlight
-from riskbound.tables.table import Chunk, Table
-from riskbound.tables.text import FilePath
+from riskbound.tables.parsing.gaps import Declared, entries
+from riskbound.tables.parsing.matching import assign_roles
 
 
 def read_table(

@@ -10,30 +10,30 @@ from scipy import sparse
 
 from riskbound.runtime.errors import InputError
 from riskbound.tables.alignment import Alignment, align, align_some, is_header
-from riskbound.tables.codes import are_new_codes
+from riskbound.tables.columns.notation import Notation
+from riskbound.tables.columns.shortcuts import plain_columns
+from riskbound.tables.drift import DriftCounts, Tally
 from riskbound.tables.encoder import TableEncoder, first_step
-from riskbound.tables.frames import as_text, is_text, require_plain
-from riskbound.tables.gaps import Declared
-from riskbound.tables.header import position_name
-from riskbound.tables.layout import Layout
-from riskbound.tables.matching import find_columns, match_names
-from riskbound.tables.notation import Notation
-from riskbound.tables.numeric import NumberColumn
-from riskbound.tables.opening import open_table
-from riskbound.tables.options import FileOptions
-from riskbound.tables.reading import Reading, check_unread
-from riskbound.tables.shortcuts import plain_columns
-from riskbound.tables.source import Expected, Source, open_source
-from riskbound.tables.surprises import Surprises, Tally
-from riskbound.tables.svmlight import (
+from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.encoding.reading import Reading, check_unread
+from riskbound.tables.io.frames import as_text, is_text, require_plain
+from riskbound.tables.io.header import position_name
+from riskbound.tables.io.opening import open_table
+from riskbound.tables.io.source import Expected, Source, open_source
+from riskbound.tables.io.svmlight import (
     describe_unknown,
     has_only_labels,
     index_base,
     is_svmlight,
     svmlight_chunks,
 )
-from riskbound.tables.table import Table
-from riskbound.tables.text import FilePath
+from riskbound.tables.io.table import Table
+from riskbound.tables.io.text import FilePath
+from riskbound.tables.layout import Layout
+from riskbound.tables.options import FileOptions
+from riskbound.tables.parsing.codes import are_new_codes
+from riskbound.tables.parsing.gaps import Declared
+from riskbound.tables.parsing.matching import find_columns, match_names
 from riskbound.tables.training import group_names, refuse_infinity
 
 
@@ -58,7 +58,7 @@ def read_batch(
 ) -> Batch:
     """All the rows of a file as the fitted `estimator` takes them."""
     with open_source(path, file_options) as source:
-        surprises = Surprises(source.unit)
+        surprises = DriftCounts(source.unit)
         parts = list(read_batches(source, estimator, layout, surprises, target, is_whole=True))
         surprises.report()
         X = [part.X for part in parts]
@@ -82,7 +82,7 @@ def read_batches(
     source: Source,
     estimator: Any,
     layout: Layout,
-    surprises: Surprises,
+    surprises: DriftCounts,
     target: str | None = None,
     keep: Sequence[str] = (),
     is_whole: bool = False,
@@ -125,7 +125,7 @@ def read_columns(
     source: Source,
     readings: Mapping[str, Reading],
     layout: Layout,
-    surprises: Surprises,
+    surprises: DriftCounts,
     keep: Sequence[str] = (),
 ) -> Iterator[Batch]:
     """The same for a model that names its columns itself."""
@@ -152,7 +152,7 @@ def _not_a_table(source: Source) -> InputError:
     return InputError(f"The model was fitted on a table, but {source.name} is an svmlight file.")
 
 
-def _note_gaps(batch: Batch, surprises: Surprises) -> None:
+def _note_gaps(batch: Batch, surprises: DriftCounts) -> None:
     """Where no encoder will."""
     with surprises.watching(batch.lines):
         for column in batch.X:
@@ -161,7 +161,7 @@ def _note_gaps(batch: Batch, surprises: Surprises) -> None:
 
 
 def _sparse_batches(
-    source: Source, width: int, layout: Layout, surprises: Surprises
+    source: Source, width: int, layout: Layout, surprises: DriftCounts
 ) -> Iterator[Batch]:
     """A model brings its own base and width, since a file cannot show them."""
     if not (is_svmlight(source) or has_only_labels(source)):
@@ -182,7 +182,7 @@ def _table_batches(
     alignment: Alignment,
     readings: Mapping[str, Reading],
     layout: Layout,
-    surprises: Surprises,
+    surprises: DriftCounts,
     keep: Sequence[str],
     is_whole: bool = False,
 ) -> Iterator[Batch]:
@@ -211,7 +211,7 @@ class _Parser:
         found: Mapping[str, str],
         readings: Mapping[str, Reading],
         layout: Layout,
-        surprises: Surprises,
+        surprises: DriftCounts,
     ) -> None:
         self._found, self._readings, self._surprises = found, readings, surprises
         self._options = options = table.source.options

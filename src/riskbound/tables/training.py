@@ -10,25 +10,31 @@ from scipy import sparse
 
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
-from riskbound.tables.categorical import distinct_spellings
-from riskbound.tables.column_reader import ColumnReader
+from riskbound.runtime.notices import listed, notify, recording
+from riskbound.tables.columns.labels import as_classes, labelled_rows, non_labels
+from riskbound.tables.columns.reader import ColumnReader
+from riskbound.tables.drift import Tally
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.frames import as_text, is_text, require_plain
-from riskbound.tables.gaps import GAPS, SYMBOLS, Declared
-from riskbound.tables.header import looks_like_header
-from riskbound.tables.labels import as_classes, labelled_rows, non_labels
+from riskbound.tables.encoding.categorical import distinct_spellings
+from riskbound.tables.io.frames import as_text, is_text, require_plain
+from riskbound.tables.io.header import looks_like_header
+from riskbound.tables.io.opening import open_table
+from riskbound.tables.io.outline import Rows
+from riskbound.tables.io.source import Expected, Source, open_source
+from riskbound.tables.io.svmlight import index_base, is_svmlight, svmlight_chunks
+from riskbound.tables.io.table import Chunk, Table
+from riskbound.tables.io.text import FilePath
 from riskbound.tables.layout import Layout as Layout
-from riskbound.tables.matching import assign_roles, choices, find_column, group_name, match_names
-from riskbound.tables.notices import listed, notify, recording
-from riskbound.tables.opening import open_table
 from riskbound.tables.options import ColumnOptions, FileOptions
-from riskbound.tables.outline import Rows
+from riskbound.tables.parsing.gaps import GAPS, SYMBOLS, Declared
+from riskbound.tables.parsing.matching import (
+    assign_roles,
+    choices,
+    find_column,
+    group_name,
+    match_names,
+)
 from riskbound.tables.read import read_whole
-from riskbound.tables.source import Expected, Source, open_source
-from riskbound.tables.surprises import Tally
-from riskbound.tables.svmlight import index_base, is_svmlight, svmlight_chunks
-from riskbound.tables.table import Chunk, Table
-from riskbound.tables.text import FilePath
 
 QUERY = "qid"  # The one group that an svmlight file has.
 

@@ -11,11 +11,11 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import listed, notify
 from riskbound.tables.encoder import TableEncoder, first_step
-from riskbound.tables.header import position_name
-from riskbound.tables.notices import listed, notify
-from riskbound.tables.numeric import NumberColumn, as_floats
-from riskbound.tables.units import Seen
+from riskbound.tables.encoding.numeric import NumberColumn, as_floats
+from riskbound.tables.encoding.units import Seen
+from riskbound.tables.io.header import position_name
 
 _VALUES_KEPT = 2**21
 _FEWEST_KEPT, _MOST_KEPT = 2**8, 2**13  # For one column.

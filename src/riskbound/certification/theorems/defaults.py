@@ -23,7 +23,7 @@ from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Matrix
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.tables.notices import counted
+from riskbound.runtime.notices import counted
 from riskbound.theory.growth import vc_dimension
 
 # The model still trains on these rows, so the price is only in the bound's count: its slack grows

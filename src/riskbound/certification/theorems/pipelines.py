@@ -16,7 +16,7 @@ from riskbound.certification.wrappers import safe_from
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.tables.notices import counted
+from riskbound.runtime.notices import counted
 
 _POLYNOMIAL = {"riskbound.PolynomialBasis", "sklearn.PolynomialFeatures"}
 # These learn nothing but the number of columns.

@@ -19,7 +19,7 @@ from riskbound.formats.export.sql_dialects import DIALECTS
 from riskbound.formats.export.verification import Verification, compare
 from riskbound.formats.privacy import about_private_file
 from riskbound.runtime.errors import InputError
-from riskbound.tables.notices import listed
+from riskbound.runtime.notices import listed
 
 _FORMATS = ("onnx", "sql", "libsvm")
 

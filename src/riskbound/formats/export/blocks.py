@@ -27,7 +27,7 @@ from numpy.typing import ArrayLike
 
 from riskbound.formats.export.levels import Spellings
 from riskbound.runtime.arrays import Floats
-from riskbound.tables.header import position_name
+from riskbound.tables.io.header import position_name
 
 Node = TypeVar("Node")
 

@@ -26,8 +26,8 @@ from riskbound.formula.syntax import Node
 from riskbound.formula.values import Expansion, Factor, Unusable, level_name
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
-from riskbound.tables.gaps import GAPS
-from riskbound.tables.matching import match_levels
+from riskbound.tables.parsing.gaps import GAPS
+from riskbound.tables.parsing.matching import match_levels
 
 _SUMMARIES = {"mean", "median", "sd", "std"}
 _LINES = {"scale", "center", "standardize"}

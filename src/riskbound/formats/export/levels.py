@@ -12,8 +12,8 @@ from typing import Self, TypeVar
 import numpy as np
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.gaps import GAPS
-from riskbound.tables.matching import TRUTH_VALUES, loose_key, match_levels, truth_value
+from riskbound.tables.parsing.gaps import GAPS
+from riskbound.tables.parsing.matching import TRUTH_VALUES, loose_key, match_levels, truth_value
 
 BLANKS = " \t\n\r\xa0"  # Trimmed from both ends of a cell.
 

@@ -16,8 +16,8 @@ from riskbound.formats.export.plan import KernelSums, Linear, Plan
 from riskbound.kernels.kernel import Kernel
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.tables.matching import are_positional
-from riskbound.tables.notices import listed, notify
+from riskbound.runtime.notices import listed, notify
+from riskbound.tables.parsing.matching import are_positional
 
 _WIDTHS_IN_SIX_DIGITS = (
     20  # Of the kernel. Nearer to 0, rounding moves a value by under 1e-4 of one.

@@ -17,7 +17,7 @@ from riskbound.formats.privacy import rows_held
 from riskbound.formats.registry import name_of
 from riskbound.runtime.errors import InputError
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.header import position_name
+from riskbound.tables.io.header import position_name
 from riskbound.tables.layout import Layout
 
 # Wrappers, and the attribute that holds the model that predicts for them.

@@ -17,8 +17,8 @@ from riskbound.formats.export.sql_steps import Term, query, term
 from riskbound.formats.export.sql_underflow import LEAST_FACTOR, LEAST_PRODUCT, Floors
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import listed, notify
 from riskbound.runtime.version import __version__
-from riskbound.tables.notices import listed, notify
 
 _MOST_TERMS = 200_000  # Several megabytes of SQL, which an engine takes seconds to plan.
 _CHAIN = 50  # Terms in one run of additions. SQLite and DuckDB allow a depth of 1,000.

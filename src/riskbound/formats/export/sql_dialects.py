@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.gaps import GAPS
+from riskbound.tables.parsing.gaps import GAPS
 
 # A backslash is an escape under some settings, and line endings are changed in transit.
 _UNSAFE = re.compile("([\x00-\x1f\x7f-\xa0\\\\])")

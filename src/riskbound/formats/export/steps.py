@@ -10,9 +10,9 @@ from riskbound.formats.export.levels import Spellings
 from riskbound.formats.export.plan import kernel_values, require_room
 from riskbound.kernels.kernel import Kernel
 from riskbound.runtime.errors import InputError
-from riskbound.tables.categorical import CategoryColumn
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.numeric import NumberColumn
+from riskbound.tables.encoding.categorical import CategoryColumn
+from riskbound.tables.encoding.numeric import NumberColumn
 
 SECONDS_A_DAY = 86_400
 _LEAST_NORM = 10 * np.finfo(np.float64).eps  # scikit-learn leaves a shorter row as it is.

@@ -16,10 +16,10 @@ from riskbound.models.duels import votes
 from riskbound.runtime.arrays import Bools, Floats, dense
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
+from riskbound.runtime.notices import counted
 from riskbound.runtime.threads import spans
-from riskbound.tables.frames import as_frame, as_text, has_names, is_frame
-from riskbound.tables.matching import require_names
-from riskbound.tables.notices import counted
+from riskbound.tables.io.frames import as_frame, as_text, has_names, is_frame
+from riskbound.tables.parsing.matching import require_names
 
 # Far above float64's rounding, and below float32's. It is relative for a score beyond ±1.
 TOLERANCE = 1e-8

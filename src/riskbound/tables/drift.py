@@ -1,0 +1,178 @@
+"""What new rows hold that training did not, summed by column over any number of chunks."""
+
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from riskbound.runtime.arrays import Bools, Ints
+from riskbound.runtime.notices import counted, listed, notify
+from riskbound.tables.parsing.gaps import GAPS
+
+_EXAMPLES = 3
+_MOST_ALIKE = 3  # More columns than this with one finding share a message.
+_MOST_NAMED = 12
+_ROWS_TO_SHOW_A_SHIFT = 10
+
+_current: ContextVar["DriftCounts | None"] = ContextVar("surprises", default=None)
+
+
+@dataclass
+class Tally:
+    """A count of rows, with the first few of them and of their values."""
+
+    count: int = 0
+    places: list[int] = field(default_factory=list)
+    values: dict[str, None] = field(default_factory=dict)
+
+    def add(self, places: ArrayLike, values: Iterable[str] = ()) -> None:
+        places = np.asarray(places)
+        self.count += len(places)
+        self.places += places[: _EXAMPLES - len(self.places)].tolist()
+        for value in values:
+            if len(self.values) == _EXAMPLES:
+                break
+            self.values[value] = None
+
+    def where(self, unit: str) -> str:
+        """`line 2`, `lines 2, 5, 9, ...`."""
+        places = ", ".join(map(str, self.places)) + ", ..." * (self.count > _EXAMPLES)
+        return f"{unit}{'s' * (self.count > 1)} {places}"
+
+
+class DriftCounts:
+    """`unit` is what places count: a file's lines, or a table's rows from 1.
+
+    Gaps are no surprise in the columns of `known_gaps`, nor, unless `every_gap`, in those that had
+    some when the encoder was fitted.
+    """
+
+    def __init__(
+        self, unit: str = "row", *, every_gap: bool = False, known_gaps: Container[str] = ()
+    ) -> None:
+        self.unit, self.every_gap, self._known_gaps = unit, every_gap, known_gaps
+        self.remarks: list[str] = []  # Findings that belong to no column.
+        self._tallies: dict[tuple[str, str, str], Tally] = {}
+        self._majorities: dict[tuple[str, str, str], tuple[Tally, int]] = {}
+        self._places: Ints | None = None
+        self._inspected: set[str] = set()
+
+    @contextmanager
+    def watching(self, places: ArrayLike | None = None) -> Iterator[None]:
+        """Inside the block, an encoder that is given these rows reports here, and not at once."""
+        self._places, self._inspected = None if places is None else np.asarray(places), set()
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    def first_look(self, column: str) -> bool:
+        """False if these rows of the column are counted already: a model may encode them twice."""
+        is_first = column not in self._inspected
+        self._inspected.add(column)
+        return is_first
+
+    def add(
+        self,
+        column: str,
+        finding: str,
+        outcome: str,
+        rows: Bools,
+        values: Iterable[str] | Callable[[Bools], Iterable[str]] = (),
+    ) -> None:
+        if rows.any():
+            tally = self._tallies.setdefault((column, finding, outcome), Tally())
+            tally.add(self._places_of(rows), values(rows) if callable(values) else values)
+
+    def add_if_most(
+        self,
+        column: str,
+        finding: str,
+        outcome: str,
+        rows: Bools,
+        values: Callable[[Bools], Iterable[str]],
+        among: int,
+    ) -> None:
+        """Rows that count, in place of those given to `add`, only if they are most of all rows."""
+        tally, before = self._majorities.get(key := (column, finding, outcome), (Tally(), 0))
+        if rows.any():
+            tally.add(self._places_of(rows), values(rows))
+        self._majorities[key] = tally, before + among
+
+    def add_gaps(self, column: str, gaps: Bools, had_gaps: bool, outcome: str) -> None:
+        if column in self._known_gaps:
+            return
+        if not had_gaps:
+            self.add(column, "had no gaps in training, but is missing", outcome, gaps)
+        elif self.every_gap:
+            self.add(column, "is missing", "Scored as the gaps in training were.", gaps)
+
+    def _places_of(self, rows: Bools) -> Ints:
+        return np.flatnonzero(rows) + 1 if self._places is None else self._places[rows]
+
+    def messages(self, *, in_full: bool = False) -> list[str]:
+        """Of many columns with one finding, only the worst is told in full, unless asked."""
+        tallies = self._tallies | {
+            key: tally
+            for key, (tally, among) in self._majorities.items()
+            if among >= _ROWS_TO_SHOW_A_SHIFT and tally.count > among / 2
+        }
+        alike: dict[tuple[str, str], list[tuple[str, Tally]]] = {}
+        for column, finding, outcome in sorted(tallies, key=lambda key: (-tallies[key].count, key)):
+            tally = tallies[column, finding, outcome]
+            alike.setdefault((finding, outcome), []).append((column, tally))
+        messages = []
+        for (finding, outcome), columns in alike.items():
+            told = [
+                f"Column {column!r} {finding} in {counted(tally.count, 'row')} "
+                f"({tally.where(self.unit)}){f': {listed(tally.values)}' if tally.values else ''}. "
+                + outcome
+                for column, tally in columns
+            ]
+            is_short = in_full or len(told) <= _MOST_ALIKE
+            messages += told if is_short else [f"{told[0]} {_so_too(columns[1:])}"]
+        return self.remarks + sorted(messages)
+
+    def report(self) -> None:
+        for message in self.messages():
+            notify(message)
+
+
+class _Unwatched(DriftCounts):
+    def first_look(self, column: str) -> bool:
+        return False
+
+
+def unwatched() -> AbstractContextManager[None]:
+    """Inside the block an encoder looks for nothing odd, since that is known or does not matter."""
+    return _Unwatched().watching()
+
+
+def columns_with_gaps(X: object) -> tuple[str, ...]:
+    def has_gaps(cells: pl.Series) -> bool:
+        if cells.dtype.is_float():
+            return bool(np.isnan(cells.to_numpy()).any())
+        return cells.has_nulls() or (cells.dtype == pl.String and cells.is_in(GAPS).any())
+
+    return tuple(each.name for each in X if has_gaps(each)) if isinstance(X, pl.DataFrame) else ()
+
+
+def _so_too(columns: list[tuple[str, Tally]]) -> str:
+    named = [f"{column!r} ({counted(tally.count, 'row')})" for column, tally in columns]
+    rest = ", ..." * (len(named) > _MOST_NAMED)
+    return f"So too in {len(named):,} more columns: {', '.join(named[:_MOST_NAMED])}{rest or '.'}"
+
+
+@contextmanager
+def noting_surprises() -> Iterator[DriftCounts]:
+    """The tally that is watching, or else a new one, which is reported as the block ends."""
+    if (current := _current.get()) is not None:
+        yield current
+        return
+    yield (own := DriftCounts())
+    own.report()

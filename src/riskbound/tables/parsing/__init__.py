@@ -1,0 +1,1 @@
+"""What one cell says: a number, a date, a missing value, or another spelling of a name."""
