@@ -20,8 +20,8 @@ import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, so that the controlle
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from riskbound.runtime.crew import Crew, Job, stop_if_failed
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.work_sharing import Job, WorkSharingPool, stop_if_failed
 
 MAX_THREADS = os.cpu_count() or 1
 
@@ -29,7 +29,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-_crew: ContextVar[Crew] = ContextVar("crew")
+_pool: ContextVar[WorkSharingPool] = ContextVar("pool")
 _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
 
@@ -41,7 +41,7 @@ class _Process:
     """What all the fits in a process share. A forked child starts with a new one."""
 
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="riskbound")
+        self.executor = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="riskbound")
         self._lock = threading.Lock()
         self._blas_holders = 0
         self._blas_threads: list[tuple[Any, int]] = []
@@ -89,18 +89,18 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
         raise InputError("n_jobs=0 has no meaning. Give a number of threads, or None for all.")
     n_jobs = n_jobs or -1
     wanted = n_jobs if n_jobs > 0 else _usable_cores() + 1 + n_jobs
-    token = _crew.set(Crew(min(MAX_THREADS, max(1, wanted)), _process.pool))
+    token = _pool.set(WorkSharingPool(min(MAX_THREADS, max(1, wanted)), _process.executor))
     try:
         with _process.serial_blas():
             yield
     finally:
-        _crew.reset(token)
+        _pool.reset(token)
 
 
 def thread_count() -> int:
     """How many threads may share a map. Only for cutting work whose result cannot tell."""
-    crew = _crew.get(None)
-    return crew.size if crew else 1
+    pool = _pool.get(None)
+    return pool.size if pool else 1
 
 
 @contextmanager
@@ -129,7 +129,7 @@ def parallel_map(function: Callable[[Task], Result], tasks: Sequence[Task]) -> l
 
     if len(tasks) <= 1 or thread_count() == 1:
         return [run(task) for task in tasks]
-    return _crew.get().finish(Job(run, tasks))
+    return _pool.get().finish(Job(run, tasks))
 
 
 def together(*calls: Callable[[], Any]) -> list[Any]:

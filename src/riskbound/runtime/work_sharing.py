@@ -20,12 +20,12 @@ from riskbound.runtime.jit import jit
 # About a millisecond. A thread that sleeps through a short serial step is slow to wake.
 SPINS = 4_000_000
 
-_lineage: ContextVar[tuple["Job", ...]] = ContextVar("lineage", default=())
+_enclosing_jobs: ContextVar[tuple["Job", ...]] = ContextVar("enclosing_jobs", default=())
 
 
 def stop_if_failed() -> None:
     """A failure in any enclosing job stops all the work under it."""
-    for job in _lineage.get():
+    for job in _enclosing_jobs.get():
         if job.failures:
             raise CancelledError
 
@@ -36,10 +36,10 @@ class Job:
     def __init__(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> None:
         self._function, self._tasks, self._context = function, tasks, copy_context()
         self._waiting = iter(range(1, len(tasks)))
-        self._ancestors = _lineage.get()
+        self._ancestors = _enclosing_jobs.get()
         self.results: list[Any] = [None] * len(tasks)
         self.failures: list[BaseException] = []
-        self.guests = 0
+        self.active_workers = 0
 
     def is_under(self, job: "Job | None") -> bool:
         return job is None or job in self._ancestors
@@ -49,7 +49,7 @@ class Job:
         self._context.copy().run(self._work, own)
 
     def _work(self, own: tuple[int, ...]) -> None:
-        _lineage.set((*self._ancestors, self))
+        _enclosing_jobs.set((*self._ancestors, self))
         try:
             for index in chain(own, self._waiting):
                 self.results[index] = self._function(self._tasks[index])
@@ -57,15 +57,15 @@ class Job:
             self.failures.append(failure)
 
 
-class Crew:
-    """The caller's thread, and up to `size` − 1 helpers from a pool."""
+class WorkSharingPool:
+    """The caller's thread, and up to `size` − 1 workers from an executor."""
 
-    def __init__(self, size: int, pool: Executor) -> None:
-        self.size, self._pool = size, pool
+    def __init__(self, size: int, executor: Executor) -> None:
+        self.size, self._executor = size, executor
         self._open: list[Job] = []  # Those that may have tasks left, the oldest first.
-        self._helpers, self._abandoned = 0, False
+        self._workers, self._abandoned = 0, False
         self._changed = threading.Condition(threading.Lock())
-        self._news = np.zeros(1, np.int64)  # Counts the changes, for threads that spin.
+        self._version = np.zeros(1, np.int64)  # Counts the changes, for threads that spin.
 
     def finish(self, job: Job) -> list[Any]:
         """The job's results, or its first failure."""
@@ -76,61 +76,65 @@ class Crew:
                 self._close(job)
             while self._help(job):
                 pass
-        except BaseException as interruption:  # Ctrl-C may have left a count of guests wrong.
+        except (
+            BaseException
+        ) as interruption:  # Ctrl-C may have left a count of active workers wrong.
             job.failures.append(interruption)
             with self._changed:
                 self._abandoned = True
-                self._announce()
+                self._notify()
             raise
         if job.failures:
             raise job.failures[0]
         return job.results
 
     def _post(self, job: Job) -> None:
-        _spin(self._news, 0, 0)  # Compiled here, lest a helper still be at it when the fit is over.
+        _spin(
+            self._version, 0, 0
+        )  # Compiled here, lest a worker still be at it when the fit is over.
         with self._changed:
             self._open.append(job)
-            hired = min(self.size - 1 - self._helpers, len(job.results) - 1)
-            self._helpers += hired
-            self._announce()
-        for _ in range(hired):
-            self._pool.submit(self._serve)
+            started = min(self.size - 1 - self._workers, len(job.results) - 1)
+            self._workers += started
+            self._notify()
+        for _ in range(started):
+            self._executor.submit(self._serve)
 
     def _serve(self) -> None:
         while self._help(None):
             pass
 
     def _help(self, awaited: Job | None) -> bool:
-        """Join a job, or wait for one. False once `awaited` is done, or a helper is to leave."""
+        """Join a job, or wait for one. False once `awaited` is done, or a worker is to leave."""
         with self._changed:
-            if awaited and not awaited.guests:
+            if awaited and not awaited.active_workers:
                 return False
             if self._abandoned:
                 raise CancelledError
-            news = int(self._news[0])
+            version = int(self._version[0])
             if job := next((each for each in self._open if each.is_under(awaited)), None):
-                job.guests += 1
+                job.active_workers += 1
         if job:
             job.work()
             with self._changed:
-                job.guests -= 1
+                job.active_workers -= 1
                 self._close(job)
-                self._announce()
+                self._notify()
             return True
-        _spin(self._news, news, SPINS)
+        _spin(self._version, version, SPINS)
         with self._changed:
-            if self._news[0] == news and not awaited:
-                self._helpers -= 1
+            if self._version[0] == version and not awaited:
+                self._workers -= 1
                 return False
-            self._changed.wait_for(lambda: self._news[0] != news)
+            self._changed.wait_for(lambda: self._version[0] != version)
         return True
 
     def _close(self, job: Job) -> None:
         if job in self._open:
             self._open.remove(job)
 
-    def _announce(self) -> None:
-        self._news[0] += 1
+    def _notify(self) -> None:
+        self._version[0] += 1
         self._changed.notify_all()
 
 
