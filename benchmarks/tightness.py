@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import datasets
 from riskbound import CertifiedClassifier
-from riskbound.certification.rows import take_rows
+from riskbound.certification.data.rows import take_rows
 from riskbound.tables.training import read_training
 from tests.fixed_split import split_rows
 

@@ -33,4 +33,6 @@ def cases():
 @pytest.fixture
 def fixed_places(monkeypatch):
     """Hold out the places that `fixed_split.split_rows` gives, whatever the rows hold."""
-    monkeypatch.setattr("riskbound.certification.content.Content.shuffled", fixed_split.shuffled)
+    monkeypatch.setattr(
+        "riskbound.certification.data.content.Content.shuffled", fixed_split.shuffled
+    )

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, TableEncoder, certify
-from riskbound.certification import trials
+from riskbound.certification.search import trials
 from riskbound.runtime.errors import DataWarning
 
 DELTA = 0.05

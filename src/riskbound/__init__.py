@@ -7,8 +7,8 @@ from riskbound.runtime.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from riskbound.certification.certificate import Certificate as Certificate
+    from riskbound.certification.certify import certify as certify
     from riskbound.certification.classifier import CertifiedClassifier as CertifiedClassifier
-    from riskbound.certification.holdout import certify as certify
     from riskbound.formats.export import export as export
     from riskbound.formats.model_file import load as load
     from riskbound.formats.model_file import save as save
@@ -54,7 +54,7 @@ _HOMES = {
     "SeparationWarning": "inference.separation",
     "StudentTPrior": "objectives.priors",
     "TableEncoder": "tables.encoder",
-    "certify": "certification.holdout",
+    "certify": "certification.certify",
     "export": "formats.export",
     "load": "formats.model_file",
     "logit": "formula.logit",

@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from riskbound import CertifiedClassifier, LogisticRegression, TableEncoder, certify
-from riskbound.certification import fingerprint
 from riskbound.certification.certificate import percent, percent_at_most
-from riskbound.certification.fingerprint import Fingerprint, SeenRowsError, hash_rows
+from riskbound.certification.data import fingerprint
+from riskbound.certification.data.fingerprint import Fingerprint, SeenRowsError, hash_rows
 from riskbound.runtime.errors import DataWarning, InputError
 
 pytestmark = pytest.mark.usefixtures("fixed_places")

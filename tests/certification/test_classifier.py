@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, TableEncoder
-from riskbound.certification import defaults
+from riskbound.certification.search import defaults
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.progress import listening
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from riskbound import SVC, CertifiedClassifier, LinearSVC, LogisticRegression, certify, load, save
-from riskbound.certification.costs import _cheapest_cut
+from riskbound.certification.wrappers.costs import _cheapest_cut
 from riskbound.runtime.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("fixed_places")

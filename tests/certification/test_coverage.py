@@ -24,9 +24,10 @@ from scipy.stats import binom
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression
-from riskbound.certification import certificate, methods
-from riskbound.certification.dependence import Dependence, Holdout
-from riskbound.certification.theorems import compression, pac_bayes
+from riskbound.certification import certificate
+from riskbound.certification.bounds.theorems import compression, pac_bayes
+from riskbound.certification.data.dependence import Dependence, Holdout
+from riskbound.certification.fitting import methods
 from riskbound.runtime.errors import InputError
 from riskbound.theory.pac_bayes import gibbs_bound
 

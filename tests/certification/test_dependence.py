@@ -17,8 +17,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import make_pipeline
 
 from riskbound import CertifiedClassifier, LogisticRegression, TableEncoder, certify, load, save
-from riskbound.certification.copies import split_copies
-from riskbound.certification.dependence import Dependence
+from riskbound.certification.data.copies import split_copies
+from riskbound.certification.data.dependence import Dependence
 from riskbound.runtime.errors import DataWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskbound.runtime.errors.DataWarning")

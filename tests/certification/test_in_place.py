@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, certify
-from riskbound.certification.fingerprint import SeenRowsError
-from riskbound.certification.wrappers import safe_from
+from riskbound.certification.data.fingerprint import SeenRowsError
+from riskbound.certification.wrappers.lookup import safe_from
 from riskbound.runtime.arrays import dense
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from riskbound import SVC, TableEncoder
-from riskbound.certification.defaults import Request, default_plan
+from riskbound.certification.search.defaults import Request, default_plan
 
 
 @pytest.mark.parametrize(("n_classes", "tries_svms"), [(200, True), (201, False)])

@@ -10,8 +10,8 @@ from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, certify
-from riskbound.certification.dependence import Dependence
-from riskbound.certification.groups import Groups
+from riskbound.certification.data.dependence import Dependence
+from riskbound.certification.data.groups import Groups
 from riskbound.runtime.errors import DataWarning, InputError
 
 pytestmark = pytest.mark.usefixtures("fixed_places")

@@ -16,9 +16,9 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, load, save
 from riskbound.basis import PolynomialBasis
-from riskbound.certification import defaults, search, trials
 from riskbound.certification.describe import FAMILIES, identify
-from riskbound.certification.plan import Plan
+from riskbound.certification.search import defaults, search, trials
+from riskbound.certification.search.plan import Plan
 from riskbound.kernels.distances import Distances
 from riskbound.models import series
 from riskbound.runtime import threads

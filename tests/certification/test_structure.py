@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, TableEncoder, load, save
 from riskbound.basis import GaussianBasis, PolynomialBasis
-from riskbound.certification import trials
-from riskbound.certification.theorems import METHODS, pac_bayes
+from riskbound.certification.bounds.theorems import METHODS, pac_bayes
+from riskbound.certification.search import trials
 from riskbound.theory.binomial import binomial_upper_limit, disagreement_bound, occam_bound
 from riskbound.theory.compression import compression_bound
 from riskbound.theory.pac_bayes import inverse_kl

@@ -40,9 +40,9 @@ from riskbound import (
     save,
 )
 from riskbound.basis import GaussianBasis, NystroemBasis, PolynomialBasis, SigmoidBasis
-from riskbound.certification.defaults import Request
-from riskbound.certification.theorems import METHODS, check, default_plan, occam, prove
-from riskbound.certification.theorems.pac_bayes import PRIOR_LENGTHS, THETAS
+from riskbound.certification.bounds.theorems import METHODS, check, default_plan, occam, prove
+from riskbound.certification.bounds.theorems.pac_bayes import PRIOR_LENGTHS, THETAS
+from riskbound.certification.search.defaults import Request
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.theory.binomial import occam_bound
 from riskbound.theory.compression import compression_bound

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from problems import blobs
 
 from riskbound import SVC, LogisticRegression
-from riskbound.certification.subsampled import Subsampled
+from riskbound.certification.wrappers.subsampled import Subsampled
 
 
 def test_a_subsampled_model_takes_and_gives_what_its_classifier_does():

@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import riskbound as rb
-from riskbound.certification.fingerprint import Fingerprint, SeenRowsError
-from riskbound.certification.partitioned_dependence import Survey
-from riskbound.certification.partitioned_split import labelled_parts, split_parts
+from riskbound.certification.data.fingerprint import Fingerprint, SeenRowsError
+from riskbound.certification.data.partitioned_split import labelled_parts, split_parts
+from riskbound.certification.data.survey import Survey
 from riskbound.design.parts import Parts
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import listening
@@ -27,7 +27,7 @@ BLIND = Survey(checksum=0, times=None)
 @pytest.fixture(scope="module", autouse=True)
 def split_by_place():
     """These tests must know which rows are held out."""
-    with patch("riskbound.certification.partitioned.survey_parts", return_value=BLIND):
+    with patch("riskbound.certification.fitting.partitioned.survey_parts", return_value=BLIND):
         yield
 
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
 
 import riskbound as rb
 from riskbound import export
-from riskbound.certification.costs import Costs, Thresholded
+from riskbound.certification.wrappers.costs import Costs, Thresholded
 from riskbound.formats.export import plan
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.tables.layout import Layout

@@ -19,8 +19,8 @@ from sklearn.preprocessing import (
 
 import riskbound as rb
 from riskbound.basis import GaussianBasis, NystroemBasis, PolynomialBasis, SigmoidBasis
-from riskbound.certification.costs import Costs, Thresholded
-from riskbound.certification.subsampled import Subsampled
+from riskbound.certification.wrappers.costs import Costs, Thresholded
+from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.formats import registry
 from riskbound.formats.export.decisions import DECISIONS
 from riskbound.formats.export.lower import WRAPPERS

@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 
 import riskbound as rb
 from riskbound import basis
-from riskbound.certification.subsampled import Subsampled
+from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.cli import main
 from riskbound.formats.model_file import FORMAT
 

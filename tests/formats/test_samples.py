@@ -12,7 +12,7 @@ from scipy import sparse
 
 import riskbound
 from riskbound import certify, export, load, read_table, save
-from riskbound.certification.fingerprint import SeenRowsError
+from riskbound.certification.data.fingerprint import SeenRowsError
 from riskbound.cli import main
 from riskbound.formats import registry
 from riskbound.formats.codec import decode

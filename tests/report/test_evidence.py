@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from riskbound import TableEncoder
-from riskbound.certification.evidence import Evidence
+from riskbound.certification.evidence.evidence import Evidence
 from riskbound.formats.codec import decode, encode
 
 

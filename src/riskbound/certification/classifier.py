@@ -13,13 +13,13 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from riskbound.certification.certificate import UNWEIGHTED, Certificate
-from riskbound.certification.delegation import if_inner_has
-from riskbound.certification.fingerprint import Hashes, hash_inputs
-from riskbound.certification.in_memory import search_rows
-from riskbound.certification.rows import count_rows, take_columns, take_rows
+from riskbound.certification.data.fingerprint import Hashes, hash_inputs
+from riskbound.certification.data.rows import count_rows, take_columns, take_rows
+from riskbound.certification.fitting.in_memory import search_rows
+from riskbound.certification.fitting.task import Searched
 from riskbound.certification.settings import check_fit_arguments, check_partitioned, check_settings
-from riskbound.certification.task import Searched
-from riskbound.certification.wrappers import encoder_of, only_transforms
+from riskbound.certification.wrappers.base import if_inner_has
+from riskbound.certification.wrappers.lookup import encoder_of, only_transforms
 from riskbound.design.parts import by_partition, is_partitioned, refuse_unpaired
 from riskbound.models.partitioned import partitioned_score
 from riskbound.runtime.arrays import Ints
@@ -159,7 +159,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         check_fit_arguments(self.method, *(each is not None for each in (groups, time, unlabelled)))
         seed = _as_seed(self.random_state)
         if is_partitioned(X):
-            from riskbound.certification.partitioned import search_parts
+            from riskbound.certification.fitting.partitioned import search_parts
 
             check_partitioned(self.method, groups is not None)
             found = search_parts(self, X, y, weights, time, seed, importance)

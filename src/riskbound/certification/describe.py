@@ -11,9 +11,9 @@ from sklearn.pipeline import Pipeline
 
 from riskbound.basis.nystroem import NystroemBasis
 from riskbound.certification.certificate import INDEPENDENT_GROUPS, Certificate
-from riskbound.certification.costs import Thresholded
-from riskbound.certification.subsampled import Subsampled
-from riskbound.certification.wrappers import core, encoder_of, layers
+from riskbound.certification.wrappers.costs import Thresholded
+from riskbound.certification.wrappers.lookup import core, encoder_of, layers
+from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.runtime.notices import counted
 from riskbound.tables.layout import Layout
 

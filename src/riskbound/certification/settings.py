@@ -5,11 +5,11 @@ from typing import Any
 
 from sklearn.base import is_regressor
 
-from riskbound.certification import theorems
+from riskbound.certification.bounds import theorems
 from riskbound.certification.certificate import check_share
-from riskbound.certification.costs import check_cost
 from riskbound.certification.describe import FAMILIES
-from riskbound.certification.search import as_seconds
+from riskbound.certification.search.search import as_seconds
+from riskbound.certification.wrappers.costs import check_cost
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import listed
 

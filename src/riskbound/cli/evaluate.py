@@ -11,7 +11,7 @@ from riskbound.cli.table_options import DataPath, FileOptions
 from riskbound.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from riskbound.certification.evaluation import Evaluation
+    from riskbound.certification.evidence.evaluation import Evaluation
     from riskbound.cli.summary import Model
     from riskbound.tables.scoring import Batch
 
@@ -64,7 +64,7 @@ def evaluate(
         Print the result as JSON.
     """
     check_report(report, model, data, force=force)
-    from riskbound.certification.fingerprint import remembers_rows
+    from riskbound.certification.data.fingerprint import remembers_rows
     from riskbound.cli.summary import Model
     from riskbound.formats.model_file import load
     from riskbound.formula.fit import LogitFit
@@ -123,8 +123,8 @@ def _read(
 def _evaluation(
     opened: "Model", batch: "Batch", data: Path, confidence: float | None, independent: bool
 ) -> "Evaluation":
-    from riskbound.certification.evaluation import Evaluation
-    from riskbound.certification.rows import take_rows
+    from riskbound.certification.data.rows import take_rows
+    from riskbound.certification.evidence.evaluation import Evaluation
     from riskbound.tables.columns.labels import labelled_rows, non_classes
     from riskbound.tables.drift import DriftCounts
 

@@ -19,7 +19,7 @@ from riskbound.certification.describe import (
     in_words,
     use_of_rows,
 )
-from riskbound.certification.wrappers import thresholded
+from riskbound.certification.wrappers.lookup import thresholded
 from riskbound.cli.output import print_table, say
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed

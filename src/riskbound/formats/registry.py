@@ -402,11 +402,11 @@ _CERTIFICATION = {
         },
     ),
     "Fingerprint": Record(
-        "riskbound.certification.fingerprint:Fingerprint",
+        "riskbound.certification.data.fingerprint:Fingerprint",
         {"training": named("Part"), "held_out": named("Part"), "checksum": INTEGER},
     ),
     "FingerprintPart": Record(
-        "riskbound.certification.fingerprint:Part",
+        "riskbound.certification.data.fingerprint:Part",
         {
             "hashes": integers(None),
             "coverage": NUMBER,
@@ -415,7 +415,7 @@ _CERTIFICATION = {
         },
     ),
     "Evidence": Record(
-        "riskbound.certification.evidence:Evidence",
+        "riskbound.certification.evidence.evidence:Evidence",
         {
             "classes": LIST,
             "held_out": TRUTH,
@@ -425,16 +425,16 @@ _CERTIFICATION = {
         },
     ),
     "Costs": Record(
-        "riskbound.certification.costs:Costs",
+        "riskbound.certification.wrappers.costs:Costs",
         {"false_negative": NUMBER, "false_positive": NUMBER, "positive": anything},
     ),
     "Thresholded": Record(
-        "riskbound.certification.costs:Thresholded",
+        "riskbound.certification.wrappers.costs:Thresholded",
         {"estimator": anything, "costs": named("Costs")},
         _WRAPPER | _always(threshold=NUMBER),
     ),
     "Subsampled": Record(
-        "riskbound.certification.subsampled:Subsampled",
+        "riskbound.certification.wrappers.subsampled:Subsampled",
         _settings("estimator rows random_state"),
         _WRAPPER,
     ),

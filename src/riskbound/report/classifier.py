@@ -6,7 +6,7 @@ from typing import Any
 
 from riskbound.certification.certificate import percent
 from riskbound.certification.describe import about_class_bounds, about_costs
-from riskbound.certification.evidence import Evidence
+from riskbound.certification.evidence.evidence import Evidence
 from riskbound.report.blocks import Block, Caution, Page, Section, Table
 from riskbound.report.data import data_section, notices
 from riskbound.report.drivers import importance_table, margin_figure, odds_table

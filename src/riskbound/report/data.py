@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from riskbound.certification.describe import findings, use_of_rows
-from riskbound.certification.subsampled import Subsampled
-from riskbound.certification.wrappers import layers
+from riskbound.certification.wrappers.lookup import layers
+from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.report.blocks import Block, Caution, Facts, Row, Section, Table
 from riskbound.report.subject import Subject
 from riskbound.report.tables import MOST_IN_SECTION, abridged

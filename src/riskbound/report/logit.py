@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.certification.evidence import Evidence
+from riskbound.certification.evidence.evidence import Evidence
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.fit import LogitFit
 from riskbound.inference import table as inference

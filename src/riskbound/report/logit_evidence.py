@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.certification.evidence import Evidence
-from riskbound.certification.holdout import mark
-from riskbound.certification.rows import as_labels
+from riskbound.certification.data.rows import as_labels
+from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.evidence.marks import mark
 from riskbound.formula.fit import LogitFit
 from riskbound.inference.sample import Sample
 from riskbound.inference.validation import log_probabilities, refitted

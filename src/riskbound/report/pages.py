@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from riskbound.certification.evaluation import Evaluation
+from riskbound.certification.evidence.evaluation import Evaluation
 from riskbound.formats.fitted import require_fitted
 from riskbound.formula.fit import LogitFit
 from riskbound.report.blocks import Page

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from scipy.stats import beta
 
 from riskbound.certification.certificate import percent, percent_at_most
-from riskbound.certification.evidence import Evidence
+from riskbound.certification.evidence.evidence import Evidence
 from riskbound.plot.canvas import short_label
 from riskbound.report.blocks import Block, Figure, Gallery, Matrix, Row, Table
 from riskbound.report.svg import BLUE, GREY, ORANGE, PALE_BLUE, square_figure

@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from riskbound.certification.certificate import Certificate
-from riskbound.certification.costs import Thresholded
+from riskbound.certification.data.fingerprint import remembers_rows
 from riskbound.certification.describe import in_words
-from riskbound.certification.evaluation import Evaluation
-from riskbound.certification.evidence import Evidence
-from riskbound.certification.fingerprint import remembers_rows
-from riskbound.certification.wrappers import layers, thresholded
+from riskbound.certification.evidence.evaluation import Evaluation
+from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.wrappers.costs import Thresholded
+from riskbound.certification.wrappers.lookup import layers, thresholded
 from riskbound.tables.layout import Layout
 
 _RARE = 0.25  # A class with a smaller share of the rows is the one of interest, whatever its name.

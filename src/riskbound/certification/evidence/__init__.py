@@ -1,0 +1,1 @@
+"""A fitted classifier's record on labelled rows."""

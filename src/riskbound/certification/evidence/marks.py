@@ -1,0 +1,170 @@
+"""Which of some labelled rows a classifier gets wrong, and the bound that follows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from riskbound.certification.bounds.holdout import Count, holdout_certificate
+from riskbound.certification.certificate import (
+    Certificate,
+)
+from riskbound.certification.data.content import plain_columns
+from riskbound.certification.data.dependence import OVERRIDE, Dependence
+from riskbound.certification.data.fingerprint import SeenRowsError, remembers_rows
+from riskbound.certification.data.groups import Groups
+from riskbound.certification.data.rows import as_labels, count_rows, place_labels
+from riskbound.certification.wrappers.lookup import encoder_of, safe_from
+from riskbound.design.labels import label_codes
+from riskbound.runtime.arrays import Bools, Ints
+from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import counted, listed, notify, recording
+from riskbound.tables.parsing.matching import match_names
+
+
+@dataclass(frozen=True)
+class Marks:
+    """A classifier's outcome on each of some labelled rows."""
+
+    fitted: Any
+    X: Any
+    classes: list[Any]  # The classifier's own, then any that only these rows have.
+    truth: Ints
+    wrong: Bools
+
+    @property
+    def predictor(self) -> Any:
+        return self.fitted.best_estimator_ if remembers_rows(self.fitted) else self.fitted
+
+    def dependence(self, groups: Any, independent: bool) -> Dependence:
+        """What the fit was told about its rows is true of these too."""
+        groups, is_grouped = Groups.of(groups, len(self.truth)), False
+        if remembers_rows(self.fitted):
+            independent |= self.fitted.independent
+            groups = groups or (None if independent else self._groups_as_in_fit())
+            is_grouped = self.fitted._groups is not None
+        encoder = encoder_of(self.predictor)
+        found = Dependence.of(self.X, self.truth, encoder, 0, groups, independent=independent)
+        # Groups under other names would not show which of them the fit has seen.
+        return replace(found, groups=groups) if is_grouped else found
+
+    def _groups_as_in_fit(self) -> Groups | None:
+        if (name := self.fitted._group_column) is None:
+            return None
+        table = plain_columns(self.X)
+        (found,) = match_names([name], table.columns)
+        is_there = found is not None and table[found].count()
+        return Groups.in_column(table[found or name], is_identifier=False) if is_there else None
+
+    def certificate(self, confidence: float, dependence: Dependence) -> Certificate:
+        if remembers_rows(self.fitted):
+            self.fitted._refuse_seen(self.X, self.truth)
+        with recording() as findings:
+            self._check_groups(dependence)
+            dependence.refuse_altered()
+            dependence.report_copies("The bound allows for that.")
+        tests = self.tests(dependence)
+        count = partial(Count.of, n_classes=len(self.classes), is_series=dependence.is_series)
+        counts = [count(self.wrong[rows], self.truth[rows]) for rows in tests]
+        found = holdout_certificate(self.predictor, counts, self.classes, confidence=confidence)
+        return dependence.scoped(replace(found, findings=tuple(findings)), tests[0])
+
+    def tests(self, dependence: Dependence) -> tuple[Ints, ...]:
+        """The groups that the classifier has seen are left out."""
+        groups, is_new = dependence.groups, np.ones(len(self.truth), bool)
+        return dependence.tests(is_new if groups is None else ~self._are_seen(groups)[groups.codes])
+
+    def _are_seen(self, groups: Groups) -> Bools:
+        known = self.fitted._groups if remembers_rows(self.fitted) else None
+        return np.isin(groups.hashes(), [] if known is None else known)
+
+    def _check_groups(self, dependence: Dependence) -> None:
+        groups = dependence.groups
+        if not remembers_rows(self.fitted) or self.fitted._groups is None:
+            if groups is not None and groups.column is not None:
+                notify(f"{groups.finding()} One random row of each is counted. {OVERRIDE}")
+            return
+        if groups is None and dependence.is_declared and self.fitted._group_column is not None:
+            return  # The user has overruled the groups that the fit found.
+        if groups is None:
+            raise SeenRowsError(
+                "The model was fitted on groups of rows, so these rows may not be independent "
+                "either, and bound nothing. Give their groups too."
+            )
+        seen = groups.names[self._are_seen(groups)]
+        if len(seen) == len(groups.names):
+            raise SeenRowsError(
+                "The model has seen every one of these groups, so its error on them is too "
+                "optimistic and bounds nothing. Give groups that it has not seen."
+            )
+        if len(seen):
+            notify(
+                f"The bound leaves out {counted(len(seen), 'group')} that the model has seen: "
+                f"{listed(seen)}."
+            )
+
+
+def mark(fitted: Any, X: Any, y: Any) -> Marks:
+    """Compare predictions with labels, which may be spelt otherwise: 1.0 for 1, `yes.` for yes."""
+    require_predict(fitted)
+    y = as_labels(y, count_rows(X))
+    predicted = np.asarray(fitted.predict(safe_from(fitted, X)))
+    if predicted.shape not in (y.shape, (len(y), 1)):
+        raise InputError(f"predict must return one label a row, not the shape {predicted.shape}.")
+    return Marks(fitted, X, *compare(fitted, predicted.ravel(), y))
+
+
+def compare(
+    fitted: Any, predicted: np.ndarray, y: np.ndarray, counts: Ints | int = 1
+) -> tuple[list[Any], Ints, Bools]:
+    """The classes, each label's position among them, and whether its prediction is wrong.
+
+    Each pair of a prediction and a label stands for `counts` rows.
+    """
+    outputs, output_codes = label_codes(predicted)
+    labels, codes = label_codes(y)
+
+    declared = _declared_classes(fitted)
+    if declared is None and outputs.dtype.kind == "f" and (outputs % 1).any():
+        raise InputError("predict returns fractions, not labels. Apply the threshold inside it.")
+    classes = declared or []
+    output_positions = _place(outputs, classes)
+    known = len(classes)
+    truth = _place(labels, classes)[codes]
+    if declared is not None and len(classes) > known:
+        if (truth >= known).all():
+            raise InputError(
+                f"None of the labels ({listed(labels)}) is one of the model's classes "
+                f"({listed(classes[:known])}). Check that the right column holds the labels."
+            )
+        n_unknown = int(np.sum(counts * (truth >= known)))
+        notify(
+            f"The model never predicts {listed(classes[known:])}, so "
+            f"{counted(n_unknown, 'row')} with such a label count as errors."
+        )
+    return classes, truth, output_positions[output_codes] != truth
+
+
+def require_predict(fitted: Any) -> None:
+    if not hasattr(fitted, "predict"):
+        raise InputError(f"A fitted classifier has a predict method, and {fitted!r} has none.")
+
+
+def _declared_classes(fitted: Any) -> list[Any] | None:
+    if remembers_rows(fitted):
+        return list(fitted._labels)  # Numbered as in its fingerprint.
+    return np.asarray(fitted.classes_).tolist() if hasattr(fitted, "classes_") else None
+
+
+def _place(labels: np.ndarray, classes: list[Any]) -> Ints:
+    """`place_labels`, with a notice of those that are spelt otherwise."""
+    positions = place_labels(labels, classes)
+    respelt = {
+        label: classes[position]
+        for label, position in zip(labels.tolist(), positions, strict=True)
+        if isinstance(classes[position], str) and label != classes[position]
+    }
+    if respelt:
+        notify(f"Reading the labels {listed(respelt)} as {listed(respelt.values())}.")
+    return positions

@@ -1,0 +1,1 @@
+"""The steps of `CertifiedClassifier.fit`: split the rows, search, and certify the winner."""

@@ -1,0 +1,200 @@
+"""`CertifiedClassifier`'s search of rows in memory: check them, split them, and run the method."""
+
+import time
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import indexable
+
+from riskbound.certification.bounds import theorems
+from riskbound.certification.data.dependence import OVERRIDE, Dependence, Holdout, report_times
+from riskbound.certification.data.fingerprint import Fingerprint, hash_inputs
+from riskbound.certification.data.groups import Groups
+from riskbound.certification.data.rows import as_labels, count_rows, take_columns, take_rows
+from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.fitting import methods
+from riskbound.certification.fitting.task import Outcome, Searched, Task, check_classes
+from riskbound.certification.search.defaults import Request, default_plan
+from riskbound.certification.search.plan import Plan
+from riskbound.certification.search.search import as_seconds
+from riskbound.certification.settings import FLEXIBLE
+from riskbound.certification.wrappers.costs import Costs
+from riskbound.certification.wrappers.lookup import encoder_of, takes_kernel
+from riskbound.models.inputs import read_labels
+from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import listed, notify, recording
+from riskbound.tables.encoder import first_step
+
+_MOST_EVIDENCE_ROWS = 20_000
+
+
+def search_rows(
+    settings: Any,
+    X: Any,
+    y: Any,
+    weights: Any,
+    groups: Any,
+    times: Any,
+    unlabelled: Any,
+    seed: int,
+    importance: bool,
+) -> Searched:
+    """What `CertifiedClassifier`, whose `settings` these are, needs to keep."""
+    task = _task(settings, X, y, weights, seed)
+    encoder, groups = encoder_of(clone(settings._given_estimator())), Groups.of(groups, len(task.y))
+    dependence = Dependence.of(
+        task.X, task.truth, encoder, seed, groups, times, settings.independent
+    )
+    groups = dependence.groups
+    unused = groups.column if groups and groups.is_identifier and encoder else None
+    if unused is not None:
+        task = replace(task, planner=partial(_plan, _without(settings, unused)))
+    with recording() as findings:
+        _report(dependence, settings.method, unused, was_told_times=times is not None)
+        used, ties, split = _divide(settings, task, dependence)
+    outcome = _run_method(settings, task.take(used), ties, split, unlabelled)
+
+    model, is_holdout = outcome.winner.model, settings.method == "holdout"
+    if unused is not None and (encoder := encoder_of(model)):
+        encoder.dropped_[unused] = "identifier"
+    fitted_on, shown = used, used[:: 1 + len(used) // _MOST_EVIDENCE_ROWS]
+    if certificate := outcome.certificate:
+        if is_holdout:
+            fitted_on = split.training
+            shown = max(split.tests, key=lambda test: len(test) == certificate.rows)
+        outcome = replace(outcome, certificate=dependence.scoped(certificate, shown))
+    kernel_columns = fitted_on if takes_kernel(model) else None
+    X = task.X if kernel_columns is None else take_columns(task.X, kernel_columns)
+    evidence = Evidence.of(
+        model,
+        take_rows(X, shown),
+        task.truth[shown],
+        task.classes,
+        held_out=is_holdout,
+        importance=importance,
+    )
+    hashes = hash_inputs(model, X, task.truth)
+    is_known = dependence.exchangeable(used[split.training])
+    return Searched(
+        outcome,
+        task.classes,
+        len(task.y),
+        len(fitted_on),
+        Fingerprint.of(hashes[is_known], hashes[~is_known]),
+        evidence,
+        findings,
+        groups,
+        kernel_columns,
+    )
+
+
+def _task(settings: Any, X: Any, y: Any, weights: Any, seed: int) -> Task:
+    (X,) = indexable(X)
+    y = as_labels(y, count_rows(X))
+    labels, truth = read_labels(y)
+    check_classes(classes := labels.tolist(), [])
+    weights = _as_weights(weights, len(y))
+    if weights is not None and len(weighted := np.unique(truth[weights != 0])) == 1:
+        raise InputError(
+            f"Only rows of the class {listed(labels[weighted])} have any weight. A classifier "
+            "needs two classes."
+        )
+    return Task(
+        X,
+        y,
+        weights,
+        classes,
+        truth,
+        None if settings.cost is None else Costs.of(settings.cost, settings.positive, classes),
+        float(settings.confidence),
+        seed,
+        end=time.monotonic() + as_seconds(settings.budget),
+        planner=partial(_plan, settings),
+    )
+
+
+def _report(dependence: Dependence, method: str, unused: str | None, was_told_times: bool) -> None:
+    """Say what was found to tie the rows together, and what is done about it."""
+    groups, times = dependence.groups, dependence.times
+    if method != "none":
+        dependence.refuse_altered()
+    if times is not None and not was_told_times:
+        if method not in FLEXIBLE:
+            raise InputError(
+                f"The rows follow each other in time, by column {times.name!r}, and "
+                f"method={method!r} needs independent rows. Use method='holdout'. {OVERRIDE}"
+            )
+        report_times(times)
+    if groups is not None and groups.column is not None:
+        done = "Whole groups are held out" if method in FLEXIBLE else "One row of each is used"
+        done += ", and the column is not a feature" * (unused is not None)
+        notify(
+            f"{groups.finding()} {done}. To name other groups, give --group. If new rows will "
+            f"share its values, name it with --categorical. {OVERRIDE}"
+        )
+    dependence.report_copies(
+        "Copies share a fold." if method == "none" else "The bound allows for that."
+    )
+
+
+def _without(settings: Any, column: str) -> Any:
+    """The settings, with a `TableEncoder` that drops this column too."""
+    settings = copy(settings)
+    settings.estimator = clone(settings._given_estimator())
+    encoder = first_step(settings.estimator)
+    dropped = [encoder.drop] if isinstance(encoder.drop, str) else list(encoder.drop or ())
+    encoder.set_params(drop=[*dropped, column])
+    return settings
+
+
+def _divide(settings: Any, task: Task, dependence: Dependence) -> tuple[Ints, Dependence, Holdout]:
+    """The rows that the method gets, what ties them, and their split."""
+    used: Ints = np.arange(len(task.y))
+    if settings.method not in FLEXIBLE:  # These count every row that they get.
+        used, dependence = dependence.one_of_each_group()
+    split = dependence.split(settings.holdout)
+    if settings.method in ("holdout", "disagreement"):
+        absent = np.delete(np.array(task.classes, object), task.truth[used[split.training]])
+        check_classes(task.classes, absent.tolist())
+    return used, dependence, split
+
+
+def _as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape != (n_rows,):
+        raise InputError(f"X has {n_rows} rows, but sample_weight has the shape {weights.shape}.")
+    return weights
+
+
+def _plan(settings: Any, task: Task, rows: Ints) -> Plan:
+    if (preprocessing := settings._preprocessing()) is None:
+        return Plan(settings.estimator, settings.param_grid, settings.prior)
+    request = Request(preprocessing, settings.family, settings.probability, task.seed, task.costs)
+    seen = take_rows(task.X, rows), task.y[rows]
+    if settings.method in theorems.METHODS:
+        return theorems.default_plan(settings.method, request, *seen, len(task.y) - len(rows))
+    return default_plan(request, *seen)
+
+
+def _run_method(
+    settings: Any, task: Task, dependence: Dependence, split: Holdout, unlabelled: Any
+) -> Outcome:
+    if settings.method == "none":
+        return methods.by_cross_validation(task, dependence)
+    if settings.method in theorems.METHODS:
+        default = 0 if settings._preprocessing() is None else theorems.DEFAULT_SET_ASIDE
+        share = default if settings.set_aside is None else settings.set_aside
+        aside = replace(dependence, originals=None).split(share).judged if share else np.arange(0)
+        return methods.by_theorem(task, settings.method, aside, dependence.originals)
+    if settings.method == "disagreement":
+        return methods.by_disagreement(
+            task, split, unlabelled, dependence.exchangeable(split.training)
+        )
+    return methods.by_holdout(task, split)

@@ -1,0 +1,1 @@
+"""The candidates, and which of them are fitted."""

@@ -1,0 +1,160 @@
+"""The candidates that are tried when the user names none.
+
+Each family is a lattice, scaled to the data. A search starts at the family's likeliest member and
+climbs, so it reaches far from there only when the data leads it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from riskbound.certification.data.rows import count_rows, take_rows
+from riskbound.certification.search.plan import Plan
+from riskbound.certification.search.search import value_cost
+from riskbound.certification.wrappers.costs import Costs
+from riskbound.certification.wrappers.subsampled import Subsampled
+from riskbound.models.delta_rule import DeltaRuleClassifier
+from riskbound.models.lda import LinearDiscriminantAnalysis
+from riskbound.models.least_squares_classifier import LeastSquaresClassifier
+from riskbound.models.linear_svc import LinearSVC
+from riskbound.models.logistic import LogisticRegression
+from riskbound.models.qda import QuadraticDiscriminantAnalysis
+from riskbound.models.svc import SVC
+from riskbound.runtime.arrays import Matrix
+from riskbound.runtime.catching import catching
+from riskbound.runtime.errors import DataWarning, InputError
+
+Weighted = list[tuple[Any, float]]  # Models, simplest first, each with its prior weight.
+
+# A step from the likeliest member keeps this much of the weight.
+_SIMPLER, _RICHER = 0.55, 0.5
+_LINEAR_SHARE = 0.35  # Among a seventh as many candidates, so that each has more.
+
+# All the RBF fits share an allowance that takes some tens of seconds on two cores.
+_RBF_ALLOWANCE = 3e11
+_SUBSAMPLED_FITS = 4  # At worst: few rows are support vectors on most data.
+_PROBED_ROWS = 10_000
+_MOST_SVM_CLASSES = 200  # An SVM has a machine for each pair, and 20,000 take some seconds.
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked of the built-in candidates."""
+
+    preprocessing: Any
+    family: str
+    probability: bool
+    seed: int
+    costs: Costs | None
+
+
+def default_plan(request: Request, X: Any, y: np.ndarray) -> Plan:
+    """`X` and `y` must be the training part alone."""
+    if request.family == "auto" and len(set(y.tolist())) > _MOST_SVM_CLASSES:
+        weighted = _linear("logistic", request)
+    elif request.family == "auto":
+        weighted = [(model, _LINEAR_SHARE * w) for model, w in _linear("logistic", request)]
+        weighted += [(model, (1 - _LINEAR_SHARE) * w) for model, w in _rbf(request, X, y)]
+    elif request.family == "svm":
+        weighted = _rbf(request, X, y)
+    elif request.family == "lda":
+        weighted = _lda(request, X, y)
+    else:
+        weighted = _linear(request.family, request)
+    models, weights = map(list, zip(*weighted, strict=True))
+    pipeline = Pipeline([("encoder", request.preprocessing), ("model", models[0])])
+    return Plan(pipeline, [{"model": models}], weights, _RBF_ALLOWANCE)
+
+
+def _linear(family: str, request: Request) -> Weighted:
+    match family:
+        case "logistic":
+            return [(LogisticRegression(C=C), w) for C, w in ladder(10, -4, 4)]
+        case "linear-svm":
+            options = machine_options(request)
+            machine = (
+                SVC(kernel="linear", **options) if request.probability else LinearSVC(**options)
+            )
+            return [(clone(machine).set_params(C=C / 10), w) for C, w in ladder(10, -3, 3)]
+        case "qda":
+            return _alike(
+                QuadraticDiscriminantAnalysis(reg_param=r) for r in (0.5, 0.1, 0.01, 1e-4)
+            )
+        case "delta-rule":
+            loss = "cross_entropy" if request.probability else "squared_error"
+            return _alike([DeltaRuleClassifier(loss)])
+    if request.probability:
+        raise InputError("Least squares gives no probabilities. Use 'logistic' or 'lda'.")
+    return _alike(LeastSquaresClassifier(alpha=alpha) for alpha in (1000.0, 100.0, 10.0, 0.1))
+
+
+def _lda(request: Request, X: Any, y: np.ndarray) -> Weighted:
+    probe = _probe(request, X, y)
+    shrinkages: list[float | None] = [0.5, 0.1, 0.01]
+    # Unshrunk, the scatter of wide sparse rows is singular: it takes minutes, and overfits.
+    if not (sparse.issparse(probe) and probe.shape[1] > count_rows(X)):
+        shrinkages.append(None)
+    return _alike(LinearDiscriminantAnalysis(shrinkage=each) for each in shrinkages)
+
+
+def _probe(request: Request, X: Any, y: np.ndarray) -> Matrix:
+    """A sample of the rows, as the candidates will see them."""
+    n_rows = count_rows(X)
+    rows = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, _PROBED_ROWS), False))
+    with catching(DataWarning):
+        return clone(request.preprocessing).fit_transform(take_rows(X, rows), y[rows])
+
+
+def _rbf(request: Request, X: Any, y: np.ndarray) -> Weighted:
+    n_rows, probe = count_rows(X), _probe(request, X, y)
+    variance, options = total_variance(probe), machine_options(request)
+    weighted = [
+        (SVC(C=C, gamma=rounded(reach / variance), **options), w * v)
+        for reach, v in ladder(3, -5, 4)
+        for C, w in ladder(10, -1, 4)
+    ]
+    affordable = (_RBF_ALLOWANCE / value_cost(probe)) ** 0.5
+    if request.family == "svm" or n_rows <= affordable:
+        return weighted
+    sample = int(rounded(affordable / _SUBSAMPLED_FITS**0.5))
+    return [(Subsampled(model, sample, request.seed), w) for model, w in weighted]
+
+
+def machine_options(request: Request) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if request.probability:
+        options |= {"probability": True, "random_state": request.seed}
+    elif costs := request.costs:  # A margin is drawn for one ratio of costs, and no other.
+        ratio = costs.false_negative / costs.false_positive
+        options["class_weight"] = {costs.positive: rounded(ratio)}
+    return options
+
+
+def ladder(ratio: float, lowest: int, highest: int) -> list[tuple[float, float]]:
+    """Powers of `ratio`, with weights that sum to 1 and peak at the zeroth."""
+    steps = np.arange(lowest, highest + 1)
+    weights = np.where(steps < 0, _SIMPLER, _RICHER) ** np.abs(steps)
+    values = (rounded(float(ratio) ** step) for step in steps)
+    return list(zip(values, (weights / weights.sum()).tolist(), strict=True))
+
+
+def _alike(models: Iterable[Any]) -> Weighted:
+    return [(model, 1.0) for model in models]
+
+
+def rounded(value: float) -> float:
+    """Two digits are as good, and can be read and typed again."""
+    return float(f"{value:.2g}")
+
+
+def total_variance(X: Matrix) -> float:
+    """Half the mean squared distance between two rows."""
+    if not sparse.issparse(X):
+        return float(np.asarray(X).var(axis=0).sum()) or 1.0
+    means = np.asarray(X.mean(axis=0)).ravel()
+    return max(float(X.data @ X.data / X.shape[0] - means @ means), 0.0) or 1.0
