@@ -12,14 +12,22 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from riskbound.design.pieces import columns_of, count_rows, require_same_columns, stack, take
+from riskbound.design.pieces import (
+    add,
+    columns_of,
+    count_rows,
+    draw_positions,
+    require_rows,
+    require_same_columns,
+    stack,
+    take,
+)
 from riskbound.runtime import cluster
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.graphs import Pass, Source
 
 KEPT_SHARE = 0.3  # Of the workers' memory. Dask starts to spill to disk at 0.6.
-_NO_ROWS = "No partition has any row to use."
 _PERSIST = "Persist the table, or write it to files, and then take X and y from that."
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -48,13 +56,8 @@ def refuse_unpaired(**given: Any) -> None:
             )
 
 
-def add(left: Any, right: Any) -> Any:
-    """The sum of numbers, of arrays, or of tuples of them."""
-    return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
-
-
 class Parts:
-    """No function is ever given a partition without rows: its result is None, and is skipped."""
+    """`Rows` in partitions, which documents the methods. Nothing is computed before a pass."""
 
     def __init__(
         self,
@@ -94,14 +97,20 @@ class Parts:
     def positions(self) -> "Parts":
         return Parts(range(self.count))
 
+    def per_partition(self, values: Sequence[Any]) -> "Parts":
+        return Parts(values)
+
     @cached_property
     def lengths(self) -> Ints:
         return np.array([length or 0 for length in self.map(count_rows).collect()])
 
+    def with_lengths(self, lengths: Ints) -> "Parts":
+        self.lengths = lengths
+        return self
+
     def map(
         self, function: Callable[..., Any], *others: "Parts | None", same_rows: bool = False
     ) -> "Parts":
-        """`function(partition, *the others' partitions)`. Nothing is computed yet."""
         nothing = Parts([None] * self.count)
         mapped = Parts(self._source, function, [self, *(each or nothing for each in others)])
         if same_rows and self._knows_lengths:
@@ -109,15 +118,12 @@ class Parts:
         return mapped
 
     def checked(self, function: Callable[..., Any], *others: "Parts | None") -> "Parts":
-        """`map`, for a function that may refuse its rows. The error then names the partition."""
         return self.map(partial(_checked, function), self.positions, *others)
 
     def like(self, head: Any) -> "Parts":
-        """These partitions, each of which must have the columns of `head`."""
         return self._view(partial(_with_columns, columns_of(head)), self.positions)
 
     def beside(self, values: Any, name: str) -> "Parts":
-        """An array for each partition, from `values`, which has an entry for each of these rows."""
         other = Parts.of(values) if is_partitioned(values) else self._cut(np.asarray(values), name)
         known = self._knows_lengths and other._knows_lengths
         is_cut_alike = other.count == self.count and not (
@@ -134,41 +140,31 @@ class Parts:
         return paired
 
     def split(self, count: int) -> list["Parts"]:
-        """From a tuple for each partition, its members."""
         return [self._view(itemgetter(at)) for at in range(count)]
 
     def fold(self, merge: Callable[[Any, Any], Any] = add) -> Any:
-        """One pass, which merges the partitions' values. They must be small."""
-        if (total := self._pass().merged(merge)) is None:
-            raise InputError(_NO_ROWS)
-        return total
+        return require_rows(self._pass().merged(merge))
 
     def collect(self) -> list[Any]:
-        """One pass, which returns each partition's value. They must be small."""
         return self.positions.map(lambda _, value: [value], self).fold()
 
     def head(self) -> Any:
-        """The first row."""
         return self.first(lambda rows: take(rows, np.arange(1)))
 
     def first(self, function: Callable[[Any], Any]) -> Any:
-        """Its first value. Partitions are read, in doubling numbers, only until there is one."""
-        mapped, start = self.map(function), 0
-        while start < self.count:
+        """Partitions are read, in doubling numbers, only until there is a value."""
+        mapped, start, value = self.map(function), 0, None
+        while value is None and start < self.count:
             some = mapped._pass(range(start, min(2 * start + 1, self.count)))
-            if (value := some.merged(lambda left, _: left)) is not None:
-                return value
-            start = 2 * start + 1
-        raise InputError(_NO_ROWS)
+            start, value = 2 * start + 1, some.merged(lambda left, _: left)
+        return require_rows(value)
 
     def sample(self, size: int) -> Any:
-        """At most `size` rows, drawn uniformly and kept in order."""
         return stack(self.map(take, self.drawn(size)).collect())
 
     def drawn(self, size: int) -> "Parts":
-        """Where the rows of such a sample are in each partition."""
-        ends, generator = np.cumsum(self.lengths), np.random.default_rng(0)
-        rows = np.sort(generator.choice(ends[-1], min(size, ends[-1]), replace=False))
+        ends = np.cumsum(self.lengths)
+        rows = draw_positions(ends[-1], size)
         owners = np.searchsorted(ends, rows, "right")
         places = (rows - (ends - self.lengths)[owners]).astype(np.int32)  # They travel.
         return Parts(np.split(places, np.searchsorted(rows, ends[:-1])))
@@ -181,6 +177,9 @@ class Parts:
         if self._knows_lengths:
             parts.lengths = self.lengths
         return parts
+
+    def as_argument(self) -> "Parts":
+        return self
 
     def to_dask(self, example: Any = None) -> Any:
         """A Dask array of the partitions, whose rows are like those of `example`."""

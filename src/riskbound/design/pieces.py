@@ -14,12 +14,35 @@ _TRANSPOSED_VALUES = 2**15  # At a time, so that both orders stay in cache.
 
 
 def count_rows(rows: Any) -> int:
-    return count_rows(rows[0]) if isinstance(rows, tuple) else rows.shape[0]
+    if isinstance(rows, tuple):
+        return count_rows(rows[0])
+    return rows.shape[0] if hasattr(rows, "shape") else len(rows)
+
+
+def require_rows(summary: Any) -> Any:
+    """The result of a pass, which is None if it met no row."""
+    if summary is None:
+        raise InputError("No partition has any row to use.")
+    return summary
+
+
+def add(left: Any, right: Any) -> Any:
+    """The sum of numbers, of arrays, or of tuples of them."""
+    return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
+
+
+def draw_positions(n_rows: int, size: int) -> Ints:
+    """Of a uniform sample, in order, and the same each time."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False))
 
 
 def take(rows: Any, chosen: Ints) -> Any:
     if isinstance(rows, tuple):
         return tuple(None if each is None else take(each, chosen) for each in rows)
+    if isinstance(rows, list):
+        return [rows[row] for row in chosen]
+    if sparse.issparse(rows):
+        return rows.tocsr()[chosen]
     return rows.iloc[chosen] if hasattr(rows, "iloc") else rows[chosen]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from riskbound.design.design import Design
 from riskbound.design.partitioned import Block, PartitionedDesign
-from riskbound.design.parts import add
+from riskbound.design.pieces import add
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import Loss
 from riskbound.objectives.objective import Point

@@ -21,3 +21,8 @@ def in_float64(values: Floats) -> Floats:
 def dense(matrix: Matrix) -> Any:
     """A sparse matrix as an array, and anything else as it is."""
     return matrix.toarray() if hasattr(matrix, "toarray") else matrix
+
+
+def is_empty(rows: object) -> bool:
+    """Whether this is None, or a table with no rows."""
+    return rows is None or getattr(rows, "shape", ())[:1] == (0,)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from riskbound.runtime import cluster
+from riskbound.runtime.arrays import is_empty
 from riskbound.runtime.cluster import Graph
 from riskbound.runtime.row_order import arbitrary_shuffles, in_fixed_order, shared_plan
 from riskbound.runtime.threads import threads
@@ -132,7 +133,7 @@ def _evaluate(version: str, recipe: bytes, *sources: Any) -> Any:
     with threads(1):  # Dask runs the partitions side by side.
         for function, slots in pickle.loads(recipe):
             first, *others = (values[slot] for slot in slots)
-            values.append(None if _is_empty(first) else function(first, *others))
+            values.append(None if is_empty(first) else function(first, *others))
     return values[-1]
 
 
@@ -140,7 +141,3 @@ def _merge(merge: bytes, *values: Any) -> Any:
     present = [value for value in values if value is not None]
     with threads(1):
         return reduce(pickle.loads(merge), present) if present else None
-
-
-def _is_empty(rows: Any) -> bool:
-    return rows is None or getattr(rows, "shape", ())[:1] == (0,)
