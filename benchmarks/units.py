@@ -14,13 +14,13 @@ import polars as pl
 
 from riskbound import read_table
 from riskbound.tables.encoding.numeric import NumberColumn
-from riskbound.tables.encoding.units import Seen
+from riskbound.tables.encoding.units import TrainingRange
 
 FACTORS = (1000, 100, 12, 2.2, 1 / 2.2, 0.1, 0.01, 0.001)
 MOST_SEGMENTS = 150  # For each table and size of training.
 
 
-def is_refused(seen: Seen, x: np.ndarray) -> bool:
+def is_refused(seen: TrainingRange, x: np.ndarray) -> bool:
     x = x[~np.isnan(x)]
     return seen.change(x[x != 0], len(x)) is not None
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from riskbound.certification.certificate import Certificate as Certificate
     from riskbound.certification.certify import certify as certify
     from riskbound.certification.classifier import CertifiedClassifier as CertifiedClassifier
-    from riskbound.formats.export import export as export
+    from riskbound.formats.export.writing import export as export
     from riskbound.formats.model_file import load as load
     from riskbound.formats.model_file import save as save
     from riskbound.formula.logit import logit as logit
@@ -55,7 +55,7 @@ _HOMES = {
     "StudentTPrior": "objectives.priors",
     "TableEncoder": "tables.encoder",
     "certify": "certification.certify",
-    "export": "formats.export",
+    "export": "formats.export.writing",
     "load": "formats.model_file",
     "logit": "formula.logit",
     "read_table": "tables.read",

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from riskbound import LogisticRegression, TableEncoder, logit, save
-from riskbound.tables.encoding.units import Seen, measure
+from riskbound.tables.encoding.units import TrainingRange, measure
 
 
 def people(rows, seed):
@@ -134,7 +134,12 @@ def test_segments_later_dates_and_a_few_odd_rows_are_scored(run):
 @pytest.mark.parametrize("first", [10**3, 1_700_000_000, 20230101])
 def test_a_counter_may_go_on(first):
     x = first + np.arange(1000.0)
-    assert Seen(x[0], x[-1], *measure(x)).change(x[-1] + np.arange(1.0, 3000), 2999) is None
+    assert (
+        TrainingRange(x[0], x[-1], *measure(x, x[0], x[-1])).change(
+            x[-1] + np.arange(1.0, 3000), 2999
+        )
+        is None
+    )
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
@@ -142,7 +147,12 @@ def test_a_counter_may_go_on(first):
 def test_rows_from_the_same_source_pass(seed, spread, rows, decimals):
     rng = np.random.default_rng(seed)
     old, new = (np.exp(rng.normal(7, spread, n)).round(decimals) for n in (200, rows))
-    assert Seen(old.min(), old.max(), *measure(old)).change(new[new != 0], rows) is None
+    assert (
+        TrainingRange(old.min(), old.max(), *measure(old, old.min(), old.max())).change(
+            new[new != 0], rows
+        )
+        is None
+    )
 
 
 @pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler])

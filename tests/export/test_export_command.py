@@ -1,5 +1,6 @@
 """`riskbound export`, its verification, and what it refuses."""
 
+import subprocess
 import sys
 from importlib import import_module
 
@@ -77,7 +78,7 @@ def test_an_svmlight_file_from_fit_to_svm_predict(run, files, libsvm):
     ("flags", "reason"),
     [
         (["--to", "sql"], "this SVM has the rbf kernel"),
-        (["--to", "libsvm", "--verify", "rows.csv"], "Only ONNX and SQL can be verified"),
+        (["--to", "libsvm", "--verify", "rows.csv"], "libsvm cannot be verified"),
         (["--to", "onnx", "--table", "clients"], "are for SQL"),
         (["--to", "onnx", "--verify", "rows.csv"], "none of the model's columns"),
         (["--to", "onnx", "--verify", "absent.csv"], "absent.csv"),
@@ -101,7 +102,10 @@ def test_the_model_is_not_overwritten(run, files):
 
 @pytest.mark.parametrize("to", ["onnx", "sql"])
 def test_verification_notices_an_error_of_float32_s_size(tmp_path, monkeypatch, to):
-    exports, model = import_module("riskbound.formats.export"), rb.LogisticRegression().fit(X, y)
+    exports, model = (
+        import_module("riskbound.formats.export.writing"),
+        rb.LogisticRegression().fit(X, y),
+    )
     assert rb.export(model, tmp_path / "right", to, verify=X).verification.difference < 1e-14
     plan = exports.lower(model)
     monkeypatch.setattr(exports, "lower", lambda _: plan)
@@ -146,3 +150,18 @@ def test_a_kept_column_that_training_lacked_is_pointed_out(run, files):
     arguments = "export", "m.rbm", "--to", "sql", "-o", "out", "--keep"
     assert "Did you mean 'id'?" in run(*arguments, "ids")[2]
     assert "lacked" not in run(*arguments, "id")[2]
+
+
+def test_a_new_format_is_one_module_and_one_line(tmp_path):
+    (tmp_path / "names.py").write_text(
+        "from riskbound.formats.export.writer import Output, Writer\n"
+        "write = lambda plan, paths: Output([f'classes {plan.names}'.encode()], 'Read it.')\n"
+        "WRITER = Writer(write, {'': ('a list of classes', b'classes ')})\n"
+    )
+    rb.save(rb.LinearDiscriminantAnalysis().fit(X, np.where(y, "b", "a")), tmp_path / "m.rbm")
+    program = (
+        "from riskbound.formats.export.formats import FORMATS; FORMATS['names'] = 'names'\n"
+        "from riskbound.cli import main; main('export m.rbm --to names -o out'.split())"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert (tmp_path / "out").read_text() == "classes ['a', 'b']"

@@ -9,8 +9,8 @@ import pytest
 
 import riskbound as rb
 from riskbound import export
-from riskbound.formats.export import formula_terms
-from riskbound.formats.export.formula_functions import ROW_WISE
+from riskbound.formats.export.lowering import formula_terms
+from riskbound.formats.export.lowering.formula_functions import ROW_WISE
 from riskbound.formula import functions
 from riskbound.runtime.errors import InputError
 

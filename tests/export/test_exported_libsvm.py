@@ -94,7 +94,7 @@ def test_sparse_lines_stay_sparse_and_keep_their_numbering(score, tmp_path, base
 
 
 def test_vectors_too_wide_for_onnx_stay_sparse(score, tmp_path, monkeypatch):
-    import_module("riskbound.formats.export.onnx_graph")  # Or it would keep the patched limit.
+    import_module("riskbound.formats.export.onnx.graph")  # Or it would keep the patched limit.
     monkeypatch.setattr(plan, "MOST_BYTES", 1000)
     X, y = sample(2)
     model = rb.SVC().fit(X := csr_matrix(X / X.max(axis=0)), y)

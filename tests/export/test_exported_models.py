@@ -22,9 +22,9 @@ from riskbound.basis import GaussianBasis, NystroemBasis, PolynomialBasis, Sigmo
 from riskbound.certification.wrappers.costs import Costs, Thresholded
 from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.formats import registry
-from riskbound.formats.export.decisions import DECISIONS
-from riskbound.formats.export.lower import WRAPPERS
-from riskbound.formats.export.steps import STEPS
+from riskbound.formats.export.lowering.decisions import DECISIONS
+from riskbound.formats.export.lowering.models import WRAPPERS
+from riskbound.formats.export.lowering.steps import STEPS
 
 
 def sample(n_classes, seed=0, rows=120):

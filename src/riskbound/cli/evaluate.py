@@ -134,10 +134,10 @@ def _evaluation(
     X = batch.X.hstack(batch.kept) if batch.kept.width else batch.X
     X, y = take_rows(X, rows), batch.labels.gather(rows).to_numpy()
     groups = None if batch.groups is None else batch.groups[rows]
-    surprises = DriftCounts(batch.unit)
-    with surprises.watching(batch.lines.gather(rows)):
+    drift = DriftCounts(batch.unit)
+    with drift.watching(batch.lines.gather(rows)):
         found = Evaluation.of(opened.saved, X, y, groups, confidence, independent)
-    surprises.report()
+    drift.report()
     # Coarse rows with other labels look like chance repeats. A workbook may hold new rows too.
     is_same = batch.sha256 == opened.layout.sha256 and data.suffix.lower() not in _WORKBOOKS
     if is_same and found.certificate:

@@ -6,15 +6,16 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from riskbound.cli.destinations import check_destination
-from riskbound.cli.file_kinds import EXPORTS, RANGES
+from riskbound.cli.file_kinds import starting_with
 from riskbound.cli.table_options import DataPath, FileOptions
+from riskbound.formats.export.formats import FORMATS
 
 
 def export(
     model: Path,
     /,
     *,
-    to: Literal["onnx", "sql", "libsvm"],
+    to: Literal[*FORMATS],  # type: ignore[valid-type]
     output: Annotated[Path, Parameter(alias="-o")],
     force: bool = False,
     verify: DataPath | None = None,
@@ -45,19 +46,17 @@ def export(
         A column of that table, such as its key, to copy in front. Repeat it, or join names by
         commas.
     """
-    inputs = [model] if verify is None else [model, verify]
-    check_destination(output, EXPORTS[to], *inputs, force=force)
-    from riskbound.formats import export as exports
+    from riskbound.formats.export import writing
     from riskbound.formats.model_file import load
 
-    exports.check_arguments(to, verify is not None, dialect, table, keep or [])
-    if to == "libsvm":
-        check_destination(exports.range_file(output), RANGES, *inputs, force=force)
+    inputs = [model] if verify is None else [model, verify]
+    writer = writing.writer_for(to, verifies=verify is not None)
+    for path, kind in zip(writer.paths(output), writer.files.values(), strict=True):
+        check_destination(path, starting_with(*kind), *inputs, force=force)
     saved = load(model)
     kept = _kept_columns(keep or [], saved)
     rows = None if verify is None else _rows(saved, model, verify, file)
-    options: dict[str, Any] = {"dialect": dialect, "table": table, "keep": kept}
-    print(exports.export(saved, output, to, verify=rows, **options))
+    print(writing.export(saved, output, to, verify=rows, dialect=dialect, table=table, keep=kept))
 
 
 def _kept_columns(given: list[str], saved: Any) -> list[str]:
@@ -91,7 +90,7 @@ def _rows(saved: Any, model: Path, data: Path, options: FileOptions | None) -> A
         estimator = getattr(saved, "best_estimator_", saved)
         return read_batch(data, estimator, Layout.of(saved), file_options=options).X
     with open_source(data, options) as source:
-        surprises = DriftCounts(source.unit)
-        rows = pl.concat(batch.X for batch in LogitScorer(saved, model).read(source, surprises, []))
-    surprises.report()
+        drift = DriftCounts(source.unit)
+        rows = pl.concat(batch.X for batch in LogitScorer(saved, model).read(source, drift, []))
+    drift.report()
     return rows

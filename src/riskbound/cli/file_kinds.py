@@ -21,20 +21,14 @@ def _head(path: Path) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-def _starting_with(name: str, pattern: bytes) -> Kind:
+def starting_with(name: str, pattern: bytes) -> Kind:
     return Kind(name, lambda path: bool(re.match(pattern, _head(path), re.DOTALL)))
 
 
-MODEL = _starting_with("a riskbound model", rb"\x89RBM")
-REPORT = _starting_with(
+MODEL = starting_with("a riskbound model", rb"\x89RBM")
+REPORT = starting_with(
     "a riskbound report", rb'\s*<!DOCTYPE html>.{0,999}<meta name="generator" content="riskbound '
 )
-RANGES = _starting_with("a range file for svm-scale", rb"x\r?\n0 1\r?\n")
-EXPORTS = {
-    "sql": _starting_with("an SQL export", rb"-- A model's predictions, for \w+\. From riskbound "),
-    "onnx": _starting_with("an ONNX export", rb"\x08.\x12\x09riskbound"),  # Version, producer.
-    "libsvm": _starting_with("a LIBSVM model", rb"svm_type \w+\r?\nkernel_type "),
-}
 
 
 def scores(keep: Sequence[str]) -> Kind:

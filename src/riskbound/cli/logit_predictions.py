@@ -15,7 +15,7 @@ from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.notices import notify
 from riskbound.tables.drift import DriftCounts
 from riskbound.tables.encoding.categorical import distinct_spellings, report_unseen
-from riskbound.tables.io.source import Source
+from riskbound.tables.io.source import FileSource
 from riskbound.tables.layout import Layout
 from riskbound.tables.parsing.matching import match_levels
 from riskbound.tables.scoring import Batch, read_columns
@@ -55,14 +55,14 @@ class LogitScorer:
             if name not in self._levels and (seen := seen_in(profile))
         }
 
-    def read(self, source: Source, surprises: DriftCounts, keep: Sequence[str]) -> Iterator[Batch]:
+    def read(self, source: FileSource, drift: DriftCounts, keep: Sequence[str]) -> Iterator[Batch]:
         readings = {name: reading_of(profile) for name, profile in self._profiles.items()}
-        return read_columns(source, readings, Layout.of(self._fit), surprises, keep)
+        return read_columns(source, readings, Layout.of(self._fit), drift, keep)
 
-    def score(self, X: pl.DataFrame, n_rows: int, surprises: DriftCounts) -> dict[str, Any]:
+    def score(self, X: pl.DataFrame, n_rows: int, drift: DriftCounts) -> dict[str, Any]:
         has_gap = np.zeros(n_rows, bool)
         for column in X:
-            has_gap |= self._inspect(column, surprises)
+            has_gap |= self._inspect(column, drift)
         with catching(DataWarning) as caught:
             p = self._fit.predict(X if X.width else {"row": np.arange(n_rows)})
         for message in (str(each.message) for each in caught):
@@ -70,7 +70,7 @@ class LogitScorer:
                 notify(message)
         p = np.column_stack([1 - p, p]) if p.ndim == 1 else p
         unscored = np.isnan(p[:, 0])
-        surprises.add(
+        drift.add(
             "prediction", "is empty", "The formula cannot take their values.", unscored & ~has_gap
         )
         labels = pl.Series(map(str, self._fit.classes))
@@ -80,22 +80,22 @@ class LogitScorer:
             for label, each in zip(labels, p.T, strict=True)
         }
 
-    def _inspect(self, column: pl.Series, surprises: DriftCounts) -> np.ndarray:
+    def _inspect(self, column: pl.Series, drift: DriftCounts) -> np.ndarray:
         """Report what is odd in the column, and return its gaps."""
         name, profile = column.name, self._profiles[column.name]
         values, gaps = read_again(column, profile)
-        surprises.add(name, "is missing", _NO_PREDICTION, gaps)
+        drift.add(name, "is missing", _NO_PREDICTION, gaps)
         if name in self._levels:
             spellings, rows = distinct_spellings(column)
             unseen = np.array(match_levels(spellings.fill_null(""), self._levels[name])) < 0
             unseen &= spellings.is_not_null().to_numpy()
-            report_unseen(surprises, name, spellings, rows, unseen, "Scored as the average level.")
+            report_unseen(drift, name, spellings, rows, unseen, "Scored as the average level.")
         elif "range" in profile and profile["kind"] != "truth":
             low, high = profile["range"]
             far = far_out(values, profile)
             outcome = f"Training had {low:g} to {high:g}. Check its unit."
             outcome = outcome if profile["kind"] == "number" else "The model is extrapolating."
-            surprises.add(
+            drift.add(
                 name, "is out of range", outcome, far, lambda rows: map(str, column.filter(rows))
             )
         return gaps

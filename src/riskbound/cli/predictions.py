@@ -20,7 +20,7 @@ from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.notices import counted, notify
 from riskbound.tables.drift import DriftCounts
 from riskbound.tables.encoder import first_step
-from riskbound.tables.io.source import Source
+from riskbound.tables.io.source import FileSource
 from riskbound.tables.scoring import Batch, read_batches
 from riskbound.tables.unit_check import UnitCheck, seen_by
 
@@ -41,25 +41,23 @@ def scorer_for(saved: Any, model: Path) -> Any:
 
 
 def predictions(
-    scorer: Any, source: Source, keep: Sequence[str], strict: bool, checks: Sequence[UnitCheck]
+    scorer: Any, source: FileSource, keep: Sequence[str], strict: bool, checks: Sequence[UnitCheck]
 ) -> Iterator[pl.DataFrame]:
     """Whatever is odd in the rows is reported once, after the last. `checks` get every row."""
-    surprises = DriftCounts(
-        source.unit, every_gap=not strict, known_gaps=scorer.known_gaps * strict
-    )
+    drift = DriftCounts(source.unit, every_gap=not strict, known_gaps=scorer.known_gaps * strict)
     step = int(np.clip(_VALUES_AT_ONCE // scorer.width, _FEWEST_ROWS, _MOST_ROWS))
     others: dict[str, int] = {}
-    for batch in scorer.read(source, surprises, keep):
+    for batch in scorer.read(source, drift, keep):
         for start in range(0, len(batch.lines), step):
             rows = slice(start, start + step)
-            with surprises.watching(batch.lines[rows]), _summing_warnings(others):
-                results = scorer.score(batch.X[rows], len(batch.lines[rows]), surprises)
+            with drift.watching(batch.lines[rows]), _summing_warnings(others):
+                results = scorer.score(batch.X[rows], len(batch.lines[rows]), drift)
             if clash := sorted(results.keys() & batch.kept.columns):
                 raise InputError(f"Cannot keep {clash[0]!r}: the output has a column of that name.")
             yield pl.DataFrame(batch.kept[rows].to_dict() | results)
         for check in checks:
             check.add(batch.X)
-    problems = surprises.messages(in_full=strict)
+    problems = drift.messages(in_full=strict)
     problems += [text.replace("\0", counted(count, "row")) for text, count in others.items()]
     for problem in problems:
         notify(problem)
@@ -96,10 +94,10 @@ class _ClassifierScorer:
         last = model.estimator[-1] if isinstance(model.estimator, Pipeline) else model.estimator
         self._takes_likeliest = isinstance(last, SVC | LogisticRegression)
 
-    def read(self, source: Source, surprises: DriftCounts, keep: Sequence[str]) -> Iterator[Batch]:
-        return read_batches(source, self._model.estimator, self._model.layout, surprises, keep=keep)
+    def read(self, source: FileSource, drift: DriftCounts, keep: Sequence[str]) -> Iterator[Batch]:
+        return read_batches(source, self._model.estimator, self._model.layout, drift, keep=keep)
 
-    def score(self, X: Any, n_rows: int, surprises: DriftCounts) -> Columns:
+    def score(self, X: Any, n_rows: int, drift: DriftCounts) -> Columns:
         if not hasattr(self._saved, "predict_proba"):
             return {"prediction": self._labels.gather(self._codes(X))}
         p = self._saved.predict_proba(X)

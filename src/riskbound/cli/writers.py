@@ -50,10 +50,10 @@ def _write_csv(chunks: Iterable[pl.DataFrame], file: Any) -> None:
     escaped: defaultdict[str, Tally] = defaultdict(Tally)
     for index, chunk in enumerate(chunks):
         if index == 0:
-            header = _defused(pl.Series(chunk.columns), escaped["the header"])
+            header = _escaped(pl.Series(chunk.columns), escaped["the header"])
             file.write(header.to_frame().transpose().write_csv(include_header=False).encode())
         columns = [
-            _defused(each.cast(pl.String), escaped[f"column {each.name!r}"])
+            _escaped(each.cast(pl.String), escaped[f"column {each.name!r}"])
             if each.dtype in (pl.String, pl.Categorical, pl.Enum)
             else each.dt.to_string()
             if each.dtype == pl.Duration
@@ -72,7 +72,7 @@ def _write_csv(chunks: Iterable[pl.DataFrame], file: Any) -> None:
             )
 
 
-def _defused(cells: pl.Series, tally: Tally) -> pl.Series:
+def _escaped(cells: pl.Series, tally: Tally) -> pl.Series:
     """Text that a spreadsheet shows as it is. An empty cell is written without quotes."""
     cells = cells.replace("", None)
     if not (runs := cells.str.contains(_FORMULA).fill_null(False)).any():

@@ -20,7 +20,7 @@ from riskbound.tables.columns.levels import count_spellings, levels_of, report_m
 from riskbound.tables.columns.reader import ColumnReader, as_words
 from riskbound.tables.columns.rules import MOST_LEVELS
 from riskbound.tables.encoding.reading import Reading
-from riskbound.tables.encoding.units import Seen, measure
+from riskbound.tables.encoding.units import TrainingRange, measure
 from riskbound.tables.io.frames import as_frame, as_text, is_frame
 from riskbound.tables.options import FileOptions, MissingValues
 from riskbound.tables.parsing.gaps import (
@@ -240,18 +240,18 @@ def profile_of(value: Any, how: Profile) -> Profile:
     return profile | {"sizes": measure(value, *profile["range"])} if is_measured else profile
 
 
-def seen_in(profile: Profile) -> Seen | None:
+def seen_in(profile: Profile) -> TrainingRange | None:
     """For numbers and dates."""
     if profile.get("is_time"):
         return None
     if profile["kind"] == "number" and "range" in profile:
-        return Seen(*profile["range"], *profile.get("sizes", ()))
+        return TrainingRange(*profile["range"], *profile.get("sizes", ()))
     if profile["kind"] not in _MICROSECONDS:
         return None
     low, high = (
         end * _MICROSECONDS[profile["kind"]] / _MICROSECONDS["days"] for end in profile["range"]
     )
-    return Seen(low, high, is_date=True)
+    return TrainingRange(low, high, is_date=True)
 
 
 def far_out(values: Any, profile: Profile) -> Bools:

@@ -7,7 +7,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed, notify
 from riskbound.tables.io.header import looks_like_header
 from riskbound.tables.io.outline import Rows
-from riskbound.tables.io.table import Table
+from riskbound.tables.io.table import FileTable
 from riskbound.tables.layout import Layout
 from riskbound.tables.parsing.matching import (
     are_positional,
@@ -30,7 +30,7 @@ def is_header(rows: Rows, names: Sequence[str]) -> bool:
 
 
 def align(
-    table: Table, names: list[str], needed: list[str], layout: Layout, target: str | None
+    table: FileTable, names: list[str], needed: list[str], layout: Layout, target: str | None
 ) -> Alignment:
     """`names` are the columns that the model was given, and `needed` those that it uses."""
     if target is not None:
@@ -57,7 +57,7 @@ def align(
     return Alignment(features, target, layout.group and match_names([layout.group], spare)[0])
 
 
-def align_some(table: Table, needed: list[str]) -> Alignment:
+def align_some(table: FileTable, needed: list[str]) -> Alignment:
     """For a model that knows only the columns that it uses, and not the others' places."""
     if not are_positional(needed):
         if table.outline.header is None:
@@ -72,7 +72,7 @@ def align_some(table: Table, needed: list[str]) -> Alignment:
 
 
 def _by_position(
-    table: Table, names: list[str], needed: list[str], layout: Layout, target: str | None
+    table: FileTable, names: list[str], needed: list[str], layout: Layout, target: str | None
 ) -> Alignment:
     """The file may have all the training file's columns, or lack its target, or all but X."""
     columns, head = list(table.columns), table.outline.head

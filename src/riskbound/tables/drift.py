@@ -18,7 +18,7 @@ _MOST_ALIKE = 3  # More columns than this with one finding share a message.
 _MOST_NAMED = 12
 _ROWS_TO_SHOW_A_SHIFT = 10
 
-_current: ContextVar["DriftCounts | None"] = ContextVar("surprises", default=None)
+_current: ContextVar["DriftCounts | None"] = ContextVar("drift", default=None)
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Tally:
 class DriftCounts:
     """`unit` is what places count: a file's lines, or a table's rows from 1.
 
-    Gaps are no surprise in the columns of `known_gaps`, nor, unless `every_gap`, in those that had
+    Gaps are not counted in the columns of `known_gaps`, nor, unless `every_gap`, in those that had
     some when the encoder was fitted.
     """
 
@@ -169,7 +169,7 @@ def _so_too(columns: list[tuple[str, Tally]]) -> str:
 
 
 @contextmanager
-def noting_surprises() -> Iterator[DriftCounts]:
+def counting_drift() -> Iterator[DriftCounts]:
     """The tally that is watching, or else a new one, which is reported as the block ends."""
     if (current := _current.get()) is not None:
         yield current

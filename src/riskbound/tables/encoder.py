@@ -20,7 +20,7 @@ from riskbound.tables.checks.identifiers import is_identifier
 from riskbound.tables.checks.leaks import find_leaks
 from riskbound.tables.columns.cells import holds_units
 from riskbound.tables.columns.reader import ColumnReader
-from riskbound.tables.drift import DriftCounts, noting_surprises, unwatched
+from riskbound.tables.drift import DriftCounts, counting_drift, unwatched
 from riskbound.tables.encoding.categorical import FEWEST_ROWS, CategoryColumn
 from riskbound.tables.encoding.dates import DateColumn
 from riskbound.tables.encoding.numeric import NumberColumn
@@ -225,14 +225,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         if self._sparse_factors is not None:
             scaled = self._as_csr(X, reset=False)
-            with noting_surprises() as surprises:
-                report_far_values(scaled, self._sparse_ranges, surprises)
+            with counting_drift() as drift:
+                report_far_values(scaled, self._sparse_ranges, drift)
             scaled.data *= self._sparse_factors[scaled.indices]
             return scaled
         columns = self._find_columns(X.toarray() if sparse.issparse(X) else X)
         edges = np.cumsum([0, *(len(encoding.features) for encoding in self._columns)])
-        with noting_surprises() as surprises:
-            watchers = [surprises if surprises.first_look(c.name) else None for c in columns]
+        with counting_drift() as drift:
+            watchers = [drift if drift.first_look(c.name) else None for c in columns]
             if self._is_wide:
                 return _encode_sparsely(self._columns, columns, edges, watchers)
             encoded = np.zeros((len(columns[0]), edges[-1]))

@@ -21,9 +21,9 @@ from riskbound.tables.io.limits import MOST_CLASSES
 from riskbound.tables.io.opening import open_table
 from riskbound.tables.io.parquet import parquet_rows, parquet_schema
 from riskbound.tables.io.records import is_figure
-from riskbound.tables.io.source import Source
+from riskbound.tables.io.source import FileSource
 from riskbound.tables.io.svmlight import is_svmlight
-from riskbound.tables.io.table import Chunk, Table
+from riskbound.tables.io.table import Chunk, FileTable
 from riskbound.tables.layout import Layout
 from riskbound.tables.options import ColumnOptions, FileOptions
 from riskbound.tables.parsing.gaps import Declared
@@ -98,7 +98,7 @@ def read_training_parts(
     return Training(X, y, layout, weights if weight else None, None, encoder)
 
 
-def _decimal_mark(table: Table) -> str | None:
+def _decimal_mark(table: FileTable) -> str | None:
     """The encoder will see the cells, but not the separator that tells what 1,234 means."""
     cells = (cell for row in table.outline.head for cell in row if is_figure(cell))
     return "comma" if table.separator == ";" and any("," in cell for cell in cells) else None
@@ -106,12 +106,12 @@ def _decimal_mark(table: Table) -> str | None:
 
 def _pieces(
     files: list[Path], target: str | None, options: FileOptions
-) -> tuple[Table, list[Piece]]:
+) -> tuple[FileTable, list[Piece]]:
     """Every file's columns are checked first, so that a mistake shows before a long read."""
     first, pieces, kinds = None, list[Piece](), dict[str, tuple[str, Path]]()
     for file in files:
         try:
-            table = _open(Source(file, str(file), options, is_part=True), target)
+            table = _open(FileSource(file, str(file), options, is_part=True), target)
         except NoRowsError:
             continue
         source = table.source
@@ -132,7 +132,7 @@ def _pieces(
     return first, pieces
 
 
-def _open(source: Source, target: str | None) -> Table:
+def _open(source: FileSource, target: str | None) -> FileTable:
     if source.kind not in ("text", "parquet") or is_svmlight(source):
         raise InputError(f"{source.name} is neither CSV nor Parquet, as a table's parts must be.")
     return open_table(source, lambda rows: is_header(rows, target, source.name))
@@ -151,7 +151,9 @@ def _require_same_kinds(seen: dict[str, tuple[str, Path]], schema: Any, file: Pa
             )
 
 
-def _read(here: Path, options: FileOptions, piece: Piece) -> tuple[Table, Chunk, list[str]] | None:
+def _read(
+    here: Path, options: FileOptions, piece: Piece
+) -> tuple[FileTable, Chunk, list[str]] | None:
     """A path is relative to the command's folder, which is `here`, and not to the worker's."""
     path, start, length = piece
     if not (here / path).exists():
@@ -159,7 +161,7 @@ def _read(here: Path, options: FileOptions, piece: Piece) -> tuple[Table, Chunk,
             f"A worker cannot see {here / path}. Every machine must have the files at that path."
         )
     with recording(quietly=True) as notices:
-        source = Source(here / path, path, options, is_part=True)
+        source = FileSource(here / path, path, options, is_part=True)
         table = open_table(source, lambda _: bool(options.header))
         declared = Declared.of(options.missing, table.columns)
         try:
@@ -174,8 +176,8 @@ def _read(here: Path, options: FileOptions, piece: Piece) -> tuple[Table, Chunk,
     return (table, Chunk(cells, rows.lines), notices) if len(cells) else None
 
 
-def _all_rows(table: Table, declared: Declared) -> Chunk:
-    """Unlike `Table.whole`, this keeps empty columns, which other parts may fill."""
+def _all_rows(table: FileTable, declared: Declared) -> Chunk:
+    """Unlike `FileTable.whole`, this keeps empty columns, which other parts may fill."""
     table.require_room()
     chunks = list(table.chunks(verbatim=list(filter(declared.keeps_markers, table.columns))))
     return Chunk(pl.concat(c.cells for c in chunks), pl.concat(c.lines for c in chunks))

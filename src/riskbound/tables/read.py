@@ -10,9 +10,9 @@ from riskbound.runtime.notices import recording
 from riskbound.tables.columns.reader import ColumnReader
 from riskbound.tables.io.header import looks_like_header
 from riskbound.tables.io.opening import open_table
-from riskbound.tables.io.source import Expected, Source, open_source
+from riskbound.tables.io.source import Expected, FileSource, open_source
 from riskbound.tables.io.svmlight import is_svmlight
-from riskbound.tables.io.table import Chunk, Table
+from riskbound.tables.io.table import Chunk, FileTable
 from riskbound.tables.io.text import FilePath
 from riskbound.tables.layout import Layout
 from riskbound.tables.options import (
@@ -123,13 +123,13 @@ def read_for_formula(
         return pl.DataFrame(columns), layout
 
 
-def read_whole(table: Table) -> tuple[Chunk, Declared]:
+def read_whole(table: FileTable) -> tuple[Chunk, Declared]:
     """All the rows, and what the user has declared to be missing in them."""
     declared = Declared.of(table.source.options.missing, table.columns)
     return table.whole(list(filter(declared.keeps_markers, table.columns))), declared
 
 
-def _open(source: Source) -> Table:
+def _open(source: FileSource) -> FileTable:
     if is_svmlight(source):
         raise InputError(
             f"{source.name} is an svmlight file, not a table. In Python, read it with "

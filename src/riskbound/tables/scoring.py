@@ -19,7 +19,7 @@ from riskbound.tables.encoding.reading import Reading, check_unread
 from riskbound.tables.io.frames import as_text, is_text, require_plain
 from riskbound.tables.io.header import position_name
 from riskbound.tables.io.opening import open_table
-from riskbound.tables.io.source import Expected, Source, open_source
+from riskbound.tables.io.source import Expected, FileSource, open_source
 from riskbound.tables.io.svmlight import (
     describe_unknown,
     has_only_labels,
@@ -27,7 +27,7 @@ from riskbound.tables.io.svmlight import (
     is_svmlight,
     svmlight_chunks,
 )
-from riskbound.tables.io.table import Table
+from riskbound.tables.io.table import FileTable
 from riskbound.tables.io.text import FilePath
 from riskbound.tables.layout import Layout
 from riskbound.tables.options import FileOptions
@@ -58,9 +58,9 @@ def read_batch(
 ) -> Batch:
     """All the rows of a file as the fitted `estimator` takes them."""
     with open_source(path, file_options) as source:
-        surprises = DriftCounts(source.unit)
-        parts = list(read_batches(source, estimator, layout, surprises, target, is_whole=True))
-        surprises.report()
+        drift = DriftCounts(source.unit)
+        parts = list(read_batches(source, estimator, layout, drift, target, is_whole=True))
+        drift.report()
         X = [part.X for part in parts]
         labels, lines, cells = (
             None if getattr(parts[0], name) is None else pl.concat(getattr(p, name) for p in parts)
@@ -79,15 +79,15 @@ def _joined(parts: list[Any]) -> Any:
 
 
 def read_batches(
-    source: Source,
+    source: FileSource,
     estimator: Any,
     layout: Layout,
-    surprises: DriftCounts,
+    drift: DriftCounts,
     target: str | None = None,
     keep: Sequence[str] = (),
     is_whole: bool = False,
 ) -> Iterator[Batch]:
-    """Cells that cannot be read are added to `surprises`. `is_whole` says that all will be kept."""
+    """Cells that cannot be read are added to `drift`. `is_whole` says that all will be kept."""
     first = first_step(estimator)
     encodings = first._columns if isinstance(first, TableEncoder) else []
     names = list(getattr(first, "feature_names_in_", []))
@@ -99,7 +99,7 @@ def read_batches(
             raise InputError(f"{source.name} is an svmlight file, which has no columns to keep.")
         if is_whole and source.kind == "text":
             source.count_lines()
-        yield from _sparse_batches(source, first.n_features_in_, layout, surprises)
+        yield from _sparse_batches(source, first.n_features_in_, layout, drift)
         return
 
     takes_table = bool(names or encodings)
@@ -115,17 +115,17 @@ def read_batches(
     if is_whole:  # An identifier or a date that the model ignores shows how the rows are related.
         ignored = match_names(list(getattr(first, "dropped_", ())), table.columns)
         keep = [name for name in ignored if name and name not in (alignment.target, *readings)]
-    for batch in _table_batches(table, alignment, readings, layout, surprises, keep, is_whole):
+    for batch in _table_batches(table, alignment, readings, layout, drift, keep, is_whole):
         if not encodings:
-            _note_gaps(batch, surprises)
+            _note_gaps(batch, drift)
         yield batch if takes_table else replace(batch, X=batch.X.cast(pl.Float64).to_numpy())
 
 
 def read_columns(
-    source: Source,
+    source: FileSource,
     readings: Mapping[str, Reading],
     layout: Layout,
-    surprises: DriftCounts,
+    drift: DriftCounts,
     keep: Sequence[str] = (),
 ) -> Iterator[Batch]:
     """The same for a model that names its columns itself."""
@@ -133,7 +133,7 @@ def read_columns(
     if is_svmlight(source):
         raise _not_a_table(source)
     table = open_table(source, lambda rows: is_header(rows, names))
-    return _table_batches(table, align_some(table, names), readings, layout, surprises, keep)
+    return _table_batches(table, align_some(table, names), readings, layout, drift, keep)
 
 
 def _expected(readings: Mapping[str, Reading], layout: Layout) -> Expected:
@@ -148,20 +148,20 @@ def _reading(encoding: object) -> Reading:
     return encoding.reading if isinstance(encoding, NumberColumn) else Reading("text")
 
 
-def _not_a_table(source: Source) -> InputError:
+def _not_a_table(source: FileSource) -> InputError:
     return InputError(f"The model was fitted on a table, but {source.name} is an svmlight file.")
 
 
-def _note_gaps(batch: Batch, surprises: DriftCounts) -> None:
+def _note_gaps(batch: Batch, drift: DriftCounts) -> None:
     """Where no encoder will."""
-    with surprises.watching(batch.lines):
+    with drift.watching(batch.lines):
         for column in batch.X:
             gaps = column.cast(pl.Float64).fill_nan(None).is_null().to_numpy()
-            surprises.add(column.name, "is missing", "Passed to the model as NaN.", gaps)
+            drift.add(column.name, "is missing", "Passed to the model as NaN.", gaps)
 
 
 def _sparse_batches(
-    source: Source, width: int, layout: Layout, surprises: DriftCounts
+    source: FileSource, width: int, layout: Layout, drift: DriftCounts
 ) -> Iterator[Batch]:
     """A model brings its own base and width, since a file cannot show them."""
     if not (is_svmlight(source) or has_only_labels(source)):
@@ -174,25 +174,25 @@ def _sparse_batches(
             rows.matrix(base, width, unknown), rows.labels, rows.lines, pl.DataFrame(), groups
         )
     if unknown.count:
-        surprises.remarks.append(describe_unknown(unknown, source.name, base, width))
+        drift.remarks.append(describe_unknown(unknown, source.name, base, width))
 
 
 def _table_batches(
-    table: Table,
+    table: FileTable,
     alignment: Alignment,
     readings: Mapping[str, Reading],
     layout: Layout,
-    surprises: DriftCounts,
+    drift: DriftCounts,
     keep: Sequence[str],
     is_whole: bool = False,
 ) -> Iterator[Batch]:
     kept = [name for each in keep for name in find_columns(each, table.columns, table.name)]
-    parser = _Parser(table, alignment.features, readings, layout, surprises)
+    parser = _Parser(table, alignment.features, readings, layout, drift)
     # The model knows where NA is a level. A group that is NA has none.
     verbatim = [name for name in table.columns if name != alignment.group or name in parser.spared]
     for chunk in table.chunks(keep_empty=not is_whole, verbatim=verbatim):
         cells = chunk.cells
-        with surprises.watching(chunk.lines):
+        with drift.watching(chunk.lines):
             X = parser.parsed(cells)
         refuse_infinity(X, chunk.lines, table)
         labels = None
@@ -207,13 +207,13 @@ class _Parser:
 
     def __init__(
         self,
-        table: Table,
+        table: FileTable,
         found: Mapping[str, str],
         readings: Mapping[str, Reading],
         layout: Layout,
-        surprises: DriftCounts,
+        drift: DriftCounts,
     ) -> None:
-        self._found, self._readings, self._surprises = found, readings, surprises
+        self._found, self._readings, self._drift = found, readings, drift
         self._options = options = table.source.options
         missing = [*layout.missing, *(options.missing or ())]
         self.declared = Declared.of(missing, table.columns, strict=False)
@@ -245,7 +245,7 @@ class _Parser:
                 cells = how.parse(text, False, notation.date_order(text), self._options.last_year)
             else:
                 cells = how.parse(text, how.kind != "time" and notation.decimal_comma(text))
-            check_unread(text.alias(name), cells, self._surprises, self._rows_before)
+            check_unread(text.alias(name), cells, self._drift, self._rows_before)
         cells = cells.alias(name)
         has_codes = (how.codes or how.seeks_codes) and cells.dtype.is_numeric()
         return self._without_codes(cells, how) if has_codes else cells
@@ -257,6 +257,6 @@ class _Parser:
         if seeks_codes and (rows := are_new_codes(x, how.low, how.high)).any():
             outcome = "Read as missing. If it is a real value, give --missing none."
             examples = (f"{code:.10g}" for code in np.unique(x[rows]))
-            self._surprises.add(column.name, "has a code for missing", outcome, rows, examples)
+            self._drift.add(column.name, "has a code for missing", outcome, rows, examples)
             return pl.Series(column.name, np.where(rows, np.nan, x), nan_to_null=True)
         return pl.Series(column.name, x, nan_to_null=True) if how.codes else column

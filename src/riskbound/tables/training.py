@@ -20,9 +20,9 @@ from riskbound.tables.io.frames import as_text, is_text, require_plain
 from riskbound.tables.io.header import looks_like_header
 from riskbound.tables.io.opening import open_table
 from riskbound.tables.io.outline import Rows
-from riskbound.tables.io.source import Expected, Source, open_source
+from riskbound.tables.io.source import Expected, FileSource, open_source
 from riskbound.tables.io.svmlight import index_base, is_svmlight, svmlight_chunks
-from riskbound.tables.io.table import Chunk, Table
+from riskbound.tables.io.table import Chunk, FileTable
 from riskbound.tables.io.text import FilePath
 from riskbound.tables.layout import Layout as Layout
 from riskbound.tables.options import ColumnOptions, FileOptions
@@ -70,7 +70,7 @@ def read_training(
 
 
 def _from_svmlight(
-    source: Source, target: str | None, options: ColumnOptions, group: str | None
+    source: FileSource, target: str | None, options: ColumnOptions, group: str | None
 ) -> Training:
     if target not in (None, "1"):
         raise InputError(
@@ -103,7 +103,7 @@ def _from_svmlight(
 
 
 def _from_table(
-    source: Source, target: str | None, options: ColumnOptions, group: str | None
+    source: FileSource, target: str | None, options: ColumnOptions, group: str | None
 ) -> Training:
     name, source.expected = source.name, Expected([target] if target else [])
     table = open_table(source, lambda rows: is_header(rows, target, name))
@@ -213,7 +213,7 @@ def encoder_for(
     return TableEncoder(**settings, date_order=orders.most_common(1)[0][0] if orders else None)
 
 
-def read_weights(reader: ColumnReader, rows: Chunk, name: str, table: Table) -> Floats:
+def read_weights(reader: ColumnReader, rows: Chunk, name: str, table: FileTable) -> Floats:
     cells = rows.cells[name]
     values = reader.values(name) if reader.holds_numbers(name) else reader.numbers(name)
     assert values is not None
@@ -226,7 +226,7 @@ def read_weights(reader: ColumnReader, rows: Chunk, name: str, table: Table) -> 
     return weights
 
 
-def group_names(cells: pl.Series, lines: pl.Series, source: Source) -> np.ndarray:
+def group_names(cells: pl.Series, lines: pl.Series, source: FileSource) -> np.ndarray:
     """Each row's group, under a name that it has in any file."""
     spellings, rows = distinct_spellings(require_plain(cells), SYMBOLS)
     if len(gaps := lines.filter(spellings.is_null().gather(rows))):
@@ -237,7 +237,7 @@ def group_names(cells: pl.Series, lines: pl.Series, source: Source) -> np.ndarra
     return np.array([group_name(each) for each in spellings], dtype=object)[rows]
 
 
-def refuse_infinity(columns: pl.DataFrame, lines: pl.Series, table: Table) -> None:
+def refuse_infinity(columns: pl.DataFrame, lines: pl.Series, table: FileTable) -> None:
     """The encoder refuses it too, but cannot name the line."""
     for column in columns:
         if column.dtype.is_float() and (rows := np.isinf(column.to_numpy())).any():

@@ -14,13 +14,13 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import listed, notify
 from riskbound.tables.encoder import TableEncoder, first_step
 from riskbound.tables.encoding.numeric import NumberColumn, as_floats
-from riskbound.tables.encoding.units import Seen
+from riskbound.tables.encoding.units import TrainingRange
 from riskbound.tables.io.header import position_name
 
 _VALUES_KEPT = 2**21
 _FEWEST_KEPT, _MOST_KEPT = 2**8, 2**13  # For one column.
 
-Columns = Mapping[str | int, Seen]  # By name in a table, or by position.
+Columns = Mapping[str | int, TrainingRange]  # By name in a table, or by position.
 
 
 def seen_by(estimator: Any) -> Columns:
@@ -28,7 +28,7 @@ def seen_by(estimator: Any) -> Columns:
     first = first_step(estimator)
     if isinstance(first, TableEncoder):
         if first._sparse_factors is not None:
-            return {at: Seen(*ends) for at, ends in first._sparse_ranges.items()}
+            return {at: TrainingRange(*ends) for at, ends in first._sparse_ranges.items()}
         return {each.name: each.seen for each in first._columns if isinstance(each, NumberColumn)}
     if isinstance(first, MinMaxScaler):
         ends = first.data_min_, first.data_max_
@@ -40,7 +40,7 @@ def seen_by(estimator: Any) -> Columns:
     else:
         return {}
     ranges = enumerate(np.transpose(ends).tolist())
-    return {at: Seen(low, high) for at, (low, high) in ranges if low < high}
+    return {at: TrainingRange(low, high) for at, (low, high) in ranges if low < high}
 
 
 class _Sample:
@@ -111,10 +111,10 @@ class UnitCheck:
                 yield str(name), change
 
 
-def _span(seen: Seen) -> str:
+def _span(seen: TrainingRange) -> str:
     span = f"{_spell(seen.low, seen)} to {_spell(seen.high, seen)}"
     return f"{span}, typically of size {seen.sizes[3]:.3g}" if seen.sizes else span
 
 
-def _spell(value: float, seen: Seen) -> str:
+def _spell(value: float, seen: TrainingRange) -> str:
     return str(np.datetime64(math.floor(value), "D")) if seen.is_date else f"{value:.8g}"

@@ -3,7 +3,6 @@
 A linear model becomes a linear-kernel machine whose support vectors are its weight vectors.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
 from typing import NamedTuple
@@ -11,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from riskbound.formats.export.blocks import Block, ingredients
+from riskbound.formats.export.expressions import Expression, subexpressions
 from riskbound.formats.export.plan import KernelSums, Linear, Plan
+from riskbound.formats.export.writer import Output, Writer
 from riskbound.kernels.kernel import Kernel
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import listed, notify
 from riskbound.tables.parsing.matching import are_positional
 
-_WIDTHS_IN_SIX_DIGITS = (
-    20  # Of the kernel. Nearer to 0, rounding moves a value by under 1e-4 of one.
-)
+# Of the kernel. Nearer to 0, rounding moves a value by under 1e-4 of one.
+_WIDTHS_IN_SIX_DIGITS = 20
 _INSTEAD = "Export to ONNX instead."
 _UNLOGGED = "Fit again with --no-log-scale, or TableEncoder(log_scale=False), or export to ONNX."
 _OBSTACLES = {
@@ -32,28 +31,6 @@ _OBSTACLES = {
 }
 
 
-@dataclass(frozen=True)
-class Files:
-    model: str
-    ranges: str
-    is_scaled: bool
-    only: range | None  # Without scaling, the features that must be picked out by other means.
-    has_probabilities: bool
-    columns: list[str]
-
-    def usage(self, model: Path, ranges: Path) -> str:
-        scale = f"  svm-scale -r {quote(str(ranges))} DATA > SCALED\n" * self.is_scaled
-        if self.only:
-            is_other = f"$i + 0 < {self.only[0]} || $i + 0 > {self.only[-1]}"
-            program = f'{{ for (i = 2; i <= NF; i++) if ({is_other}) $i = ""; print }}'
-            scale = f"  awk {quote(program)} DATA > SCALED\n"
-        arguments = "-b 1 " * self.has_probabilities + ("SCALED" if scale else "DATA")
-        predict = f"  svm-predict {arguments} {quote(str(model))} OUTPUT"
-        order = f"\nIts features, from 1, are the columns {listed(self.columns, 8)}."
-        order *= not are_positional(self.columns)
-        return f"To score an svmlight file:\n{scale}{predict}{order}"
-
-
 class _Scaling(NamedTuple):
     """Each feature is (column − origin) / unit."""
 
@@ -62,13 +39,13 @@ class _Scaling(NamedTuple):
     units: Floats
 
 
-def write_libsvm(plan: Plan) -> Files:
+def _write(plan: Plan, paths: list[Path]) -> Output:
     decision = plan.decision
     if decision.scorer is None:
         raise InputError(f"LIBSVM's format holds only linear models and kernel SVMs. {_INSTEAD}")
     if plan.labels is None and decision.scores.width > 1:
         raise InputError(f"LIBSVM's format holds a regression of one target only. {_INSTEAD}")
-    scaling, machine = _scaling(plan), _as_duels(plan, decision.scorer)
+    scaling, machine = _scaling(plan), _one_vs_one(plan, decision.scorer)
     if len(np.unique(scaling.columns)) < len(scaling.columns):
         raise InputError(f"The model uses a column twice, which svm-scale cannot do. {_INSTEAD}")
     kernel, pairs = machine.kernel, len(machine.intercepts)
@@ -94,7 +71,7 @@ def write_libsvm(plan: Plan) -> Files:
             "On a row whose classes are all but level, svm-predict may choose another: it finds "
             "the probabilities of more than two classes only to within about 0.005."
         )
-    elif decision.by_duels:
+    elif decision.is_pairwise:
         notify(
             "On a row whose classes are level in votes, svm-predict may choose another: it takes "
             "the first, where predict takes the one with the highest total score."
@@ -102,18 +79,33 @@ def write_libsvm(plan: Plan) -> Files:
     indices = scaling.columns + plan.index_base
     header = [f"{name} {value}" for name, value in fields.items()]
     model = "\n".join([*header, "SV", *_vector_lines(machine, indices), ""])
-    is_scaled = bool(scaling.origins.any() or (scaling.units != 1).any())
-    is_scaled |= len(indices) < len(plan.columns)
-    # svm-scale prints six digits, so it is left out where it has nothing to do. But a feature that
-    # training lacked must be dropped before it adds to a distance.
-    only = None
-    if kernel.name == "rbf" and not is_scaled:
-        is_scaled = float(abs(machine.vectors).max() * kernel.gamma**0.5) < _WIDTHS_IN_SIX_DIGITS
-        only = None if is_scaled else range(plan.index_base, plan.index_base + len(indices))
-    return Files(model, _ranges(plan, scaling), is_scaled, only, has_probabilities, plan.columns)
+    usage = _usage(plan, machine, scaling, has_probabilities, *(quote(str(x)) for x in paths))
+    return Output([model.encode(), _ranges(plan, scaling).encode()], usage)
 
 
-def _as_duels(plan: Plan, scorer: Linear | KernelSums) -> KernelSums:
+def _usage(
+    plan: Plan, machine: KernelSums, scaling: _Scaling, has_chances: bool, model: str, ranges: str
+) -> str:
+    """svm-scale prints six digits, so it is left out where it has nothing to do.
+
+    But a feature that training lacked must be dropped before it adds to a distance.
+    """
+    kernel, first, width = machine.kernel, plan.index_base, len(scaling.columns)
+    scale = f"  svm-scale -r {ranges} DATA > SCALED\n"
+    if not (scaling.origins.any() or (scaling.units != 1).any() or width < len(plan.columns)):
+        if kernel.name != "rbf":
+            scale = ""
+        elif abs(machine.vectors).max() * kernel.gamma**0.5 >= _WIDTHS_IN_SIX_DIGITS:
+            is_other = f"$i + 0 < {first} || $i + 0 > {first + width - 1}"
+            program = f'{{ for (i = 2; i <= NF; i++) if ({is_other}) $i = ""; print }}'
+            scale = f"  awk {quote(program)} DATA > SCALED\n"
+    arguments = "-b 1 " * has_chances + ("SCALED" if scale else "DATA")
+    order = f"\nIts features, from 1, are the columns {listed(plan.columns, 8)}."
+    order *= not are_positional(plan.columns)
+    return f"To score an svmlight file:\n{scale}  svm-predict {arguments} {model} OUTPUT{order}"
+
+
+def _one_vs_one(plan: Plan, scorer: Linear | KernelSums) -> KernelSums:
     """LIBSVM's scores are positive where the first class of a pair wins."""
     sign = -1 if len(plan.names) == 2 else 1
     if isinstance(scorer, KernelSums):
@@ -125,9 +117,9 @@ def _as_duels(plan: Plan, scorer: Linear | KernelSums) -> KernelSums:
     if not np.isfinite(coef).all():
         raise InputError(f"A class of this model has the prior 0, so no finite score. {_INSTEAD}")
     intercepts, vectors = coef[:, 0], coef[:, 1:]
-    if n_classes == 2 or plan.decision.by_duels:  # A pair's vector goes with its first class.
+    if n_classes == 2 or plan.decision.is_pairwise:  # A pair's vector goes with its first class.
         counts, betas = np.bincount(first, None, n_classes), np.eye(n_classes - 1)[:, second - 1]
-    else:  # A duel is the difference of two scores, so the highest score wins all of its own.
+    else:  # A pair has the difference of two scores, so the highest score wins all of its own.
         counts, betas = np.ones(n_classes, int), 2 * np.tri(n_classes - 1, n_classes) - 1
         intercepts = intercepts[first] - intercepts[second]
     return KernelSums(Kernel("linear"), vectors, counts, betas, intercepts)
@@ -169,42 +161,42 @@ def _ranges(plan: Plan, scaling: _Scaling) -> str:
 
 def _scaling(plan: Plan) -> _Scaling:
     places = {name: at for at, name in enumerate(plan.columns)}
-    found: dict[Block, _Scaling] = {}
-    for block in ingredients(plan.features):
-        parts = [found[each] for each in block.operands if each in found]
-        constants = [each.data for each in block.operands if each not in found]
-        match block.operation, parts, constants:
+    found: dict[Expression, _Scaling] = {}
+    for expr in subexpressions(plan.features):
+        parts = [found[each] for each in expr.operands if each in found]
+        constants = [each.data for each in expr.operands if each not in found]
+        match expr.operation, parts, constants:
             case "constant", _, _:
                 continue
-            case "input", _, _ if block.data.kind in {"number", "matrix"}:
-                columns = np.array([places[name] for name in block.data.columns])
-                found[block] = _Scaling(columns, np.zeros(block.width), np.ones(block.width))
+            case "input", _, _ if expr.data.kind in {"number", "matrix"}:
+                columns = np.array([places[name] for name in expr.data.columns])
+                found[expr] = _Scaling(columns, np.zeros(expr.width), np.ones(expr.width))
             case "join", _, []:
-                found[block] = _Scaling(*map(np.concatenate, zip(*parts, strict=True)))
+                found[expr] = _Scaling(*map(np.concatenate, zip(*parts, strict=True)))
             case "take", [x], []:
-                found[block] = _Scaling(*(each[block.data] for each in x))
+                found[expr] = _Scaling(*(each[expr.data] for each in x))
             case "fill" | "finite", [x], _:  # An svmlight line has no gaps.
-                found[block] = x
+                found[expr] = x
             case "sum", [x], [value]:
-                found[block] = x._replace(origins=x.origins - value * x.units)
-            case "subtract", [x], [value] if block.operands[0] in found:
-                found[block] = x._replace(origins=x.origins + value * x.units)
-            case "divide", [x], [value] if block.operands[0] in found:
-                found[block] = x._replace(units=x.units * value)
+                found[expr] = x._replace(origins=x.origins - value * x.units)
+            case "subtract", [x], [value] if expr.operands[0] in found:
+                found[expr] = x._replace(origins=x.origins + value * x.units)
+            case "divide", [x], [value] if expr.operands[0] in found:
+                found[expr] = x._replace(units=x.units * value)
             case "multiply", [x], [value] if value.all():
-                found[block] = x._replace(units=x.units / value)
+                found[expr] = x._replace(units=x.units / value)
             case _:
-                raise _not_scaling(plan, block, parts)
+                raise _not_scaling(plan, expr, parts)
     return found[plan.features]
 
 
-def _not_scaling(plan: Plan, block: Block, parts: list[_Scaling]) -> InputError:
-    is_input = block.operation == "input"
+def _not_scaling(plan: Plan, expr: Expression, parts: list[_Scaling]) -> InputError:
+    is_input = expr.operation == "input"
     what = "the model's preprocessing does more than that"
-    if obstacle := _OBSTACLES.get(block.data.kind if is_input else block.operation):
-        name = block.data.name if is_input else plan.columns[parts[0].columns[0]]
+    if obstacle := _OBSTACLES.get(expr.data.kind if is_input else expr.operation):
+        name = expr.data.name if is_input else plan.columns[parts[0].columns[0]]
         what = f"column {name!r} {obstacle}"
-    remedy = _UNLOGGED if block.operation == "asinh" else _INSTEAD
+    remedy = _UNLOGGED if expr.operation == "asinh" else _INSTEAD
     return InputError(
         "LIBSVM takes complete numeric columns, which svm-scale can only shift and scale, but "
         f"{what}. {remedy}"
@@ -213,3 +205,12 @@ def _not_scaling(plan: Plan, block: Block, parts: list[_Scaling]) -> InputError:
 
 def _words(values: object) -> str:
     return " ".join(map(repr, (np.asarray(values) + 0).tolist()))  # Adding 0 turns −0.0 into 0.0.
+
+
+WRITER = Writer(
+    _write,
+    {
+        "": ("a LIBSVM model", rb"svm_type \w+\r?\nkernel_type "),
+        ".range": ("a range file for svm-scale", rb"x\r?\n0 1\r?\n"),
+    },
+)

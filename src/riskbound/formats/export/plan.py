@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.formats.export.blocks import Block, Input, apply, at_least, choose, join, linear
+from riskbound.formats.export.expressions import (
+    Expression,
+    Input,
+    apply,
+    at_least,
+    choose,
+    join,
+    linear,
+)
 from riskbound.kernels.kernel import Kernel
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import InputError
@@ -20,7 +28,7 @@ class Linear:
     weights: Floats  # (features, scores)
     intercepts: Floats
 
-    def of(self, features: Block) -> Block:
+    def of(self, features: Expression) -> Expression:
         return linear(features, self.weights, self.intercepts)
 
 
@@ -34,10 +42,10 @@ class KernelSums:
     betas: Floats  # (classes − 1, vectors): against each of the other classes.
     intercepts: Floats
 
-    def of(self, features: Block) -> Block:
-        return Block("kernel_sums", len(self.intercepts), (features,), self)
+    def of(self, features: Expression) -> Expression:
+        return Expression("kernel_sums", len(self.intercepts), (features,), self)
 
-    def written_out(self, features: Block) -> Block:
+    def written_out(self, features: Expression) -> Expression:
         """This makes the vectors dense, so it waits for a writer that needs it."""
         require_room(self.vectors.shape, "support vectors")
         ends = np.cumsum(self.counts)
@@ -58,19 +66,19 @@ class Decision:
     """What the last step makes of its features."""
 
     scorer: Linear | KernelSums | None  # None if the scores are of another form.
-    scores: Block  # As `decision_function` gives them, or a regression's predictions.
-    probabilities: Block | None = None
+    scores: Expression  # As `decision_function` gives them, or a regression's predictions.
+    probabilities: Expression | None = None
     # The scorer has a score for each pair of classes, positive where the first wins. Otherwise it
     # has one for each class, or a single one that is positive for the second of two.
-    by_duels: bool = False
-    shows_duels: bool = False  # `decision_function` gives those, instead of the scores above.
+    is_pairwise: bool = False
+    shows_pairs: bool = False  # `decision_function` gives those, instead of the scores above.
     has_threshold: bool = False  # Then the class need not be the likeliest.
 
 
 @dataclass(frozen=True)
 class Plan:
     inputs: list[Input]
-    features: Block
+    features: Expression
     decision: Decision
     labels: list[Any] | None  # All int, all float or all str. None for a regression.
     names: list[str]  # Of the classes, as the user wrote them.
@@ -82,7 +90,7 @@ class Plan:
         return [name for each in self.inputs for name in each.columns]
 
     @property
-    def prediction(self) -> Block:
+    def prediction(self) -> Expression:
         """A position among the labels, or a regression's values."""
         scores = self.decision.scores
         if self.labels is None:
@@ -90,7 +98,7 @@ class Plan:
         return choose(0, "<", scores) if scores.width == 1 else scores.first_largest()
 
     @property
-    def evidence(self) -> tuple[str, Block] | None:
+    def evidence(self) -> tuple[str, Expression] | None:
         """The figures that go out beside a class, and their name."""
         if self.labels is None:
             return None
@@ -99,7 +107,7 @@ class Plan:
         return "probabilities", self.decision.probabilities
 
 
-def kernel_values(kernel: Kernel, x: Block, vectors: Matrix) -> Block:
+def kernel_values(kernel: Kernel, x: Expression, vectors: Matrix) -> Expression:
     vectors = dense(vectors)
     if kernel.name == "rbf":
         return apply("exp", squared_distances(x, vectors) * -kernel.gamma)
@@ -109,7 +117,7 @@ def kernel_values(kernel: Kernel, x: Block, vectors: Matrix) -> Block:
     return apply("tanh", inner) if kernel.name == "sigmoid" else inner**kernel.degree
 
 
-def squared_distances(x: Block, points: Floats) -> Block:
+def squared_distances(x: Expression, points: Floats) -> Expression:
     centre = points.mean(axis=0)  # Far from the origin, ‖x‖² − 2x·z + ‖z‖² would cancel.
     x, points = x - centre, points - centre
     return at_least(x @ (-2 * points.T) + (points**2).sum(axis=1) + (x * x).total(), 0)

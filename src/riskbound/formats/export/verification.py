@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from scipy.sparse import issparse
 
-from riskbound.formats.export.blocks import ingredients
-from riskbound.formats.export.engines import Engine
+from riskbound.formats.export.expressions import subexpressions
 from riskbound.formats.export.plan import KernelSums, Plan
+from riskbound.formats.export.writer import Engine
 from riskbound.formula.columns import Source
 from riskbound.formula.fit import LogitFit
 from riskbound.models.duels import votes
@@ -49,7 +49,7 @@ def compare(model: Any, plan: Plan, engine: Engine, rows: Any) -> Verification:
     rows = _in_float64(model, rows)
     figures, ranking = _expected(model, plan, rows)
     columns = _columns(plan, rows)
-    widest = max(block.width for block in ingredients(plan.prediction))
+    widest = max(expr.width for expr in subexpressions(plan.prediction))
     if isinstance(machine := plan.decision.scorer, KernelSums):
         widest = max(widest, machine.vectors.shape[0])
     parts = [
@@ -109,7 +109,7 @@ def _expected(model: Any, plan: Plan, rows: Any) -> tuple[Floats, Floats]:
             figures = ranking = chances
         else:
             scores = np.c_[model.decision_function(rows)]
-            scores = votes(scores, len(plan.labels)) if decision.shows_duels else scores
+            scores = votes(scores, len(plan.labels)) if decision.shows_pairs else scores
             ranking = np.c_[0 * scores, scores] if scores.shape[1] == 1 else scores
             figures = scores if chances is None else chances
     # Where rounding leaves two classes level, `predict` has the last word.

@@ -16,7 +16,7 @@ import polars as pl
 
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import listed, notify
-from riskbound.tables.io.table import Table
+from riskbound.tables.io.table import FileTable
 from riskbound.tables.layout import Layout
 from riskbound.tables.options import DateOrder, FileOptions
 from riskbound.tables.parsing.date_text import (
@@ -47,7 +47,7 @@ _SLIP_SHARE = 0.05
 _NEAR_FUTURE, _FAR_FUTURE = 10, 30  # Years, as for a card's expiry and for a loan's.
 
 
-class _Habit(Generic[T]):
+class _Convention(Generic[T]):
     """One choice, such as the decimal mark. It reads ahead only as far as a question needs."""
 
     def __init__(
@@ -105,7 +105,7 @@ class Notation:
     def __init__(
         self,
         options: FileOptions,
-        table: Table | None,
+        table: FileTable | None,
         frames: Frames,
         numbers: Mapping[str, str],
         dates: Mapping[str, str],
@@ -118,9 +118,11 @@ class Notation:
         # Another separator means another program, which may have another decimal mark.
         commas = (layout.decimal_commas or {}) if layout.separator == self._separator else {}
         given = None if options.decimal is None else options.decimal == "comma"
-        self._marks = _Habit(uses_decimal_comma, frames, numbers, given, _renamed(commas, numbers))
+        self._marks = _Convention(
+            uses_decimal_comma, frames, numbers, given, _renamed(commas, numbers)
+        )
         orders = _renamed(layout.date_orders or {}, dates)
-        self._orders = _Habit(
+        self._orders = _Convention(
             lambda cells: shown_order(cells, options.date_order or orders.get(cells.name)),
             frames,
             dates,

@@ -19,7 +19,7 @@ from riskbound.tables.columns.notation import Notation
 from riskbound.tables.columns.rules import Kind, kind_of, twin_spellings
 from riskbound.tables.columns.shortcuts import plain_columns
 from riskbound.tables.io.frames import as_text, is_text, narrowed, require_plain
-from riskbound.tables.io.table import Table
+from riskbound.tables.io.table import FileTable
 from riskbound.tables.layout import Layout
 from riskbound.tables.options import FileOptions
 from riskbound.tables.parsing import cellwise
@@ -40,7 +40,7 @@ class ColumnReader:
         columns: Iterable[pl.Series],
         options: FileOptions,
         declared: Declared,
-        table: Table | None = None,
+        table: FileTable | None = None,
     ) -> None:
         self.declared, self._table = declared, table
         self._columns = {each.name: declared.emptied(each) for each in columns}

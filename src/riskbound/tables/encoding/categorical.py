@@ -112,12 +112,12 @@ class CategoryColumn:
             return ", ".join(["true or false", *notes])
         return ", ".join(["category", counted(len(self.levels), "level"), *notes])
 
-    def encode(self, column: pl.Series, out: Floats, surprises: DriftCounts | None = None) -> None:
-        codes = self.codes(column, surprises)
+    def encode(self, column: pl.Series, out: Floats, drift: DriftCounts | None = None) -> None:
+        codes = self.codes(column, drift)
         rows = np.flatnonzero(codes >= 0)
         out[rows, codes[rows]] = 1.0
 
-    def codes(self, column: pl.Series, surprises: DriftCounts | None = None) -> Ints:
+    def codes(self, column: pl.Series, drift: DriftCounts | None = None) -> Ints:
         """The feature that is 1 in each row, or −1 for none."""
         known = [*self.levels, *[self.baseline] * (self.baseline is not None)]
         spellings, rows = _distinct(column, self.gaps)
@@ -130,7 +130,7 @@ class CategoryColumn:
             codes[others] = len(self.levels)
         if self.has_gaps:
             codes[gaps] = len(self.levels) + self.is_pooled
-        if surprises is not None:
+        if drift is not None:
             if self.is_pooled and not self.levels:
                 others[:] = False  # The model asks only whether the cell is filled.
             elif self.is_pooled:
@@ -138,8 +138,8 @@ class CategoryColumn:
                 others[others] = ~np.isin(checksums, self.rare)
             nothing = _NO_LEVEL if self.baseline is None else f"Scored as {self.baseline!r}."
             outcome = "Scored as a rare level." if self.is_pooled else nothing
-            report_unseen(surprises, self.name, spellings, rows, others, outcome)
-            surprises.add_gaps(self.name, gaps[rows], self.has_gaps, nothing)
+            report_unseen(drift, self.name, spellings, rows, others, outcome)
+            drift.add_gaps(self.name, gaps[rows], self.has_gaps, nothing)
         return codes[rows]
 
 
@@ -164,7 +164,7 @@ def _distinct(column: pl.Series, gaps: Collection[str]) -> tuple[list[Any], Ints
 
 
 def report_unseen(
-    surprises: DriftCounts,
+    drift: DriftCounts,
     name: str,
     spellings: Iterable[Any],
     rows: Ints,
@@ -173,7 +173,7 @@ def report_unseen(
 ) -> None:
     if unseen.any():
         finding, examples = "has a level unseen in training", compress(spellings, unseen)
-        surprises.add(name, finding, outcome, unseen[rows], examples)
+        drift.add(name, finding, outcome, unseen[rows], examples)
 
 
 def _checksum(level: str) -> int:

@@ -11,7 +11,7 @@ from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.errors import InputError
 from riskbound.tables.drift import DriftCounts
 from riskbound.tables.encoding.reading import Reading, check_unread, wrong_kind
-from riskbound.tables.encoding.units import Seen, measure
+from riskbound.tables.encoding.units import TrainingRange, measure
 from riskbound.tables.io.frames import is_text
 from riskbound.tables.parsing.gaps import without_gaps
 
@@ -76,8 +76,10 @@ class NumberColumn:
         return cls(column.name, *figures, sizes=sizes, step=step, **notation | form)
 
     @property
-    def seen(self) -> Seen:
-        return Seen(self.low, self.high, self.sizes or self._rough_sizes(), self.step, self.is_date)
+    def seen(self) -> TrainingRange:
+        return TrainingRange(
+            self.low, self.high, self.sizes or self._rough_sizes(), self.step, self.is_date
+        )
 
     def _rough_sizes(self) -> tuple[float, ...]:
         """Without measured quantiles, those of a log-normal column with this median and spread."""
@@ -112,13 +114,13 @@ class NumberColumn:
         how = self.codes, self.seeks_codes, self.is_plain, self.decimal_comma
         return Reading(kind, self.low, self.high, *how)
 
-    def encode(self, column: pl.Series, out: Floats, surprises: DriftCounts | None = None) -> None:
-        x = self.values(column, surprises)
+    def encode(self, column: pl.Series, out: Floats, drift: DriftCounts | None = None) -> None:
+        x = self.values(column, drift)
         gaps = np.isnan(x)
-        if surprises is not None:
+        if drift is not None:
             filled = f"Filled with the median, {self.spell(self.fill)}."
-            surprises.add_gaps(self.name, gaps, self.has_gaps, filled)
-            self.report_out_of_range(x, surprises)
+            drift.add_gaps(self.name, gaps, self.has_gaps, filled)
+            self.report_out_of_range(x, drift)
         if self.has_gaps:
             out[:, 1] = gaps
         x = np.where(gaps, self.fill, x)
@@ -126,19 +128,19 @@ class NumberColumn:
             x = np.arcsinh((x - self.pivot) / self.knee)
         out[:, 0] = (x - self.centre) / self.scale
 
-    def values(self, column: pl.Series, surprises: DriftCounts | None = None) -> Floats:
+    def values(self, column: pl.Series, drift: DriftCounts | None = None) -> Floats:
         """Floats with NaN for gaps, whatever type the column comes in."""
-        return self.reading.without_codes(self.as_written(column, surprises))
+        return self.reading.without_codes(self.as_written(column, drift))
 
-    def as_written(self, column: pl.Series, surprises: DriftCounts | None = None) -> Floats:
+    def as_written(self, column: pl.Series, drift: DriftCounts | None = None) -> Floats:
         """The same, with any codes for "missing" still in place."""
         if is_text(column):
             cells = column.cast(pl.String)
             column = self.reading.parse_alone(without_gaps(cells))
-            check_unread(cells, column, surprises)
+            check_unread(cells, column, drift)
         return as_floats(column, self.is_date)
 
-    def report_out_of_range(self, x: Floats, surprises: DriftCounts) -> None:
+    def report_out_of_range(self, x: Floats, drift: DriftCounts) -> None:
         """New data strays a little. A change of unit strays far, or with most of its rows."""
 
         def examples(rows: Bools) -> Iterator[str]:
@@ -149,12 +151,10 @@ class NumberColumn:
         outcome = f"Training had {self.spell(self.low)} to {self.spell(self.high)}. " + (
             "The model is extrapolating." if self.is_date else "Check its unit."
         )
-        surprises.add(self.name, "is out of range", outcome, far, examples)
+        drift.add(self.name, "is out of range", outcome, far, examples)
         if not self.is_date:  # New rows are mostly later than old ones.
             among = int(np.count_nonzero(~np.isnan(x)))
-            surprises.add_if_most(
-                self.name, "is out of range", outcome, excess > 0, examples, among
-            )
+            drift.add_if_most(self.name, "is out of range", outcome, excess > 0, examples, among)
 
     def spell(self, value: float) -> str:
         if self.is_time:

@@ -86,7 +86,7 @@ class Reading:
 
 
 def check_unread(
-    cells: pl.Series, values: pl.Series, surprises: DriftCounts | None, rows_before: int = 0
+    cells: pl.Series, values: pl.Series, drift: DriftCounts | None, rows_before: int = 0
 ) -> None:
     """Odd cells among known numbers or dates become gaps. If most are odd, it is another column."""
     if values.count() == cells.count():
@@ -96,10 +96,10 @@ def check_unread(
     strays, is_date = cells.filter(rows), values.dtype == pl.Datetime
     if len(strays) > (rows_before + len(cells)) / 2:
         raise wrong_kind(strays, "time" if values.dtype == pl.Time else "date" if is_date else "")
-    if surprises is not None:
+    if drift is not None:
         finding = f"is not a {'date' if is_date else 'number'}"
         examples = strays.unique(maintain_order=True)
-        surprises.add(cells.name, finding, "Read as missing.", rows, examples)
+        drift.add(cells.name, finding, "Read as missing.", rows, examples)
 
 
 def wrong_kind(column: pl.Series, kind: str) -> InputError:

@@ -40,7 +40,7 @@ def sparse_ranges(X: Matrix) -> Ranges:
     return dict(zip(filled.tolist(), zip(lows, highs, strict=True), strict=True))
 
 
-def report_far_values(X: Matrix, ranges: Ranges, surprises: DriftCounts) -> None:
+def report_far_values(X: Matrix, ranges: Ranges, drift: DriftCounts) -> None:
     """Before X is scaled."""
     if not ranges:
         return
@@ -52,8 +52,6 @@ def report_far_values(X: Matrix, ranges: Ranges, surprises: DriftCounts) -> None
         entries = np.flatnonzero(is_far & (X.indices == column))
         rows = np.zeros(X.shape[0], bool)
         rows[np.searchsorted(X.indptr, entries, side="right") - 1] = True
-        if surprises.first_look(name := position_name(column)):
+        if drift.first_look(name := position_name(column)):
             outcome = "Training had {:.6g} to {:.6g}. Check its unit.".format(*ranges[column])
-            surprises.add(
-                name, "is out of range", outcome, rows, map("{:.6g}".format, X.data[entries])
-            )
+            drift.add(name, "is out of range", outcome, rows, map("{:.6g}".format, X.data[entries]))

@@ -56,7 +56,7 @@ def _divides(step: Floats | float, sizes: Floats, rounding: float = 1e-12) -> Bo
 
 
 @dataclass(frozen=True)
-class Seen:
+class TrainingRange:
     """What training showed of a column. Dates count days."""
 
     low: float

@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.io.source import BLOCK_SIZE, Source
-from riskbound.tables.io.table import Chunk, Skipped, Table, typed_table
+from riskbound.tables.io.source import BLOCK_SIZE, FileSource
+from riskbound.tables.io.table import Chunk, FileTable, Skipped, typed_table
 
 _DECLARATION = re.compile(r"\s*(@relation|@attribute)\s+(.*?)\s*", re.I)
 _TYPE = re.compile(r"('[^']*'|\"[^\"]*\"|\S+)\s+(?:(date)\b|integer\b|real\b|numeric\b).*", re.I)
@@ -18,13 +18,13 @@ _ROW_WEIGHT = re.compile(r"\s*[^%@\s].*,\s*\{\s*[\d.eE+-]+\s*\}\s*")
 _CELLS_A_CHUNK = 2**19
 
 
-def is_arff(source: Source) -> bool:
+def is_arff(source: FileSource) -> bool:
     lines = (line.strip() for _, block in source.head_blocks() for line in block.split("\n"))
     first = next((line for line in lines if line and not line.startswith("%")), "")
     return re.match(r"@relation\s", first, re.I) is not None
 
 
-def open_arff(source: Source) -> Table:
+def open_arff(source: FileSource) -> FileTable:
     lines = _Lines(source)
     with lines.refusing_faults():
         names, kinds = zip(*lines.parsed()["attributes"], strict=True)
@@ -50,7 +50,7 @@ def _declared(column: pl.Series, kind: str | list[str]) -> pl.Series:
 class _Lines:
     """A file's lines as the library takes them, and the number of the last that it took."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: FileSource) -> None:
         self._source, self.number = source, 0
 
     def __iter__(self) -> Iterator[str]:

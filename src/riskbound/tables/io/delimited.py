@@ -21,23 +21,23 @@ from riskbound.tables.io.outline import (
     require_width,
 )
 from riskbound.tables.io.records import Record, Splitter, has_figures_of
-from riskbound.tables.io.source import Source, block_size
-from riskbound.tables.io.table import QUOTED, Chunk, Skipped, Table
+from riskbound.tables.io.source import FileSource, block_size
+from riskbound.tables.io.table import QUOTED, Chunk, FileTable, Skipped
 from riskbound.tables.parsing.gaps import MARKERS
 
 
-def open_delimited(source: Source, is_header: HeaderTest) -> Table:
+def open_delimited(source: FileSource, is_header: HeaderTest) -> FileTable:
     dialect = sniff(source.first_lines, source.options)
     outline = find_outline(_head(source, dialect), source.name, source.options, is_header)
     body = _Body(source, dialect, outline)
-    return Table(source, outline, dialect.delimiter, body.chunks, source.count_lines)
+    return FileTable(source, outline, dialect.delimiter, body.chunks, source.count_lines)
 
 
-def _splitter(source: Source, dialect: Dialect) -> Splitter:
+def _splitter(source: FileSource, dialect: Dialect) -> Splitter:
     return Splitter(dialect, source.name, trusts_quotes=source.options.quote is not None)
 
 
-def _head(source: Source, dialect: Dialect) -> list[Record]:
+def _head(source: FileSource, dialect: Dialect) -> list[Record]:
     def records() -> Iterator[Record]:
         splitter = _splitter(source, dialect)
         for line, block in source.head_blocks():
@@ -55,7 +55,7 @@ def _head(source: Source, dialect: Dialect) -> list[Record]:
 class _Body:
     """The lines below the header."""
 
-    source: Source
+    source: FileSource
     dialect: Dialect
     outline: Outline
 

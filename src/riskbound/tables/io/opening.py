@@ -13,12 +13,12 @@ from riskbound.tables.io.delimited import open_delimited
 from riskbound.tables.io.outline import HeaderTest
 from riskbound.tables.io.parquet import open_parquet
 from riskbound.tables.io.patterns import partition_of
-from riskbound.tables.io.source import Folder, Source
+from riskbound.tables.io.source import FileSource, Folder
 from riskbound.tables.io.statistical import open_statistical
-from riskbound.tables.io.table import Chunk, Skipped, Table
+from riskbound.tables.io.table import Chunk, FileTable, Skipped
 
 
-def open_table(source: Source, is_header: HeaderTest) -> Table:
+def open_table(source: FileSource, is_header: HeaderTest) -> FileTable:
     if isinstance(source, Folder):
         return _open_folder(source, is_header)
     table = _open_file(source, is_header)
@@ -28,7 +28,7 @@ def open_table(source: Source, is_header: HeaderTest) -> Table:
     return replace(table, partition=partition)
 
 
-def _open_file(source: Source, is_header: HeaderTest) -> Table:
+def _open_file(source: FileSource, is_header: HeaderTest) -> FileTable:
     if source.kind == "parquet":
         return open_parquet(source)
     if source.kind == "workbook":
@@ -44,15 +44,15 @@ def _open_file(source: Source, is_header: HeaderTest) -> Table:
     return open_delimited(source, is_header)
 
 
-def _open_folder(folder: Folder, is_header: HeaderTest) -> Table:
+def _open_folder(folder: Folder, is_header: HeaderTest) -> FileTable:
     """Rows are counted through all the files."""
-    tables: list[Table] = []
+    tables: list[FileTable] = []
     for file in folder.files:
         options = folder.options
         if tables:
             options = replace(options, header=tables[0].outline.header is not None)
         with suppress(NoRowsError):
-            part = Source(file, str(file), options, is_part=True)
+            part = FileSource(file, str(file), options, is_part=True)
             part.expected = folder.expected
             tables.append(open_table(part, is_header))
             require_same_columns(sorted(tables[0].columns), sorted(tables[-1].columns), str(file))
@@ -74,4 +74,4 @@ def _open_folder(folder: Folder, is_header: HeaderTest) -> Table:
 
     header = first.outline.header and [*first.outline.header, *first.partition]
     outline = replace(first.outline, columns=names, header=header)
-    return Table(folder, outline, first.separator, read, count_rows, is_tidy=True)
+    return FileTable(folder, outline, first.separator, read, count_rows, is_tidy=True)

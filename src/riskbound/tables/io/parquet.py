@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 import polars as pl
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.io.source import Source, block_size
-from riskbound.tables.io.table import Chunk, Skipped, Table, typed_table
+from riskbound.tables.io.source import FileSource, block_size
+from riskbound.tables.io.table import Chunk, FileTable, Skipped, typed_table
 
 _CHARACTERS_A_CELL = 4  # So that a chunk is about as large as one of a CSV file.
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split()  # noqa: SIM905
@@ -20,7 +20,7 @@ _MICROSECONDS = {"h": 3600e6, "H": 3600e6, "min": 60e6, "T": 60e6, "s": 1e6, "S"
 _MICROSECONDS |= {"ms": 1e3, "L": 1e3, "us": 1, "U": 1, "ns": 1e-3, "N": 1e-3}
 
 
-def open_parquet(source: Source) -> Table:
+def open_parquet(source: FileSource) -> FileTable:
     with _refusing_damage(source):
         _allow_offsets(source)
         scan = _scan(source)
@@ -35,27 +35,27 @@ def open_parquet(source: Source) -> Table:
     return table
 
 
-def parquet_rows(table: Table, start: int, length: int) -> Chunk:
+def parquet_rows(table: FileTable, start: int, length: int) -> Chunk:
     return table.with_partition(_rows(table.source, table.outline.columns, start, length))
 
 
-def parquet_schema(source: Source) -> pl.Schema:
+def parquet_schema(source: FileSource) -> pl.Schema:
     with _refusing_damage(source):
         return pl.DataFrame(list(map(_plain, _scan(source).head(0).collect()))).schema
 
 
-def _allow_offsets(source: Source) -> None:
+def _allow_offsets(source: FileSource) -> None:
     """Polars knows no time zone such as +05:30, and has only this switch to let one through."""
     schema = pl.read_parquet_metadata(source.path.resolve()).get("ARROW:schema", "")
     if re.search(rb"[-+]\d\d:\d\d", base64.b64decode(schema)):
         os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
-def _scan(source: Source) -> pl.LazyFrame:
+def _scan(source: FileSource) -> pl.LazyFrame:
     return pl.scan_parquet(source.path.resolve(), glob=False, hive_partitioning=False)
 
 
-def _rows(source: Source, names: list[str], start: int, length: int) -> Chunk:
+def _rows(source: FileSource, names: list[str], start: int, length: int) -> Chunk:
     with _refusing_damage(source):
         cells = _scan(source).slice(start, length).collect()
         cells = pl.DataFrame([_plain(x).alias(name) for x, name in zip(cells, names, strict=True)])
@@ -109,7 +109,7 @@ def _intervals(ends: pl.Series, closed: str) -> pl.Series:
 
 
 @contextmanager
-def _refusing_damage(source: Source) -> Iterator[None]:
+def _refusing_damage(source: FileSource) -> Iterator[None]:
     try:
         yield
     except InputError:

@@ -13,7 +13,7 @@ import polars as pl
 
 from riskbound.runtime.errors import InputError
 from riskbound.tables.io.limits import MOST_SHEET_CELLS
-from riskbound.tables.io.source import BLOCK_SIZE, Source
+from riskbound.tables.io.source import BLOCK_SIZE, FileSource
 
 _FILLED_CELL = r'<(?:\w+:)?c r="[A-Z]{1,3}[0-9]{1,9}"(?:[^>]*[^/>])?>(?:</)?'
 _MERGE = re.compile(r'mergeCell ref="([A-Z]{1,3})([0-9]{1,9}):[A-Z]{1,3}([0-9]{1,9})"')
@@ -28,7 +28,7 @@ class Geometry:
     merged: dict[int, set[tuple[int, int]]]  # By column: the first and last row of each range.
 
 
-def sheet_parts(source: Source) -> dict[str, str]:
+def sheet_parts(source: FileSource) -> dict[str, str]:
     """Each sheet's file in the archive. The older xls format has none, and small sheets."""
     if not zipfile.is_zipfile(source.path):
         return {}
@@ -47,7 +47,7 @@ def sheet_parts(source: Source) -> dict[str, str]:
     }
 
 
-def geometry(source: Source, name: str, part: str) -> Geometry:
+def geometry(source: FileSource, name: str, part: str) -> Geometry:
     """The reader takes memory for every cell up to the last, so too large a range is refused."""
     height, columns, merged = 0, set[int](), defaultdict[int, set[tuple[int, int]]](set)
     with zipfile.ZipFile(source.path) as archive, archive.open(part) as file:

@@ -68,7 +68,7 @@ def block_size(width: int) -> int:
 @contextmanager
 def open_source(
     path: FilePath, options: FileOptions | None = None, *, is_part: bool = False
-) -> Iterator["Source"]:
+) -> Iterator["FileSource"]:
     """A pipe is first copied to disk, since a late row may settle how an early one is read."""
     options = options or FileOptions()
     options.check()
@@ -77,7 +77,7 @@ def open_source(
     if is_standard and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("Nothing is piped to standard input. Give a file's name in place of -.")
     if not is_standard and (file := at_home(path)).is_file():
-        yield Source(file, str(path), options, is_part)
+        yield FileSource(file, str(path), options, is_part)
         return
     if not is_standard and (files := part_files(Path(path))):
         yield Folder(files, str(path), options)
@@ -88,10 +88,10 @@ def open_source(
     ):
         with (file := Path(folder, "input")).open("wb") as copy:
             shutil.copyfileobj(pipe, copy)
-        yield Source(file, source_name(path), options)
+        yield FileSource(file, source_name(path), options)
 
 
-class Source:
+class FileSource:
     """`is_part` says that it is one of several files of a table."""
 
     def __init__(self, path: Path, name: str, options: FileOptions, is_part: bool = False) -> None:
@@ -213,7 +213,7 @@ class Source:
             )
 
 
-class Folder(Source):
+class Folder(FileSource):
     """Several files that are read as one. The first that is not empty shows their format."""
 
     def __init__(self, files: list[Path], name: str, options: FileOptions) -> None:
@@ -226,7 +226,7 @@ class Folder(Source):
 
     @cached_property
     def sha256(self) -> str:
-        sums = (Source(file, str(file), self.options).sha256 for file in self.files)
+        sums = (FileSource(file, str(file), self.options).sha256 for file in self.files)
         return hashlib.sha256("".join(sums).encode()).hexdigest()
 
 

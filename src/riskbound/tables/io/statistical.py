@@ -7,8 +7,8 @@ import polars as pl
 
 from riskbound.runtime.errors import InputError
 from riskbound.tables.io.frames import narrowed
-from riskbound.tables.io.source import Source
-from riskbound.tables.io.table import Chunk, Skipped, Table, typed_table
+from riskbound.tables.io.source import FileSource
+from riskbound.tables.io.table import Chunk, FileTable, Skipped, typed_table
 from riskbound.tables.parsing.matching import match_names
 
 _READERS = {
@@ -19,7 +19,7 @@ _READERS = {
 }
 
 
-def open_statistical(source: Source) -> Table:
+def open_statistical(source: FileSource) -> FileTable:
     cells, labels = _load(source)
     names, expected = cells.columns, source.expected
     numbers, known = (
@@ -45,7 +45,7 @@ def open_statistical(source: Source) -> Table:
     return table
 
 
-def _load(source: Source) -> tuple[pl.DataFrame, dict[str, dict[Any, str]]]:
+def _load(source: FileSource) -> tuple[pl.DataFrame, dict[str, dict[Any, str]]]:
     """The cells, with null for each declared gap, and each column's label for each value."""
     try:
         import pyreadstat

@@ -12,14 +12,14 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed
 from riskbound.tables.drift import Tally
 from riskbound.tables.io.limits import LARGEST_INDEX
-from riskbound.tables.io.source import Source, block_size
+from riskbound.tables.io.source import FileSource, block_size
 from riskbound.tables.io.text import split_lines
 
 _LINE = r"^([^\s:;]+\s+)?(qid:\d+\s*|\d+:[^\s:,;]+\s*)+$"
 _BARE_LABEL = r"^[-+.\d]*$"
 
 
-def is_svmlight(source: Source) -> bool:
+def is_svmlight(source: FileSource) -> bool:
     """Whether most of the first lines, bare labels aside, have the form."""
     if source.kind != "text" or source.options.separator is not None:
         return False
@@ -28,12 +28,12 @@ def is_svmlight(source: Source) -> bool:
     return matches.any() and (matches.sum() > len(matches) / 2 or matches[0])
 
 
-def has_only_labels(source: Source) -> bool:
+def has_only_labels(source: FileSource) -> bool:
     """As an svmlight file has where every row is all zeros."""
     return source.kind == "text" and _first_lines(source).str.contains(_BARE_LABEL).all()
 
 
-def _first_lines(source: Source) -> pl.Series:
+def _first_lines(source: FileSource) -> pl.Series:
     return pl.Series(
         [line.partition("#")[0].strip() for line in source.first_lines], dtype=pl.String
     )
@@ -61,7 +61,7 @@ class SparseRows:
         return sparse.csr_matrix((self.values[known], places), shape=(len(self.labels), width))
 
 
-def svmlight_chunks(source: Source) -> Iterator[SparseRows]:
+def svmlight_chunks(source: FileSource) -> Iterator[SparseRows]:
     is_empty = True
     for line, block in source.blocks(block_size(1), source.options.skip or 0):
         if len((rows := parse_svmlight(block, source.name, line)).lines):

@@ -20,7 +20,7 @@ from riskbound.tables.io.header import column_names
 from riskbound.tables.io.limits import LONGEST_CELL, MOST_CELLS
 from riskbound.tables.io.outline import RULE, Outline, require_width
 from riskbound.tables.io.records import is_figure
-from riskbound.tables.io.source import Source
+from riskbound.tables.io.source import FileSource
 from riskbound.tables.io.totals import count_statistics, is_case, subtotal_rows
 from riskbound.tables.parsing import cellwise
 from riskbound.tables.parsing.gaps import MARKERS
@@ -54,8 +54,8 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Table:
-    source: Source
+class FileTable:
+    source: FileSource
     outline: Outline
     separator: str | None  # None unless it is text, so that its numbers have a decimal point.
     read: Callable[[Skipped], Iterator[Chunk]]
@@ -273,14 +273,16 @@ class Table:
 
 
 def typed_table(
-    source: Source, names: list[str], read: Callable[[Skipped], Iterator[Chunk]], n_rows: int
-) -> Table:
+    source: FileSource, names: list[str], read: Callable[[Skipped], Iterator[Chunk]], n_rows: int
+) -> FileTable:
     """For a format that declares its columns."""
     require_width(len(names), source.name)
     if not names:
         raise InputError(f"{source.name} has no columns.")
     columns = column_names(names, source.name)
-    return Table(source, Outline(columns, columns, 1, []), None, read, lambda: n_rows, is_tidy=True)
+    return FileTable(
+        source, Outline(columns, columns, 1, []), None, read, lambda: n_rows, is_tidy=True
+    )
 
 
 def _joined(chunks: list[Chunk]) -> Chunk:

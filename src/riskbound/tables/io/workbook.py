@@ -15,8 +15,8 @@ from riskbound.runtime.notices import listed, notify, recording
 from riskbound.tables.io.outline import HEAD_RECORDS, HeaderTest, Outline, find_outline, is_blank
 from riskbound.tables.io.records import is_figure
 from riskbound.tables.io.sheet_xml import Geometry, geometry, sheet_parts
-from riskbound.tables.io.source import Expected, Source
-from riskbound.tables.io.table import Chunk, Table
+from riskbound.tables.io.source import Expected, FileSource
+from riskbound.tables.io.table import Chunk, FileTable
 from riskbound.tables.parsing import cellwise
 from riskbound.tables.parsing.matching import match_names
 
@@ -32,7 +32,7 @@ _DAMAGE = (
 )
 
 
-def open_workbook(source: Source, is_header: HeaderTest) -> Table:
+def open_workbook(source: FileSource, is_header: HeaderTest) -> FileTable:
     try:
         source.sheet, cells = _Book(source, is_header).chosen_sheet()
     except _DAMAGE:
@@ -46,10 +46,10 @@ def open_workbook(source: Source, is_header: HeaderTest) -> Table:
     cells.columns = outline.columns
     body = Chunk(cells, pl.int_range(1, cells.height + 1, eager=True)).slice(outline.first_line - 1)
     body = Chunk(_with_times(body.cells, source.expected), body.lines)
-    return Table(source, outline, None, lambda _: iter([body]), lambda: cells.height)
+    return FileTable(source, outline, None, lambda _: iter([body]), lambda: cells.height)
 
 
-def _outline(cells: pl.DataFrame, source: Source, is_header: HeaderTest) -> Outline:
+def _outline(cells: pl.DataFrame, source: FileSource, is_header: HeaderTest) -> Outline:
     numbered = islice(enumerate(map(list, cells.iter_rows()), 1), source.options.skip or 0, None)
     head = list(islice((each for each in numbered if not is_blank(each[1])), HEAD_RECORDS))
     # A line break in a cell is no new row here, as it is a new line in a CSV file.
@@ -58,7 +58,7 @@ def _outline(cells: pl.DataFrame, source: Source, is_header: HeaderTest) -> Outl
 
 
 class _Book:
-    def __init__(self, source: Source, is_header: HeaderTest) -> None:
+    def __init__(self, source: FileSource, is_header: HeaderTest) -> None:
         self._source, self._is_header, self._parts = source, is_header, sheet_parts(source)
         # Given a path, the reader would decide the kind of file by its ending.
         self._reader = fastexcel.read_excel(source.path.read_bytes())

@@ -1,4 +1,4 @@
-"""A plan as one SELECT. Each column of a block becomes a scalar expression.
+"""A plan as one SELECT. Each column of an expression becomes a scalar expression.
 
 PostgreSQL ends the whole query at a logarithm of 0, a division by 0, an exp() or a power that
 overflows, or any result that underflows, so each is guarded and gives NULL or 0 for its own row.
@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskbound.formats.export.blocks import Block, Input, ingredients
+from riskbound.formats.export.expressions import Expression, Input, subexpressions
 from riskbound.formats.export.levels import BLANKS, by_code
 from riskbound.formats.export.plan import KernelSums, Plan
-from riskbound.formats.export.sql_dialects import DIALECTS, Dialect, quoted
-from riskbound.formats.export.sql_steps import Term, query, term
-from riskbound.formats.export.sql_underflow import LEAST_FACTOR, LEAST_PRODUCT, Floors
+from riskbound.formats.export.sql.dialects import DIALECTS, Dialect, quoted
+from riskbound.formats.export.sql.terms import Term, query, term
+from riskbound.formats.export.sql.underflow import LEAST_FACTOR, LEAST_PRODUCT, Floors
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import listed, notify
@@ -45,9 +45,13 @@ _OPPOSITES = {"<": ">=", "<=": ">", "=": "<>"}
 class Target:
     """Where the query will run."""
 
-    dialect: str
-    table: str
-    keep: Sequence[str]
+    dialect: str = "sqlite"
+    table: str = "data"
+    keep: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if (name := self.dialect) not in DIALECTS:
+            raise InputError(f"There is no dialect {name!r}. The dialects are {listed(DIALECTS)}.")
 
     @property
     def table_parts(self) -> list[str]:
@@ -85,10 +89,10 @@ def _output_names(plan: Plan, dialect: Dialect) -> list[str]:
     if plan.evidence is None:
         width = plan.prediction.width
         return ["prediction"] if width == 1 else [f"prediction_{k + 1}" for k in range(width)]
-    kind, block = plan.evidence
+    kind, expr = plan.evidence
     prefix = "p" if kind == "probabilities" else "score"
     by_class = [f"{prefix}_{name}" for name in plan.names]
-    if block.width == 1:
+    if expr.width == 1:
         return ["prediction", prefix]
     if (names := dialect.told_apart(by_class)) != by_class:
         renamed = [name for name in names if name not in by_class]
@@ -112,46 +116,46 @@ def _case(code: Term, results: dict[int, str]) -> Term:
 class _Terms:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
-        self.of: dict[Block, list[Term]] = {}
+        self.of: dict[Expression, list[Term]] = {}
         self._values: dict[Term, float] = {}  # Of those that are constants.
         self._floors = Floors(dialect, self._values)
 
-    def add(self, *results: Block) -> None:
-        blocks = ingredients(*results)
+    def add(self, *results: Expression) -> None:
+        expressions = subexpressions(*results)
         size = sum(
-            np.count_nonzero(block.data) if block.operation in {"dot", "lookup"} else block.width
-            for block in blocks
+            np.count_nonzero(expr.data) if expr.operation in {"dot", "lookup"} else expr.width
+            for expr in expressions
         )
         if size > _MOST_TERMS:
             raise InputError(
                 f"The query would have {size:,} terms, and the limit is {_MOST_TERMS:,}. "
                 "Export to ONNX instead."
             )
-        for block in blocks:
-            operands = [self.of[each] for each in block.operands]
-            self.of[block] = self._translate(block, *operands)
-            self._floors.note(block, self.of[block], operands)
+        for expr in expressions:
+            operands = [self.of[each] for each in expr.operands]
+            self.of[expr] = self._translate(expr, *operands)
+            self._floors.note(expr, self.of[expr], operands)
 
     def label(self, label: int | float | str) -> str:
         if isinstance(label, str):
             return self._dialect.string(label)
         return str(label) if isinstance(label, int) else self._dialect.literal(label)
 
-    def _translate(self, block: Block, *operands: list[Term]) -> list[Term]:
+    def _translate(self, expr: Expression, *operands: list[Term]) -> list[Term]:
         x = operands[0] if operands else []
-        match block.operation:
+        match expr.operation:
             case "input":
-                return [self._input(block.data, name) for name in block.data.columns]
+                return [self._input(expr.data, name) for name in expr.data.columns]
             case "constant":
-                return list(map(self._constant, block.data))
+                return list(map(self._constant, expr.data))
             case "lookup":
-                return [self._lookup(x[0], column) for column in block.data.T]
+                return [self._lookup(x[0], column) for column in expr.data.T]
             case "take":
-                return [x[at] for at in block.data]
+                return [x[at] for at in expr.data]
             case "join":
                 return [each for part in operands for each in part]
             case "dot":
-                return [self._dot(x, weights) for weights in block.data.T]
+                return [self._dot(x, weights) for weights in expr.data.T]
             case "finite":
                 return x
             case "largest":
@@ -160,19 +164,19 @@ class _Terms:
                 largest = self._largest(x)
                 cases = (term(" WHEN {0} THEN {1}", each, str(at)) for at, each in enumerate(x))
                 return [Term(("CASE ", largest, *cases, " END"))]
-        stretched = (each * block.width if len(each) == 1 else each for each in operands)
-        return [self._scalar(block, *each) for each in zip(*stretched, strict=True)]
+        stretched = (each * expr.width if len(each) == 1 else each for each in operands)
+        return [self._scalar(expr, *each) for each in zip(*stretched, strict=True)]
 
-    def _scalar(self, block: Block, *operands: Term) -> Term:
+    def _scalar(self, expr: Expression, *operands: Term) -> Term:
         last = self._values.get(operands[-1])
-        match block.operation:
+        match expr.operation:
             case "sum":
                 return self._sum([each for each in operands if self._values.get(each) != 0])
             case "missing":
                 template = "CASE WHEN {0} IS NULL THEN {1} ELSE {2} END"
                 return term(template, operands[0], self._constant(1), self._constant(0))
             case "choose":
-                yes, no = block.data, _OPPOSITES[block.data]
+                yes, no = expr.data, _OPPOSITES[expr.data]
                 template = (
                     f"CASE WHEN {{0}} {yes} {{1}} THEN {{2}} WHEN {{0}} {no} {{1}} THEN {{3}} END"
                 )
@@ -191,7 +195,7 @@ class _Terms:
                 least = self._constant(LEAST_PRODUCT ** (1 / last))
                 template = "CASE WHEN abs({0}) < {2} THEN 0 ELSE power({0}, {1}) END"
                 return term(template, *operands, least)
-        return term(_TEMPLATES[block.operation], *operands)
+        return term(_TEMPLATES[expr.operation], *operands)
 
     def _input(self, source: Input, name: str) -> Term:
         dialect = self._dialect

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from riskbound.formats.export.blocks import in_order
-from riskbound.formats.export.sql_dialects import Dialect
+from riskbound.formats.export.expressions import in_order
+from riskbound.formats.export.sql.dialects import Dialect
 from riskbound.runtime.errors import InputError
 
 _DEEPEST = 8  # SQLite's parser has a stack of 100 entries, and a CASE takes up to six.

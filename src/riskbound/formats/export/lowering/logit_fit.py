@@ -1,10 +1,10 @@
-"""A `logit` fit as blocks."""
+"""A `logit` fit as expressions."""
 
 import numpy as np
 
-from riskbound.formats.export.blocks import Block, Input, apply, choose, join
-from riskbound.formats.export.decisions import from_log_odds
-from riskbound.formats.export.formula_terms import Terms
+from riskbound.formats.export.expressions import Expression, Input, apply, choose, join
+from riskbound.formats.export.lowering.decisions import from_log_odds
+from riskbound.formats.export.lowering.formula_terms import Terms
 from riskbound.formats.export.plan import Decision, Linear
 from riskbound.formula.fit import LogitFit
 from riskbound.inference.cone import TIE
@@ -14,7 +14,7 @@ from riskbound.runtime.errors import InputError
 _IMPOSSIBLE = -1e100  # The score of a class that separation rules out. SQL has no −∞.
 
 
-def lower_fit(fit: LogitFit) -> tuple[list[Input], Block, Decision]:
+def lower_fit(fit: LogitFit) -> tuple[list[Input], Expression, Decision]:
     """The inputs, the model matrix, and what `Predictor` makes of it."""
     if fit._offset_argument is True:
         raise InputError(
@@ -28,7 +28,7 @@ def lower_fit(fit: LogitFit) -> tuple[list[Input], Block, Decision]:
     X = terms.matrix()
     offsets = [apply("finite", terms.numbers(node)) for node in encoding.formula.offsets]
     if isinstance(name := fit._offset_argument, str):
-        offsets.append(terms.inputs.setdefault(name, Input(name, "number")).block)
+        offsets.append(terms.inputs.setdefault(name, Input(name, "number")).expression)
 
     def against_reference(theta: Floats) -> Linear:
         coef = np.zeros((X.width + predictor.intercept, 1 + len(theta)))

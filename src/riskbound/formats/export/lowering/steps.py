@@ -1,11 +1,20 @@
-"""Preprocessing steps as blocks."""
+"""Preprocessing steps as expressions."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from riskbound.formats.export.blocks import Block, Input, apply, choose, clip, join, lookup, sigmoid
+from riskbound.formats.export.expressions import (
+    Expression,
+    Input,
+    apply,
+    choose,
+    clip,
+    join,
+    lookup,
+    sigmoid,
+)
 from riskbound.formats.export.levels import Spellings
 from riskbound.formats.export.plan import kernel_values, require_room
 from riskbound.kernels.kernel import Kernel
@@ -28,21 +37,21 @@ def input_of(encoding: NumberColumn | CategoryColumn) -> Input:
     return Input(encoding.name, "number", read=encoding.as_written)
 
 
-def without_codes(x: Block, codes: Sequence[float]) -> Block:
+def without_codes(x: Expression, codes: Sequence[float]) -> Expression:
     for code in codes:
         x = x * lookup(choose(x, "=", code), np.array([[1.0], [np.nan]]))
     return x
 
 
-def encode(encoder: TableEncoder, columns: Sequence[Block]) -> Block:
-    """`columns` has a block for each column that the encoder uses."""
+def encode(encoder: TableEncoder, columns: Sequence[Expression]) -> Expression:
+    """`columns` has an expression for each column that the encoder uses."""
     return join(
         _number(encoding, x) if isinstance(encoding, NumberColumn) else _category(encoding, x)
         for encoding, x in zip(encoder._columns, columns, strict=True)
     )
 
 
-def _number(encoding: NumberColumn, x: Block) -> Block:
+def _number(encoding: NumberColumn, x: Expression) -> Expression:
     x = x / SECONDS_A_DAY if encoding.is_date else without_codes(x, encoding.codes)
     value = apply("fill", x, encoding.fill)
     if encoding.knee is not None:
@@ -51,12 +60,12 @@ def _number(encoding: NumberColumn, x: Block) -> Block:
     return join([value, apply("missing", x)]) if encoding.has_gaps else value
 
 
-def _category(encoding: CategoryColumn, code: Block) -> Block:
+def _category(encoding: CategoryColumn, code: Expression) -> Expression:
     has_feature = [True] * len(encoding.levels) + [encoding.is_pooled, encoding.has_gaps]
     return lookup(code, np.eye(len(has_feature))[:, has_feature])
 
 
-def _table_encoder(encoder: TableEncoder, x: Block) -> Block:
+def _table_encoder(encoder: TableEncoder, x: Expression) -> Expression:
     """An encoder that is given numbers, from a matrix or from an earlier step."""
     if encoder._sparse_factors is not None:
         return x * encoder._sparse_factors
@@ -72,32 +81,32 @@ def takes_numbers(encoder: TableEncoder) -> bool:
     return all(isinstance(each, NumberColumn) and not each.is_date for each in encoder._columns)
 
 
-def _standard_scaler(scaler: Any, x: Block) -> Block:
+def _standard_scaler(scaler: Any, x: Expression) -> Expression:
     centred = x - scaler.mean_ if scaler.with_mean else x
     return centred / scaler.scale_ if scaler.with_std else centred
 
 
-def _robust_scaler(scaler: Any, x: Block) -> Block:
+def _robust_scaler(scaler: Any, x: Expression) -> Expression:
     centred = x - scaler.center_ if scaler.with_centering else x
     return centred / scaler.scale_ if scaler.with_scaling else centred
 
 
-def _min_max_scaler(scaler: Any, x: Block) -> Block:
+def _min_max_scaler(scaler: Any, x: Expression) -> Expression:
     scaled = x * scaler.scale_ + scaler.min_
     return clip(scaled, *scaler.feature_range) if scaler.clip else scaled
 
 
-def _max_abs_scaler(scaler: Any, x: Block) -> Block:
+def _max_abs_scaler(scaler: Any, x: Expression) -> Expression:
     return clip(x / scaler.scale_, -1, 1) if scaler.clip else x / scaler.scale_
 
 
-def _normalizer(normalizer: Any, x: Block) -> Block:
+def _normalizer(normalizer: Any, x: Expression) -> Expression:
     norms = {"l1": abs(x).total(), "l2": apply("sqrt", (x * x).total()), "max": abs(x).largest()}
     norm = norms[normalizer.norm]
     return x / choose(norm, "<", _LEAST_NORM, 1, norm)
 
 
-def _imputer(imputer: Any, x: Block) -> Block:
+def _imputer(imputer: Any, x: Expression) -> Expression:
     fills = _as_numbers(imputer.statistics_, imputer)
     kept = ~np.isnan(fills)  # A column with no value in training is dropped.
     values, fills = x.take(kept), fills[kept].astype(imputer._fill_dtype)
@@ -110,7 +119,7 @@ def _imputer(imputer: Any, x: Block) -> Block:
     return join([filled, _indicator(imputer.indicator_, x)]) if imputer.add_indicator else filled
 
 
-def _indicator(indicator: Any, x: Block) -> Block:
+def _indicator(indicator: Any, x: Expression) -> Expression:
     x, marker = x.take(indicator.features_), _marker(indicator)
     gaps = apply("missing", x) if marker is None else choose(x, "=", marker)
     return gaps if x.width else x
@@ -133,7 +142,7 @@ def _as_numbers(values: Any, step: Any) -> np.ndarray:
         ) from None
 
 
-def _polynomial_basis(basis: Any, x: Block) -> Block:
+def _polynomial_basis(basis: Any, x: Expression) -> Expression:
     """A monomial is its first factor times a monomial of the degree below."""
     degrees, firsts = [x], np.arange(x.width)
     for _ in range(1, basis._degree):
@@ -142,23 +151,23 @@ def _polynomial_basis(basis: Any, x: Block) -> Block:
     return join(degrees)
 
 
-def _gaussian_basis(basis: Any, x: Block) -> Block:
+def _gaussian_basis(basis: Any, x: Expression) -> Expression:
     require_room(basis.centres_.shape, "centres")
     return kernel_values(Kernel("rbf", basis.gamma_), x, basis.centres_)
 
 
-def _nystroem_basis(basis: Any, x: Block) -> Block:
+def _nystroem_basis(basis: Any, x: Expression) -> Expression:
     require_room(basis.centres_.shape, "centres")
     kernel = Kernel(basis.kernel, basis.gamma_, int(basis.degree), float(basis.coef0))
     return kernel_values(kernel, x, basis.centres_) @ basis.normalization_
 
 
-def _fisher_axes(lda: Any, x: Block) -> Block:
+def _fisher_axes(lda: Any, x: Expression) -> Expression:
     return (x - lda.xbar_) @ lda.scalings_[:, : lda._n_features_out]
 
 
 # By the names that a model file gives to the classes.
-STEPS: dict[str, Callable[[Any, Block], Block]] = {
+STEPS: dict[str, Callable[[Any, Expression], Expression]] = {
     "TableEncoder": _table_encoder,
     "sklearn.StandardScaler": _standard_scaler,
     "sklearn.RobustScaler": _robust_scaler,

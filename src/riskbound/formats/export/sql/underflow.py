@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from riskbound.formats.export.blocks import Block
-from riskbound.formats.export.sql_dialects import Dialect
-from riskbound.formats.export.sql_steps import Term, term
+from riskbound.formats.export.expressions import Expression
+from riskbound.formats.export.sql.dialects import Dialect
+from riskbound.formats.export.sql.terms import Term, term
 from riskbound.runtime.arrays import Floats
 
 LEAST_PRODUCT = 1e-300
@@ -49,23 +49,23 @@ class Floors:
         self._floors[product] = min(self.of(a), 1) * min(self.of(b), 1)
         return product
 
-    def note(self, block: Block, results: list[Term], operands: list[list[Term]]) -> None:
+    def note(self, expr: Expression, results: list[Term], operands: list[list[Term]]) -> None:
         """Find the floors of the operations that encoders use. Any other's is 0."""
         for at, result in enumerate(results):
-            if result not in self._floors and block.operation in _KNOWN:
+            if result not in self._floors and expr.operation in _KNOWN:
                 own = [each[at if len(each) > 1 else 0] for each in operands]
-                self._floors[result] = self._floor(block, at, own)
+                self._floors[result] = self._floor(expr, at, own)
 
-    def _floor(self, block: Block, column: int, operands: list[Term]) -> float:
+    def _floor(self, expr: Expression, column: int, operands: list[Term]) -> float:
         constant = abs(self._constants.get(operands[-1], 0))
-        match block.operation:
+        match expr.operation:
             case "subtract":
                 return constant * _LAST_BIT
             case "divide":
                 return self.of(operands[0]) / constant if constant else 0.0
             case "lookup":
-                return _least(block.data[:, column])
-        return 1.0 if block.operation == "missing" else _LEAST_EXPONENTIAL
+                return _least(expr.data[:, column])
+        return 1.0 if expr.operation == "missing" else _LEAST_EXPONENTIAL
 
 
 _KNOWN = {"subtract", "divide", "lookup", "missing", "exp", "sigmoid"}

@@ -1,4 +1,4 @@
-"""A formula's functions of numbers, as blocks. A constant argument arrives as a plain value."""
+"""A formula's functions of numbers, as expressions. A constant argument is a plain value."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.formats.export.blocks import (
-    Block,
+from riskbound.formats.export.expressions import (
+    Expression,
     Operand,
     apply,
-    as_block,
+    as_expression,
     at_least,
     at_most,
     choose,
@@ -22,7 +22,7 @@ from riskbound.formula.values import Unusable
 from riskbound.runtime.arrays import Floats
 
 
-def orthogonal_polynomials(x: Block, state: dict[str, float], degree: int) -> Block:
+def orthogonal_polynomials(x: Expression, state: dict[str, float], degree: int) -> Expression:
     """The recurrence of `poly`, with the centres and lengths that it learnt."""
     x, length = x - state["mean"], state["length 0"]
     columns: list[Any] = [0.0, 1 / length]
@@ -34,8 +34,8 @@ def orthogonal_polynomials(x: Block, state: dict[str, float], degree: int) -> Bl
 
 
 def piecewise(
-    x: Block, function: Callable[[Floats], Floats], edges: Floats, degrees: Sequence[int]
-) -> Block:
+    x: Expression, function: Callable[[Floats], Floats], edges: Floats, degrees: Sequence[int]
+) -> Expression:
     """A continuous function that is a polynomial between edges. The outer pieces go on.
 
     It is its value at the first edge, plus its rise over the part of each piece that x has passed.
@@ -52,23 +52,23 @@ def piecewise(
     return join(powers) @ np.vstack(coefficients) + function(edges[:1])
 
 
-def _floor(x: Operand) -> Block:
+def _floor(x: Operand) -> Expression:
     return apply("floor", x)
 
 
-def _log(x: Operand, base: Operand = math.e) -> Block:
-    if isinstance(base, Block):
+def _log(x: Operand, base: Operand = math.e) -> Expression:
+    if isinstance(base, Expression):
         return apply("log", x) / apply("log", base)
     return apply("log", x) / np.log(base)
 
 
-def _exact_log(base: float, x: Block) -> Block:
+def _exact_log(base: float, x: Expression) -> Expression:
     """ln 1000 / ln 10 falls short of 3, which floor() would make much of."""
     whole = _floor(_log(x, base) + 0.5)
     return choose(x, "=", apply("power", base, whole), whole, _log(x, base))
 
 
-def _round(x: Block, digits: float = 0) -> Block:
+def _round(x: Expression, digits: float = 0) -> Expression:
     """Halves go to the even neighbour."""
     unit = 10.0 ** abs(digits)
     scaled = x * unit if digits >= 0 else x / unit
@@ -77,22 +77,22 @@ def _round(x: Block, digits: float = 0) -> Block:
     return nearest / unit if digits >= 0 else nearest * unit
 
 
-def _quotient(x: Operand, y: Operand) -> Block:
+def _quotient(x: Operand, y: Operand) -> Expression:
     if not isinstance(y, float | int) or y % 1:  # 1 / 0.1 is 10, but 1 %/% 0.1 is 9.
         raise Unusable("Only a whole number can be exported as the divisor.")
-    return _floor(as_block(x) / y)
+    return _floor(as_expression(x) / y)
 
 
-def _is_true(x: Operand) -> Block:
+def _is_true(x: Operand) -> Expression:
     return choose(x, "=", 0, 0, 1)
 
 
-def _is_in(x: Operand, values: Any) -> Block:
+def _is_in(x: Operand, values: Any) -> Expression:
     return choose(x, "=", np.unique(np.asarray(values, dtype=np.float64))).total()
 
 
 # These give truths.
-TESTS: dict[str, Callable[..., Block]] = {
+TESTS: dict[str, Callable[..., Expression]] = {
     "<": lambda x, y: choose(x, "<", y),
     "<=": lambda x, y: choose(x, "<=", y),
     ">": lambda x, y: choose(y, "<", x),
@@ -104,7 +104,7 @@ TESTS: dict[str, Callable[..., Block]] = {
     "|": lambda x, y: _is_true(_is_true(x) + _is_true(y)),
     "%in%": _is_in,
 }
-ROW_WISE: dict[str, Callable[..., Block]] = {
+ROW_WISE: dict[str, Callable[..., Expression]] = {
     **TESTS,
     **{name: partial(apply, name) for name in ["exp", "sqrt", "floor", "sin", "cos", "tanh"]},
     **dict.fromkeys(["I", "(", "as.numeric"], lambda x: x),

@@ -1,6 +1,6 @@
 """A plan as an ONNX graph of core operators, in float64.
 
-The operators of ai.onnx.ml work in float32, so none is used. Each block is a tensor of shape
+The operators of ai.onnx.ml work in float32, so none is used. Each expression is a tensor of shape
 (rows, width), and codes are float64 too, so that they can be NaN.
 """
 
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from riskbound.formats.export.blocks import Block, Input, ingredients
+from riskbound.formats.export.expressions import Expression, Input, subexpressions
 from riskbound.formats.export.levels import BLANKS, by_code
 from riskbound.formats.export.plan import MOST_BYTES, Plan
 from riskbound.runtime.errors import InputError
@@ -69,20 +69,22 @@ class _Graph:
     def __init__(self, inputs: list[Input]) -> None:
         self.nodes: list[Any] = []
         self.constants: dict[str, np.ndarray] = {}
-        self.names: dict[Block, str] = {}
+        self.names: dict[Expression, str] = {}
         self._first_input, self._taken = inputs[0].name, {each.name for each in inputs}
         self._fresh = (name for n in count() if (name := f"t{n}") not in self._taken)
-        self._fixed: set[Block] = set()  # Those of one row, which does not depend on the input.
+        self._fixed: set[Expression] = (
+            set()
+        )  # Those of one row, which does not depend on the input.
         self._small_constants: dict[tuple[Any, ...], str] = {}
         self._bytes = 0
 
-    def add(self, *results: Block) -> None:
-        for block in ingredients(*results):
-            if block in self.names:
+    def add(self, *results: Expression) -> None:
+        for expr in subexpressions(*results):
+            if expr in self.names:
                 continue
-            if block.operation != "input" and self._fixed.issuperset(block.operands):
-                self._fixed.add(block)
-            self.names[block] = self._translate(block, *map(self.names.get, block.operands))
+            if expr.operation != "input" and self._fixed.issuperset(expr.operands):
+                self._fixed.add(expr)
+            self.names[expr] = self._translate(expr, *map(self.names.get, expr.operands))
 
     def output(self, name: str, value: str, kind: type, width: int) -> Any:
         while name in self._taken:
@@ -93,35 +95,35 @@ class _Graph:
         self.nodes.append(helper.make_node("Identity", [value], [name]))
         return helper.make_tensor_value_info(name, _TYPES[kind], shape)
 
-    def lookup(self, code: Block, table: np.ndarray) -> str:
+    def lookup(self, code: Expression, table: np.ndarray) -> str:
         """The table's last row is for gaps, and for codes beyond the others."""
         node, x, last = self._node, self.names[code], float(len(table) - 1)
         rows = node("Cast", node("Where", node("Less", x, last), x, last), to=TensorProto.INT64)
         return node("Gather", table, node("Squeeze", rows, np.array([1])), axis=0)
 
-    def _translate(self, block: Block, *operands: Any) -> str:
+    def _translate(self, expr: Expression, *operands: Any) -> str:
         node, x = self._node, operands[0] if operands else ""
-        match block.operation:
+        match expr.operation:
             case "input":
-                return self._input(block.data)
+                return self._input(expr.data)
             case "constant":
-                return self._constant(block.data[None, :])
+                return self._constant(expr.data[None, :])
             case "lookup":
-                gaps = np.full(block.width, np.nan)
-                return self.lookup(block.operands[0], np.vstack([block.data, gaps]))
+                gaps = np.full(expr.width, np.nan)
+                return self.lookup(expr.operands[0], np.vstack([expr.data, gaps]))
             case "take":
-                return node("Gather", x, block.data.astype(np.int64), axis=1)
+                return node("Gather", x, expr.data.astype(np.int64), axis=1)
             case "join":
-                return node("Concat", *map(self._in_every_row, block.operands), axis=1)
+                return node("Concat", *map(self._in_every_row, expr.operands), axis=1)
             case "dot":
-                return node("MatMul", x, block.data)
+                return node("MatMul", x, expr.data)
             case "kernel_sums":
-                self.add(sums := block.data.written_out(block.operands[0]))
+                self.add(sums := expr.data.written_out(expr.operands[0]))
                 return self.names[sums]
             case "choose":
                 a, b, yes, no = operands
                 otherwise = self._unless_gap(b, self._unless_gap(a, no))
-                return node("Where", node(_RELATIONS[block.data], a, b), yes, otherwise)
+                return node("Where", node(_RELATIONS[expr.data], a, b), yes, otherwise)
             case "fill":
                 return node("Where", node("IsNaN", x), operands[1], x)
             case "missing":
@@ -137,7 +139,7 @@ class _Graph:
             case "first_largest":
                 position = node("Cast", node("ArgMax", x, axis=1), to=TensorProto.DOUBLE)
                 return self._unless_gap(self._size(x), position)
-        return node(_SAME[block.operation], *operands)
+        return node(_SAME[expr.operation], *operands)
 
     def _input(self, source: Input) -> str:
         if source.kind == "matrix":
@@ -182,12 +184,12 @@ class _Graph:
             return value
         return self._node("Where", self._node("IsNaN", x), np.nan, value)
 
-    def _in_every_row(self, block: Block) -> str:
-        if block not in self._fixed:
-            return self.names[block]
+    def _in_every_row(self, expr: Expression) -> str:
+        if expr not in self._fixed:
+            return self.names[expr]
         rows = self._node("Shape", self._first_input, end=1)
-        shape = self._node("Concat", rows, np.array([block.width]), axis=0)
-        return self._node("Expand", self.names[block], shape)
+        shape = self._node("Concat", rows, np.array([expr.width]), axis=0)
+        return self._node("Expand", self.names[expr], shape)
 
     def _node(self, operator: str, *operands: Any, **attributes: Any) -> str:
         names = [each if isinstance(each, str) else self._constant(each) for each in operands]

@@ -1,4 +1,4 @@
-"""A formula's terms as blocks.
+"""A formula's terms as expressions.
 
 Wherever it can be, the formula's own evaluator is asked: once for a constant, once for each level
 of a category, and at a few points of each piece of a spline.
@@ -10,15 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.formats.export.blocks import Block, Input, apply, as_block, choose, join, lookup
-from riskbound.formats.export.formula_functions import (
+from riskbound.formats.export.expressions import (
+    Expression,
+    Input,
+    apply,
+    as_expression,
+    choose,
+    join,
+    lookup,
+)
+from riskbound.formats.export.levels import Spellings
+from riskbound.formats.export.lowering.formula_functions import (
     ROW_WISE,
     TESTS,
     orthogonal_polynomials,
     piecewise,
 )
-from riskbound.formats.export.levels import Spellings
-from riskbound.formats.export.steps import SECONDS_A_DAY, without_codes
+from riskbound.formats.export.lowering.steps import SECONDS_A_DAY, without_codes
 from riskbound.formula.columns import NANOSECONDS_AN_HOUR, read_again
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.functions import evaluate, plain_name
@@ -36,7 +44,9 @@ _SPLINES = {"bs", "ns", "cr"}
 _KEEP_LEVELS = {"factor": 1, "as.factor": 1, "C": 2, "relevel": None, "I": None, "(": None}
 _OTHER = "\0other"  # A name that no column or level has.
 
-Coded = tuple[Block, list[str | None]]  # A code, and the level that each of its values stands for.
+Coded = tuple[
+    Expression, list[str | None]
+]  # A code, and the level that each of its values stands for.
 
 
 class Terms:
@@ -45,40 +55,40 @@ class Terms:
         self._categories: dict[str, Any] = {}  # Each at every code that is not a gap.
         self._anything: dict[str, Any] = {}  # A row for where only what was learnt is read.
         self.inputs = {name: self._input(name, each) for name, each in encoding.profiles.items()}
-        self._blocks = {
-            name: without_codes(each.block, encoding.profiles[name].get("codes", ()))
+        self._expressions = {
+            name: without_codes(each.expression, encoding.profiles[name].get("codes", ()))
             for name, each in self.inputs.items()
         }
-        self.skippable: list[Block] = []  # Inputs that ifelse() may pass over.
+        self.skippable: list[Expression] = []  # Inputs that ifelse() may pass over.
 
-    def matrix(self) -> Block:
+    def matrix(self) -> Expression:
         """As `Encoding.encode`."""
         encoding, nodes = self._encoding, self._encoding.formula.variables
         factors = {name: self._indicators(name, nodes[name]) for name in encoding.levels}
         numbers = {name: self._finite(nodes[name]) for name in encoding.widths}
 
-        def part(name: str, full: bool) -> Block:
+        def part(name: str, full: bool) -> Expression:
             if name in numbers:
                 return numbers[name]
             code, table = factors[name]
             return lookup(code, table[:, int(not full) :])
 
-        def product(a: Block, b: Block) -> Block:
+        def product(a: Expression, b: Expression) -> Expression:
             later, earlier = np.indices((b.width, a.width))
             return a.take(earlier) * b.take(later)
 
         return join(reduce(product, [part(*each) for each in term]) for term in encoding._codings)
 
-    def numbers(self, node: Node) -> Block:
+    def numbers(self, node: Node) -> Expression:
         if self._is_constant(node):
-            return as_block(self._evaluate(node))
+            return as_expression(self._evaluate(node))
         if (column := self._only_category(node)) is not None:
             if isinstance(value := self._by_level(node, column), Factor):
                 raise _refusal(node, "A category can only be compared with constants.")
             table = _as_matrix(value)
-            return lookup(self._blocks[column], np.where(np.isfinite(table), table, np.nan))
+            return lookup(self._expressions[column], np.where(np.isfinite(table), table, np.nan))
         if node.kind == "name":
-            return self._blocks[node.value] / _unit(self._encoding.profiles[node.value])
+            return self._expressions[node.value] / _unit(self._encoding.profiles[node.value])
         name = _function(node)
         if name in {"poly", *_LINES, *_SPLINES}:
             return self._expansion(name, node)
@@ -109,10 +119,10 @@ class Terms:
         kind: Any = "number" if profile["kind"] == "number" else "date"
         return Input(name, kind, read=lambda x: read_again(x, written)[0] * unit)
 
-    def _finite(self, node: Node) -> Block:
+    def _finite(self, node: Node) -> Expression:
         return apply("finite", self.numbers(node))
 
-    def _indicators(self, name: str, node: Node) -> tuple[Block, Floats]:
+    def _indicators(self, name: str, node: Node) -> tuple[Expression, Floats]:
         """A level that training lacked is the average level, and no level at all is a gap."""
         known, shares = self._encoding.levels[name], self._encoding.shares[name]
         rows: dict[Any, Any] = dict(zip(known, np.eye(len(known)), strict=True))
@@ -124,7 +134,7 @@ class Terms:
         if (column := self._only_category(node)) is not None:
             factor = Factor.of(self._by_level(node, column))
             names = [*map(level_name, factor.levels), None]
-            return self._blocks[column], [names[at] for at in factor.codes]
+            return self._expressions[column], [names[at] for at in factor.codes]
         name = _function(node)
         if name in {"factor", "as.factor"} and self._constant(node, 2, "labels") is not None:
             return self._labelled(node)
@@ -171,7 +181,7 @@ class Terms:
         levels = [None, *map(level_name, names), None]
         return passed.total(), levels[int(np.isinf(breaks[0])) :]
 
-    def _expansion(self, name: str, node: Node) -> Block:
+    def _expansion(self, name: str, node: Node) -> Expression:
         if not all(map(self._is_constant, [*node.operands[1:], *node.keywords.values()])):
             raise _refusal(node, "Only its first argument may vary, and that takes no keyword.")
         x, state = self.numbers(_first(node)), self._encoding.states.get(str(node), {})
@@ -190,11 +200,13 @@ class Terms:
         edges = np.r_[knots[0] - reach, knots, knots[-1] + reach]
         return piecewise(x, at, edges, [1, *[3] * (len(knots) - 1), 1])
 
-    def _present(self, column: str) -> Block:
+    def _present(self, column: str) -> Expression:
         """A number, or a gap where the column has one."""
         if (values := self._categories.get(column)) is None:
-            return self._blocks[column]
-        return lookup(self._blocks[column], np.zeros((len(getattr(values, "codes", values)), 1)))
+            return self._expressions[column]
+        return lookup(
+            self._expressions[column], np.zeros((len(getattr(values, "codes", values)), 1))
+        )
 
     def _argument(self, node: Node) -> Any:
         return self._evaluate(node) if self._is_constant(node) else self.numbers(node)
@@ -218,11 +230,11 @@ class Terms:
         return _as_matrix(evaluate(call, self._anything | {_OTHER: x}, states, None))
 
     def _columns(self, node: Node) -> list[str]:
-        return list(dict.fromkeys(n.value for n in node.names() if n.value in self._blocks))
+        return list(dict.fromkeys(n.value for n in node.names() if n.value in self._expressions))
 
     def _is_constant(self, node: Node) -> bool:
         if node.kind == "name":
-            return node.value not in self._blocks
+            return node.value not in self._expressions
         parts = [*node.operands, *node.keywords.values()]
         return _function(node) in _SUMMARIES or all(map(self._is_constant, parts))
 

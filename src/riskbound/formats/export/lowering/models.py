@@ -7,11 +7,11 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from riskbound.formats.export.blocks import Block, Input, join
-from riskbound.formats.export.decisions import DECISIONS, with_threshold
-from riskbound.formats.export.logit_fit import lower_fit
+from riskbound.formats.export.expressions import Expression, Input, join
+from riskbound.formats.export.lowering.decisions import DECISIONS, with_threshold
+from riskbound.formats.export.lowering.logit_fit import lower_fit
+from riskbound.formats.export.lowering.steps import STEPS, encode, input_of, takes_numbers
 from riskbound.formats.export.plan import KernelSums, Plan
-from riskbound.formats.export.steps import STEPS, encode, input_of, takes_numbers
 from riskbound.formats.fitted import require_fitted
 from riskbound.formats.privacy import rows_held
 from riskbound.formats.registry import name_of
@@ -40,8 +40,8 @@ def lower(model: Any) -> Plan:
         raise InputError(f"Cannot export a {type(last).__name__}, which makes no predictions.")
     first = steps[0] if steps else last
     columns = list(getattr(first, "feature_names_in_", []))
-    inputs, x, steps = _entrance(first, columns, steps)
-    features = reduce(lambda block, step: STEPS[_name(step)](step, block), steps, x)
+    inputs, x, steps = _inputs(first, columns, steps)
+    features = reduce(lambda expr, step: STEPS[_name(step)](step, expr), steps, x)
     decision = DECISIONS[_name(last)](last, features)
     for wrapper in (part for part in parts if _name(part) == "Thresholded"):
         decision = with_threshold(decision, wrapper.threshold_)
@@ -88,14 +88,14 @@ def _parts(model: Any) -> Iterator[Any]:
         yield from _parts(getattr(model, WRAPPERS[name]))
 
 
-def _entrance(first: Any, names: list[str], steps: list[Any]) -> tuple[list[Input], Block, list]:
+def _inputs(first: Any, names: list[str], steps: list[Any]) -> tuple[list[Input], Expression, list]:
     """The inputs, the numbers that they become, and the steps that those have still to pass."""
     if isinstance(first, TableEncoder) and first._columns and (names or not takes_numbers(first)):
         inputs = list(map(input_of, first._columns))
-        return inputs, encode(first, [each.block for each in inputs]), steps[1:]
+        return inputs, encode(first, [each.expression for each in inputs]), steps[1:]
     inputs = [Input(name, "number") for name in names]
     inputs = inputs or [Input("X", "matrix", width=first.n_features_in_)]
-    return inputs, join(each.block for each in inputs), steps
+    return inputs, join(each.expression for each in inputs), steps
 
 
 def _labels(classes: list[Any], names: list[str]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The last step of a model as blocks: scores, and probabilities where it has them."""
+"""The last step of a model as expressions: scores, and probabilities where it has them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.formats.export.blocks import Block, at_least, choose, clip, join, sigmoid, softmax
+from riskbound.formats.export.expressions import (
+    Expression,
+    at_least,
+    choose,
+    clip,
+    join,
+    sigmoid,
+    softmax,
+)
 from riskbound.formats.export.plan import Decision, KernelSums, Linear
 from riskbound.models.gaussians import log_priors
 from riskbound.models.platt import LEAST_PROBABILITY
@@ -14,7 +22,7 @@ from riskbound.runtime.arrays import Floats, dense
 from riskbound.runtime.errors import InputError
 
 
-def from_log_odds(scores: Block) -> Block:
+def from_log_odds(scores: Expression) -> Expression:
     return join([sigmoid(-scores), sigmoid(scores)]) if scores.width == 1 else softmax(scores)
 
 
@@ -24,7 +32,7 @@ def with_threshold(decision: Decision, threshold: float) -> Decision:
     return replace(decision, scorer=scorer, scores=decision.scores - threshold, has_threshold=True)
 
 
-def _linear(model: Any, x: Block) -> Decision:
+def _linear(model: Any, x: Expression) -> Decision:
     weights = np.atleast_2d(dense(model.coef_)).T
     scorer = Linear(weights, np.zeros(weights.shape[1]) + model.intercept_)
     scores = scorer.of(x)
@@ -32,8 +40,8 @@ def _linear(model: Any, x: Block) -> Decision:
     return Decision(scorer, scores, chances)
 
 
-def _quadratic(model: Any, x: Block) -> Decision:
-    def score(prior: float, mean: Floats, rotation: Floats, variances: Floats) -> Block:
+def _quadratic(model: Any, x: Expression) -> Decision:
+    def score(prior: float, mean: Floats, rotation: Floats, variances: Floats) -> Expression:
         whitened = (x - mean) @ (rotation / np.sqrt(variances))
         return prior - ((whitened * whitened).total() + np.log(variances).sum()) / 2
 
@@ -44,13 +52,13 @@ def _quadratic(model: Any, x: Block) -> Decision:
     return Decision(None, scores, from_log_odds(scores))
 
 
-def _support_vectors(model: Any, x: Block) -> Decision:
+def _support_vectors(model: Any, x: Expression) -> Decision:
     if callable(model.kernel) or model.kernel == "precomputed":
         raise InputError(
             "An SVC with a precomputed kernel, or a function for one, cannot be exported: the "
             "model does not hold the kernel. Use 'rbf', 'poly', 'sigmoid' or 'linear'."
         )
-    n_classes, scorer = len(model.classes_), _duels(model)
+    n_classes, scorer = len(model.classes_), _pairwise_scorer(model)
     scores, is_calibrated = scorer.of(x), len(model.probA_) > 0
     if n_classes == 2:
         return Decision(scorer, scores, from_log_odds(scores) if is_calibrated else None)
@@ -59,12 +67,12 @@ def _support_vectors(model: Any, x: Block) -> Decision:
         scorer,
         chances or _votes(scores, n_classes),
         chances,
-        by_duels=True,
-        shows_duels=model.decision_function_shape == "ovo",
+        is_pairwise=True,
+        shows_pairs=model.decision_function_shape == "ovo",
     )
 
 
-def _duels(model: Any) -> Linear | KernelSums:
+def _pairwise_scorer(model: Any) -> Linear | KernelSums:
     """Platt's sigmoids are folded in, so that a calibrated score is a log odds."""
     n_classes, slopes, intercepts = len(model.classes_), 1.0, model.intercept_
     if len(model.probA_):
@@ -85,7 +93,7 @@ def _sides(n_classes: int) -> tuple[Floats, Floats]:
     return first, second
 
 
-def _votes(scores: Block, n_classes: int) -> Block:
+def _votes(scores: Expression, n_classes: int) -> Expression:
     """As `duels.votes`."""
     first, second = _sides(n_classes)
     totals = scores @ (first - second)
@@ -93,7 +101,7 @@ def _votes(scores: Block, n_classes: int) -> Block:
     return wins + totals / (3 * (abs(totals) + 1))
 
 
-def _coupled(log_odds: Block, n_classes: int) -> Block:
+def _coupled(log_odds: Expression, n_classes: int) -> Expression:
     """As `platt.couple`, but no engine has a solver, so the elimination is written out.
 
     The least pᵀQp with Σp = 1 is proportional to (Q + 11ᵀ)⁻¹1. That matrix is positive definite,
@@ -111,7 +119,7 @@ def _coupled(log_odds: Block, n_classes: int) -> Block:
     return solution / solution.total()
 
 
-def _solve(system: Block, size: int) -> Block:
+def _solve(system: Expression, size: int) -> Expression:
     """Gauss–Jordan on the rows of [A | b]. Each pivot's row goes last, and its column goes."""
     for _ in range(size):
         places = np.arange(system.width).reshape(size, -1)
@@ -123,7 +131,7 @@ def _solve(system: Block, size: int) -> Block:
 
 
 # By the names that a model file gives to the classes.
-DECISIONS: dict[str, Callable[[Any, Block], Decision]] = {
+DECISIONS: dict[str, Callable[[Any, Expression], Decision]] = {
     "LogisticRegression": _linear,
     "LinearSVC": _linear,
     "LinearDiscriminantAnalysis": _linear,

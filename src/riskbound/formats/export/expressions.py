@@ -1,8 +1,8 @@
 """Arithmetic on one row of a table, written down instead of carried out.
 
-A `Block` stands for some float64 columns. Lowering a model builds blocks from blocks, and each
-writer translates the few operations below. A gap (NaN, or NULL) passes through all but `fill` and
-`missing`. A block of one column stretches to the width of the other operands.
+An `Expression` stands for some float64 columns. Lowering a model builds expressions from others,
+and each writer translates the few operations below. A gap (NaN, or NULL) passes through all but
+`fill` and `missing`. An expression of one column stretches to the width of the other operands.
 
     input                       data: the `Input`. Text arrives as the code of its level.
     constant                    data: a value for each column
@@ -44,8 +44,8 @@ class Input:
     read: Callable[[pl.Series], Floats] | None = None
 
     @property
-    def block(self) -> "Block":
-        return Block("input", self.width, data=self)
+    def expression(self) -> "Expression":
+        return Expression("input", self.width, data=self)
 
     @property
     def columns(self) -> list[str]:
@@ -53,116 +53,118 @@ class Input:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Block:
+class Expression:
     operation: str
     width: int
-    operands: tuple["Block", ...] = ()
+    operands: tuple["Expression", ...] = ()
     data: Any = None
 
-    __array_ufunc__ = None  # So that `array * block` is a block, not an array of them.
+    __array_ufunc__ = None  # So that `array * expr` is an expression, not an array of them.
 
-    def __add__(self, other: "Operand") -> "Block":
+    def __add__(self, other: "Operand") -> "Expression":
         return self if _is_all(other, 0) else apply("sum", self, other)
 
-    def __sub__(self, other: "Operand") -> "Block":
+    def __sub__(self, other: "Operand") -> "Expression":
         return self if _is_all(other, 0) else apply("subtract", self, other)
 
-    def __mul__(self, other: "Operand") -> "Block":
+    def __mul__(self, other: "Operand") -> "Expression":
         return self if _is_all(other, 1) else apply("multiply", self, other)
 
-    def __truediv__(self, other: "Operand") -> "Block":
+    def __truediv__(self, other: "Operand") -> "Expression":
         return self if _is_all(other, 1) else apply("divide", self, other)
 
-    def __pow__(self, other: "Operand") -> "Block":
+    def __pow__(self, other: "Operand") -> "Expression":
         return self if _is_all(other, 1) else apply("power", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __rsub__(self, other: "Operand") -> "Block":
+    def __rsub__(self, other: "Operand") -> "Expression":
         return apply("subtract", other, self)
 
-    def __rtruediv__(self, other: "Operand") -> "Block":
+    def __rtruediv__(self, other: "Operand") -> "Expression":
         return apply("divide", other, self)
 
-    def __neg__(self) -> "Block":
+    def __neg__(self) -> "Expression":
         return self * -1
 
-    def __abs__(self) -> "Block":
+    def __abs__(self) -> "Expression":
         return choose(self, "<", 0, -self, self)
 
-    def __matmul__(self, matrix: Floats) -> "Block":
-        return Block("dot", matrix.shape[1], (self,), np.asarray(matrix, dtype=np.float64))
+    def __matmul__(self, matrix: Floats) -> "Expression":
+        return Expression("dot", matrix.shape[1], (self,), np.asarray(matrix, dtype=np.float64))
 
-    def take(self, columns: Any) -> "Block":
+    def take(self, columns: Any) -> "Expression":
         every = np.arange(self.width)
         positions = every[columns].ravel()
         if np.array_equal(positions, every):
             return self
-        return Block("take", len(positions), (self,), positions)
+        return Expression("take", len(positions), (self,), positions)
 
-    def total(self) -> "Block":
+    def total(self) -> "Expression":
         return self @ np.ones((self.width, 1))
 
-    def largest(self) -> "Block":
-        return Block("largest", 1, (self,))
+    def largest(self) -> "Expression":
+        return Expression("largest", 1, (self,))
 
-    def first_largest(self) -> "Block":
-        return Block("first_largest", 1, (self,))
-
-
-Operand = Block | ArrayLike
+    def first_largest(self) -> "Expression":
+        return Expression("first_largest", 1, (self,))
 
 
-def as_block(value: Operand) -> Block:
-    if isinstance(value, Block):
+Operand = Expression | ArrayLike
+
+
+def as_expression(value: Operand) -> Expression:
+    if isinstance(value, Expression):
         return value
     values = np.asarray(value, dtype=np.float64).ravel()
-    return Block("constant", len(values), data=values)
+    return Expression("constant", len(values), data=values)
 
 
-def apply(operation: str, *operands: Operand, data: Any = None) -> Block:
+def apply(operation: str, *operands: Operand, data: Any = None) -> Expression:
     """An operation that works column by column."""
-    blocks = tuple(map(as_block, operands))
-    return Block(operation, max(block.width for block in blocks), blocks, data)
+    expressions = tuple(map(as_expression, operands))
+    return Expression(operation, max(expr.width for expr in expressions), expressions, data)
 
 
-def join(parts: Iterable[Operand]) -> Block:
-    blocks = [as_block(part) for part in parts]
-    flat = [each for b in blocks for each in (b.operands if b.operation == "join" else [b])]
-    flat = [block for block in flat if block.width]
-    return flat[0] if len(flat) == 1 else Block("join", sum(b.width for b in flat), tuple(flat))
+def join(parts: Iterable[Operand]) -> Expression:
+    expressions = [as_expression(part) for part in parts]
+    flat = [each for b in expressions for each in (b.operands if b.operation == "join" else [b])]
+    flat = [expr for expr in flat if expr.width]
+    return (
+        flat[0] if len(flat) == 1 else Expression("join", sum(b.width for b in flat), tuple(flat))
+    )
 
 
-def lookup(code: Block, table: Floats) -> Block:
-    return Block("lookup", table.shape[1], (code,), np.asarray(table, dtype=np.float64))
+def lookup(code: Expression, table: Floats) -> Expression:
+    return Expression("lookup", table.shape[1], (code,), np.asarray(table, dtype=np.float64))
 
 
-def choose(a: Operand, relation: str, b: Operand, yes: Operand = 1, no: Operand = 0) -> Block:
+def choose(a: Operand, relation: str, b: Operand, yes: Operand = 1, no: Operand = 0) -> Expression:
     return apply("choose", a, b, yes, no, data=relation)
 
 
-def at_least(x: Operand, low: Operand) -> Block:
+def at_least(x: Operand, low: Operand) -> Expression:
     return choose(x, "<", low, low, x)
 
 
-def at_most(x: Operand, high: Operand) -> Block:
+def at_most(x: Operand, high: Operand) -> Expression:
     return choose(high, "<", x, high, x)
 
 
-def clip(x: Block, low: Operand, high: Operand) -> Block:
+def clip(x: Expression, low: Operand, high: Operand) -> Expression:
     return at_most(at_least(x, low), high)
 
 
-def sigmoid(x: Block) -> Block:
+def sigmoid(x: Expression) -> Expression:
     return apply("sigmoid", x)
 
 
-def softmax(x: Block) -> Block:
+def softmax(x: Expression) -> Expression:
     odds = apply("exp", x - x.largest())
     return odds / odds.total()
 
 
-def linear(x: Block, weights: Floats, intercepts: Operand = 0) -> Block:
+def linear(x: Expression, weights: Floats, intercepts: Operand = 0) -> Expression:
     """x · weights + intercepts, where a category costs one look-up, not one for each level."""
     parts = x.operands if x.operation == "join" else (x,)
     shares = np.split(weights, np.cumsum([part.width for part in parts])[:-1])
@@ -190,9 +192,9 @@ def in_order(results: Sequence[Node], operands: Callable[[Node], Sequence[Node]]
     return list(done)
 
 
-def ingredients(*results: Block) -> list[Block]:
-    return in_order(results, lambda block: block.operands)
+def subexpressions(*results: Expression) -> list[Expression]:
+    return in_order(results, lambda expr: expr.operands)
 
 
 def _is_all(value: Operand, number: float) -> bool:
-    return not isinstance(value, Block) and bool(np.all(np.asarray(value) == number))
+    return not isinstance(value, Expression) and bool(np.all(np.asarray(value) == number))

@@ -1,67 +1,34 @@
-"""Run an export in an engine that needs no server."""
+"""Run a query in a database that needs no server."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from riskbound.formats.export.plan import Plan
-from riskbound.formats.export.sql import Target
-from riskbound.formats.export.sql_dialects import DIALECTS, quoted
+from riskbound.formats.export.sql.dialects import DIALECTS, quoted
+from riskbound.formats.export.sql.select import Target
+from riskbound.formats.export.writer import required
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
-
-_ONNX_REMEDY = "Install riskbound with its [onnx] extra, or run: pip install onnx onnxruntime"
-_REMEDIES = {"duckdb": "Run: pip install duckdb"}
-
-
-def required(module: str, purpose: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        remedy = _REMEDIES.get(module, _ONNX_REMEDY)
-        raise InputError(f"{purpose} needs {module}, which is not installed. {remedy}") from None
-
-
-class Engine(Protocol):
-    name: str
-
-    def run(self, columns: dict[str, Any]) -> tuple[list[Any], Floats]:
-        """The labels, and a row of figures beside each. A regression has only figures.
-
-        A column is an array of numbers, of seconds, or of text with None for NULL.
-        """
-        ...
-
-
-class OnnxRuntime:
-    name = "onnxruntime"
-
-    def __init__(self, plan: Plan, graph: bytes) -> None:
-        runtime = required("onnxruntime", "Verifying an ONNX export")
-        self._session = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-        self._texts = [each.name for each in plan.inputs if each.kind == "text"]
-
-    def run(self, columns: dict[str, Any]) -> tuple[list[Any], Floats]:
-        texts = {name: np.array([t or "" for t in columns[name]], object) for name in self._texts}
-        *labels, figures = self._session.run(None, columns | texts)
-        return labels[0].tolist() if labels else [], figures.reshape(len(figures), -1)
 
 
 class Database:
     """SQLite for its own dialect, and DuckDB for the others."""
 
-    def __init__(self, plan: Plan, query: str, target: Target) -> None:
-        self._plan, self._query, self._target = plan, query, target
+    def __init__(self, plan: Plan, query: bytes, **options: Any) -> None:
+        target = Target(**options)
+        self._plan, self._query, self._target = plan, query.decode(), target
         self._is_sqlite = target.dialect == "sqlite"
         self.name = "SQLite" if self._is_sqlite else "DuckDB"
         self._module = sqlite3
         if not self._is_sqlite:
-            self._module = required("duckdb", f"Verifying the {target.dialect} dialect")
+            self._module = required(
+                "duckdb", f"Verifying the {target.dialect} dialect", "Run: pip install duckdb"
+            )
             try:
                 DIALECTS["duckdb"].require_distinct(plan.input_columns)
             except InputError as error:

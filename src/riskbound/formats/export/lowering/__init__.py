@@ -1,0 +1,1 @@
+"""From each kind of fitted model to the expressions that compute its predictions."""
