@@ -21,7 +21,7 @@ from riskbound.certification.settings import check_fit_arguments, check_partitio
 from riskbound.certification.wrappers.base import if_inner_has
 from riskbound.certification.wrappers.lookup import encoder_of, only_transforms
 from riskbound.design.parts import by_partition, is_partitioned, refuse_unpaired
-from riskbound.models.partitioned import partitioned_score
+from riskbound.models.scoring import partitioned_score
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.tables.drift import unwatched

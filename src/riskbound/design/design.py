@@ -1,10 +1,5 @@
-"""The standardised design Z = [1, (X − centre) / scale], as a view of dense or sparse X.
+"""The standardised design Z, as a view of dense or sparse X in memory, and its products."""
 
-Solvers work with coefficients θ on Z, which is well conditioned whatever the units of X are.
-Both θ and the user's coefficients have shape (scores, columns), with the intercept first.
-"""
-
-import warnings
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property, reduce
@@ -12,7 +7,8 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy.sparse import csc_array, csr_array, issparse
 
-from riskbound.design.bulk import WILD, bulk_moments
+from riskbound.design.bulk import bulk_moments
+from riskbound.design.coordinates import Coordinates
 from riskbound.design.dense import DenseStorage
 from riskbound.design.sparse import SparseStorage
 from riskbound.design.storage import Fused, Moments, Storage, Sums
@@ -22,7 +18,6 @@ from riskbound.runtime.threads import parallel_map, spans, spans_within, stop_if
 
 # A mean this many deviations from 0 would cost the products too many digits, so X is copied.
 FAR_FROM_ZERO = 1e4
-WILDEST = 1e50  # Spreads from a column's bulk. Beyond it, a row's pull underflows before it fades.
 LONGEST_ROW = 3.0  # Times the usual.
 ROWS_PER_SCORE = 32  # In a task, so that the tasks' own sums take little memory beside X.
 GRAM_TASKS = 8  # Each holds a matrix of its own.
@@ -35,7 +30,7 @@ SUM_ROUNDING = 1e-13  # Of the sum of the terms' sizes: enough for a few million
 RowWise = Callable[[slice, Floats], float]
 
 
-class Design:
+class Design(Coordinates):
     """X must be float32 or float64, and in canonical CSR form if it is sparse."""
 
     def __init__(
@@ -51,26 +46,12 @@ class Design:
         With `robust`, a column with wild values is standardised by its other values.
         """
         self.storage: Storage = SparseStorage(X) if issparse(X) else DenseStorage(X)
-        self.intercept = intercept
-        self.n_rows, self.n_features = X.shape
-        self.n_columns = self.n_features + intercept
-        self.slopes = slice(int(intercept), None)
-
         with np.errstate(all="ignore"):
             moments = moments or self.storage.moments()
             _require_finite(X, moments.mean ** (1 if intercept else 2) + moments.variance)
-        mean, variance, reach = bulk_moments(X, moments) if robust else moments
-        if not intercept:
-            mean, variance, reach = 0 * mean, variance + mean**2, reach + np.abs(mean)
-        _warn_of_underflow(variance, reach)
-        self.centre, self.reach = mean, reach
-        self.scale = np.sqrt(np.where(variance > 0, variance, 1.0))
-        self._factor = (variance > 0) / self.scale  # A constant column is exactly 0 in Z.
-        # The columns with a value so far out that its row can drown the others in a sum.
-        self.wild = reach * self._factor > WILD
-        self.is_wild = bool(self.wild.any())
-        if self.is_wild:
-            _require_tamer(reach * self._factor)
+        moments = bulk_moments(X, moments) if robust else moments
+        super().__init__(X.shape, moments, intercept=intercept)
+        mean, reach = self.centre, self.reach
         self._stored_centre = mean
         far = np.abs(mean) * self._factor > FAR_FROM_ZERO
         far &= (reach < np.abs(mean)) | (not issparse(X))  # A zero that is not stored cannot move.
@@ -86,21 +67,6 @@ class Design:
             return np.ones(self.n_rows)
         squares = self.squared_norms(np.ones(self.n_features)) / (LONGEST_ROW**2 * self.n_columns)
         return np.maximum(squares, 1) ** -0.5
-
-    def to_coef(self, theta: Floats) -> Floats:
-        """The coefficients on [1, X] that give the same scores as θ does on Z."""
-        coef = theta.copy()
-        coef[:, self.slopes] /= self.scale
-        if self.intercept:
-            coef[:, 0] -= coef[:, 1:] @ self.centre
-        return coef
-
-    def to_theta(self, coef: Floats) -> Floats:
-        theta = coef.astype(np.float64)
-        if self.intercept:
-            theta[:, 0] += coef[:, 1:] @ self.centre
-        theta[:, self.slopes] *= self.scale
-        return theta
 
     def take(self, rows: Ints) -> "Design":
         """Some of the rows, with the same centre and scale."""
@@ -299,24 +265,6 @@ class Design:
 def _add(arrays: tuple[Floats, ...] | list[Floats]) -> Floats:
     """The sum, written over the first array."""
     return reduce(np.ndarray.__iadd__, arrays)
-
-
-def _warn_of_underflow(variance: Floats, reach: Floats) -> None:
-    for column in np.flatnonzero((variance == 0) & (reach > 0) & (reach < 1e-150))[:1]:
-        warnings.warn(
-            f"Column {column} of X is too small to square in float64, and is taken as constant. "
-            "Rescale it.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-
-
-def _require_tamer(reaches: Floats) -> None:
-    for column in np.flatnonzero(reaches > WILDEST)[:1]:
-        raise InputError(
-            f"Column {column} of X has a value over {WILDEST:.0e} times the spread of its others. "
-            "Remove any code for a missing value, or take a logarithm."
-        )
 
 
 def _require_finite(X: Matrix, column_sums: Floats) -> None:

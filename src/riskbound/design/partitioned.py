@@ -1,17 +1,18 @@
 """The design of rows in partitions. A worker sees each as a `Design` in the same coordinates."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
 
 from riskbound.design.bulk import bulk_moments
+from riskbound.design.coordinates import Coordinates
 from riskbound.design.design import Design
 from riskbound.design.labels import label_codes
-from riskbound.design.parts import Parts
 from riskbound.design.pieces import stack, take
+from riskbound.design.rows import Rows
 from riskbound.design.running import Seen
 from riskbound.design.storage import Moments
 from riskbound.runtime.arrays import Floats, Ints, Matrix
@@ -41,7 +42,7 @@ class Survey(NamedTuple):
     whole_weights: bool
 
     @classmethod
-    def of(cls, blocks: Parts) -> "Survey":
+    def of(cls, blocks: Rows) -> "Survey":
         surveys = blocks.checked(partial(_survey, SAMPLE_VALUES / blocks.count), blocks.positions)
         survey = surveys.fold(cls.joined)
         return survey._replace(samples=[Block(*stack(survey.samples))])
@@ -67,23 +68,26 @@ class Survey(NamedTuple):
         return Moments(mean, variance, np.maximum(mean - self.low, self.high - mean))
 
 
-class PartitionedDesign(Design):
-    """It has coordinates but no storage. Its one product is `total`, a sum over the partitions."""
+class PartitionedDesign(Coordinates):
+    """Its one product is `total`, a sum over the partitions. A `sample` of them is in memory."""
 
     def __init__(
-        self, blocks: Parts, sample: Block, moments: Moments, n_rows: int, *, intercept: bool
+        self, blocks: Rows, sample: Block, moments: Moments, n_rows: int, *, intercept: bool
     ) -> None:
-        super().__init__(sample.X, intercept=intercept, moments=moments)
-        del self.storage
-        self.blocks, self.sample, self.moments, self.n_rows = blocks, sample, moments, n_rows
+        super().__init__((n_rows, sample.X.shape[1]), moments, intercept=intercept)
+        self.blocks, self.sample, self.moments = blocks, sample, moments
 
     @classmethod
     def of(
-        cls, blocks: Parts, survey: Survey, *, intercept: bool, robust: bool = False
+        cls, blocks: Rows, survey: Survey, *, intercept: bool, robust: bool = False
     ) -> "PartitionedDesign":
         n_rows = int(survey.seen.weight)
         moments = bulk_moments(survey.sample.X, survey.moments) if robust else survey.moments
         return cls(blocks, survey.sample, moments, n_rows, intercept=intercept)
+
+    @cached_property
+    def sampled(self) -> Design:
+        return self.on(self.sample.X)
 
     def on(self, X: Matrix) -> Design:
         """Some rows that are in memory, in these coordinates."""
@@ -104,6 +108,13 @@ class PartitionedDesign(Design):
     def features(self, chosen: Ints) -> "PartitionedDesign":
         moments = Moments(*(each[chosen] for each in self.moments))
         return self.changed(lambda block: block._replace(X=block.X[:, chosen]), moments)
+
+    def without_features(self) -> "PartitionedDesign":
+        """One column of zeros, since a design must have a column."""
+        zero = np.zeros(1)
+        return self.changed(
+            lambda block: block._replace(X=np.zeros((len(block.y), 1))), Moments(zero, zero, zero)
+        )
 
 
 def classes_of(y: np.ndarray) -> tuple[np.ndarray, Ints]:

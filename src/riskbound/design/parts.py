@@ -37,13 +37,18 @@ def is_partitioned(value: object) -> bool:
     return isinstance(value, Parts) or cluster.is_dask(value)
 
 
-def refuse_partitions(who: object, X: object) -> None:
+def require_in_memory(X: object, message: str) -> None:
     if is_partitioned(X):
-        raise InputError(
-            f"{type(who).__name__} cannot do this partition by partition, and will not gather a "
-            "Dask collection unasked. If the rows fit in memory, call .compute() on them. If not, "
-            "fit a linear model, after NystroemBasis for a kernel."
-        )
+        raise InputError(message)
+
+
+def refuse_partitions(who: object, X: object) -> None:
+    require_in_memory(
+        X,
+        f"{type(who).__name__} cannot do this partition by partition, and will not gather a "
+        "Dask collection unasked. If the rows fit in memory, call .compute() on them. If not, "
+        "fit a linear model, after NystroemBasis for a kernel.",
+    )
 
 
 def refuse_unpaired(**given: Any) -> None:

@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
-from riskbound.design.parts import is_partitioned
+from riskbound.design.parts import require_in_memory
 from riskbound.formula.functions import CONSTANTS
 from riskbound.formula.syntax import Node
 from riskbound.formula.values import Factor
@@ -46,8 +46,9 @@ class Source:
     """A data frame of any library, or a mapping from names to columns."""
 
     def __init__(self, table: Any, missing: MissingValues = None) -> None:
-        if is_partitioned(table):
-            raise InputError("This needs the table in memory. Call .compute() on it, or a sample.")
+        require_in_memory(
+            table, "This needs the table in memory. Call .compute() on it, or a sample."
+        )
         table = nw.from_native(table, pass_through=True)
         table = table.collect() if isinstance(table, nw.LazyFrame) else table
         table = nw.to_native(table, pass_through=True)

@@ -13,8 +13,8 @@ from riskbound.formula.encoding import Encoding
 from riskbound.formula.functions import STEPS, plain_name
 from riskbound.formula.syntax import quoted
 from riskbound.formula.values import Factor, level_name
+from riskbound.inference.estimate import Estimate
 from riskbound.inference.prediction import Predictor
-from riskbound.inference.sample import Sample
 from riskbound.runtime.arrays import Floats
 
 STEP = 1e-5  # Relative. Central differences are then good to about ten digits.
@@ -22,9 +22,10 @@ MOST_CONTRASTS = 20
 
 
 def average_effects(
-    encoding: Encoding, columns: Mapping[str, Any], sample: Sample, predictor: Predictor
+    encoding: Encoding, columns: Mapping[str, Any], fit: Estimate, predictor: Predictor
 ) -> dict[str, Any]:
     """The "terms", their "effect" and "se" by term and class, and the columns "skipped"."""
+    sample = fit.in_memory("marginal effects")
     n_rows, shares = len(sample.labels), sample.weights / sample.weights.sum()
     own_offset = encoding.encode(columns, n_rows).offset
 

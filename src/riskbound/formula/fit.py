@@ -125,11 +125,9 @@ class LogitFit(Results):
             raise InputError(
                 f"With infinite estimates, effects have no errors. {report.FIRTH_REMEDY}"
             )
-        if self._estimate:
-            self._in_memory("marginal effects")
         found = self._once(
             "marginal effects",
-            lambda fit: average_effects(self._encoding, self._columns, fit.sample, self._predictor),
+            lambda fit: average_effects(self._encoding, self._columns, fit, self._predictor),
         )
         effect, se = found["effect"].T, found["se"].T
         ends = {"lower": effect - z * se, "upper": effect + z * se}

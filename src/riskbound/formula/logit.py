@@ -15,7 +15,8 @@ from riskbound.formula.values import Factor
 from riskbound.inference import report
 from riskbound.inference.columns import extreme_values
 from riskbound.inference.estimate import Estimate, estimate, posterior
-from riskbound.inference.sample import Sample
+from riskbound.inference.partitioned import estimate_partitioned
+from riskbound.inference.sample import PartitionedSample, Sample
 from riskbound.inference.separation import SeparationWarning
 from riskbound.inference.study import Study
 from riskbound.objectives.priors import penalty_of
@@ -104,11 +105,12 @@ def logit(
     return fit
 
 
-def _estimate(sample: Sample, study: Study, method: str, prior: object) -> Estimate:
-    penalty = None if prior is None else penalty_of(prior, sample.X.shape[1])
-    if not sample.in_memory:
-        from riskbound.inference.partitioned import estimate_partitioned
-
+def _estimate(
+    sample: Sample | PartitionedSample, study: Study, method: str, prior: object
+) -> Estimate:
+    n_slopes = len(study.columns) - sample.intercept
+    penalty = None if prior is None else penalty_of(prior, n_slopes)
+    if isinstance(sample, PartitionedSample):
         return estimate_partitioned(sample, penalty, study)
     return posterior(sample, penalty) if penalty else estimate(sample, method)
 
@@ -139,7 +141,9 @@ def _warn(fit: LogitFit, found: Estimate, study: Study, rows: Rows) -> None:
     if fit._squashed:
         notify(extreme_values(fit._squashed))
     if fit.separation:
-        cause = _giveaway(rows, found.sample.labels) if fit.separation.complete else ""
+        cause = (
+            _giveaway(rows, found.in_memory("separation").labels) if fit.separation.complete else ""
+        )
         message = f"{fit.separation} {cause}{report.FIRTH_REMEDY}"
         warnings.warn(message, SeparationWarning, stacklevel=3)
     smooth = not found.penalty or found.penalty.l1 is None

@@ -22,7 +22,7 @@ from riskbound.formula.specification import Rows, Specification, require_numbers
 from riskbound.formula.syntax import Node
 from riskbound.formula.terms import Formula
 from riskbound.formula.values import Factor, level_name
-from riskbound.inference.partitioned import PartitionedSample
+from riskbound.inference.sample import PartitionedSample
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import notify, recording
@@ -103,7 +103,7 @@ def specify_partitioned(
         blocks.kept(survey.n_bytes), survey, intercept=parsed.intercept, robust=True
     )
     return found._replace(
-        sample=PartitionedSample.of(design, len(classes), survey.whole_weights),
+        sample=PartitionedSample(design, len(classes), survey.whole_weights),
         study=replace(found.study, missing=dict(census.missing), dropped=census.dropped),
     )
 

@@ -10,7 +10,7 @@ from riskbound.formula.encoding import Encoding, position_of, require_defined
 from riskbound.formula.syntax import Node
 from riskbound.formula.terms import Formula
 from riskbound.formula.values import Factor
-from riskbound.inference.sample import Sample
+from riskbound.inference.sample import PartitionedSample, Sample
 from riskbound.inference.study import Study
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
@@ -106,7 +106,7 @@ def _classes(node: Node, encoding: Encoding, rows: Rows, event: Any, reference: 
 class Specification(NamedTuple):
     rows: Rows
     encoding: Encoding
-    sample: Sample
+    sample: Sample | PartitionedSample
     study: Study
 
 

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, eye_array, hstack
 from scipy.special import softmax
 
 from riskbound.inference.margins import Margins
-from riskbound.objectives.pairs import with_reference
+from riskbound.objectives.pairs import class_scores
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.threads import stop_if_cancelled
 from riskbound.solvers.linalg.symmetric import SymmetricSolver
@@ -119,11 +119,10 @@ def find_cone(
 
     The design must have independent columns.
     """
-    scores = margins.design.scores(theta.reshape(margins.n_classes - 1, -1))
-    scores = with_reference(scores if offset is None else scores + offset)
+    scores = class_scores(margins.design, theta, offset)
     rival_probabilities = softmax(scores, axis=0) * margins.rivals
     everywhere = np.eye(margins.n_parameters)
-    if rival_probabilities.max() < 0.5 and np.all(margins.of(theta)[margins.rivals] > 0):
+    if rival_probabilities.max() < 0.5 and margins.are_positive(theta):
         return Cone(margins, everywhere, theta)
     rival_probabilities /= margins.factors
     masses = weights * rival_probabilities * (rival_probabilities > LEAST_PROBABILITY)

@@ -5,9 +5,10 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from riskbound.design.design import Design
-from riskbound.inference.estimate import Estimate, class_scores
+from riskbound.inference.cone import Cone
+from riskbound.inference.estimate import Estimate
 from riskbound.inference.sample import Sample
-from riskbound.objectives.pairs import map_blocks
+from riskbound.objectives.pairs import class_scores, map_blocks
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.threads import spans
@@ -23,17 +24,16 @@ def sandwich(estimate: Estimate) -> Floats:
     """
     if estimate.robust_covariance is not None:
         return estimate.robust_covariance
-    meat = _meat(estimate.sample, estimate.basis.design, estimate.probabilities())
+    sample = estimate.in_memory("robust errors")
+    meat = gradient_squares(sample, estimate.basis.design, estimate.theta, estimate.cone)
     return estimate.covariance @ meat @ estimate.covariance
 
 
-def gradient_squares(sample: Sample, design: Design, theta: Floats) -> Floats:
-    """One partition's part of Σ ggᵀ."""
-    return _meat(sample, design, softmax(class_scores(sample, design, theta), axis=0))
-
-
-def _meat(sample: Sample, design: Design, probabilities: Floats) -> Floats:
-    residuals, size = _residuals(sample, probabilities), (sample.n_classes - 1) * design.n_columns
+def gradient_squares(
+    sample: Sample, design: Design, theta: Floats, cone: Cone | None = None
+) -> Floats:
+    """Σ ggᵀ over these rows."""
+    residuals, size = _residuals(sample, _probabilities(sample, design, theta, cone)), len(theta)
     n_clusters = 0 if sample.clusters is None else int(sample.clusters.max()) + 1
     total = sample.weights.sum()
     if sample.clusters is not None and (n_clusters < 2 or total <= size):
@@ -62,8 +62,10 @@ def influence(estimate: Estimate) -> tuple[Floats, Floats]:
     the row, with all its weight, moves the fit by about VZᵀ(1 − WQ)⁻¹r; Cook's distance is that
     move's squared length in standard errors, for each parameter.
     """
-    sample, design = estimate.sample, estimate.basis.design
-    probabilities = estimate.probabilities()
+    sample, design = estimate.in_memory("leverage"), estimate.basis.design
+    if np.isnan(estimate.covariance).any():
+        raise InputError("Leverage needs standard errors, and this fit has none.")
+    probabilities = _probabilities(sample, design, estimate.theta, estimate.cone)
     residuals = _residuals(sample, probabilities) * sample.weights[:, None]
     identity = np.eye(sample.n_classes - 1)
     covariance = estimate.covariance.reshape((len(identity), design.n_columns) * 2)
@@ -82,6 +84,14 @@ def influence(estimate: Estimate) -> tuple[Floats, Floats]:
 
     leverages, distances = np.hstack(map_blocks(design, measure))
     return leverages, distances
+
+
+def _probabilities(sample: Sample, design: Design, theta: Floats, cone: Cone | None) -> Floats:
+    """Of shape (classes, rows)."""
+    scores = class_scores(design, theta, sample.offset)
+    if cone:
+        scores[cone.strict] = -np.inf
+    return softmax(scores, axis=0)
 
 
 def _residuals(sample: Sample, probabilities: Floats) -> Floats:

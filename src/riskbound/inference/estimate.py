@@ -6,19 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
-from scipy.special import log_softmax
 
 from riskbound.design.design import Design
 from riskbound.inference.columns import Basis, independent_columns
 from riskbound.inference.cone import Cone, find_cone
 from riskbound.inference.firth import corrected_intercepts, firth_maxima
 from riskbound.inference.margins import Margins
-from riskbound.inference.sample import Sample
+from riskbound.inference.sample import PartitionedSample, Sample
 from riskbound.objectives.firth import FirthObjective
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import SoftmaxLoss
 from riskbound.objectives.objective import Objective, Point
-from riskbound.objectives.pairs import with_reference
+from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.objectives.priors import Penalty, QuadraticPenalty
 from riskbound.objectives.restricted import Curved, LimitingLoss, Restricted
 from riskbound.runtime.arrays import Bools, Floats
@@ -27,6 +26,7 @@ from riskbound.solvers.linalg.symmetric import SymmetricSolver
 from riskbound.solvers.newton.descent import newton
 from riskbound.solvers.newton.exact import exact_direction
 from riskbound.solvers.newton.minimise import minimise
+from riskbound.solvers.newton.partitioned import minimise_partitioned
 from riskbound.solvers.solution import Solution
 
 TOLERANCE = 1e-8
@@ -48,7 +48,7 @@ class Estimate:
     Under separation they are those of the limiting model, and θ is orthogonal to the cone.
     """
 
-    sample: Sample
+    sample: Sample | PartitionedSample
     basis: Basis
     method: str  # "ml", "firth", "flic" or "prior"
     objective: Curved  # What was minimised.
@@ -62,9 +62,16 @@ class Estimate:
     limiting: Curved | None = None
     log_evidence: float | None = None
     penalty: Penalty | None = None
-    # Found beforehand if the rows are in partitions.
-    robust_covariance: Floats | None = None
-    null_deviance: float | None = None
+    robust_covariance: Floats | None = None  # Found beforehand if the rows are in partitions.
+
+    def in_memory(self, what: str) -> Sample:
+        """The sample, for a result that needs each of its rows."""
+        if not isinstance(self.sample, Sample):
+            raise InputError(
+                f"This fit's rows are in partitions, and the {what} would need them in memory. "
+                "Fit a sample of the table for that."
+            )
+        return self.sample
 
     @cached_property
     def contrasts(self) -> Floats:
@@ -82,22 +89,12 @@ class Estimate:
             coef[self.infinite] = [self.cone.limit(each) for each in self.contrasts[self.infinite]]
         return coef
 
-    def probabilities(self) -> Floats:
-        """The fitted probabilities, of shape (classes, rows)."""
-        scores = class_scores(self.sample, self.basis.design, self.theta)
-        if self.cone:
-            scores[self.cone.strict] = -np.inf
-        return np.exp(log_softmax(scores, axis=0))
-
 
 def estimate(
     sample: Sample, method: str, start: Floats | None = None, max_iter: int = MAX_ITERATIONS
 ) -> Estimate:
     """`start` holds coefficients on all the columns, with shape (classes − 1, columns)."""
-    require_room(sample)
-    basis = independent_columns(sample.X, Design(sample.X, intercept=sample.intercept, robust=True))
-    if not len(basis.kept):
-        raise InputError("The model has nothing to estimate: no intercept, and only zeros besides.")
+    basis = require_columns(independent_columns(sample.X, _design(sample)))
     likelihood = LinearObjective(basis.design, sample.loss())
     if method != "ml":
         return _firth(sample, basis, likelihood, method, max_iter)
@@ -116,14 +113,23 @@ def estimate(
     else:
         solution, covariance = _finish(likelihood, rough)
         theta = solution.coef
-    value = solution.state.value
-    optima = [Optimum(theta, value)]
-    found = Estimate(
-        sample, basis, "ml", likelihood, theta, covariance, 2 * value, solution, optima
-    )
+    found = most_likely(sample, basis, likelihood, solution, theta, covariance)
     if cone:
         found.cone, found.limiting = cone, limiting
     return found
+
+
+def most_likely(
+    sample: Sample | PartitionedSample,
+    basis: Basis,
+    likelihood: Curved,
+    solution: Solution,
+    theta: Floats,
+    covariance: Floats,
+) -> Estimate:
+    value = solution.state.value
+    optima = [Optimum(theta, value)]
+    return Estimate(sample, basis, "ml", likelihood, theta, covariance, 2 * value, solution, optima)
 
 
 def posterior(
@@ -134,17 +140,20 @@ def posterior(
     The prior is on each class's slopes against the reference or, if `symmetric`, on the slopes of
     every class, as in LogisticRegression. The intercepts have the flat density 1.
     """
-    require_room(sample)
+    design = _design(sample)
     require_mode(sample, penalty)
-    design = Design(sample.X, intercept=sample.intercept, robust=True)
     loss = SoftmaxLoss(sample.labels, sample.n_classes, sample.weights) if symmetric else None
     objective = LinearObjective(design, loss or sample.loss(), penalty)
     solution = minimise(objective, objective.start(start), tol=TOLERANCE, max_iter=MAX_ITERATIONS)
-    return approximated(sample, objective, solution, symmetric)
+    return approximated(sample, Basis.of_all_columns(design), objective, solution, symmetric)
 
 
 def approximated(
-    sample: Sample, objective: LinearObjective, solution: Solution, symmetric: bool = False
+    sample: Sample | PartitionedSample,
+    basis: Basis,
+    objective: PenalisedObjective,
+    solution: Solution,
+    symmetric: bool = False,
 ) -> Estimate:
     """The posterior around the mode that `solution` holds."""
     design, penalty = objective.design, objective.penalty
@@ -152,7 +161,7 @@ def approximated(
     covariance, evidence = np.full((objective.n_parameters,) * 2, np.nan), None
     if penalty.l1 is None:
         solution, covariance = _finish(objective, solution)
-    theta, value = solution.coef, objective.at(solution.coef).value
+    theta, mode = solution.coef, objective.at(solution.coef)
     if symmetric:
         differences = np.eye(sample.n_classes)[1:] - np.eye(sample.n_classes)[0]
         against_reference = np.kron(differences, np.eye(design.n_columns))
@@ -161,17 +170,10 @@ def approximated(
     elif np.isfinite(covariance).all():
         per_class = penalty.log_normaliser() - np.log(design.scale).sum()
         volume = np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
-        evidence = float(volume - value + (sample.n_classes - 1) * per_class)
+        evidence = float(volume - mode.value + (sample.n_classes - 1) * per_class)
+    deviance, optima = 2 * objective.loss_at(mode), [Optimum(mode.theta, mode.value)]
     found = Estimate(
-        sample,
-        Basis.of_all_columns(design),
-        "prior",
-        objective,
-        theta,
-        covariance,
-        _deviance(sample, design, theta),
-        solution,
-        [Optimum(solution.coef, value)],
+        sample, basis, "prior", objective, theta, covariance, deviance, solution, optima
     )
     found.log_evidence, found.penalty = evidence, penalty
     return found
@@ -194,12 +196,16 @@ def require_mode(sample: Sample, penalty: Penalty) -> None:
         )
 
 
-def null_deviance(sample: Sample) -> float:
+def null_deviance(sample: Sample | PartitionedSample) -> float:
     """That of the model with only the intercepts and the offset."""
-    if sample.offset is None:
+    if not sample.has_offset:
         totals = sample.class_totals
         rates = totals / totals.sum() if sample.intercept else 1 / sample.n_classes
         return -2 * float(np.sum(totals * np.log(rates)))
+    if isinstance(sample, PartitionedSample):
+        objective = sample.objective(sample.design.without_features())
+        found = minimise_partitioned(objective, tol=TOLERANCE, max_iter=MAX_ITERATIONS)
+        return 2 * found.state.value
     ones = np.full((len(sample.labels), 1), float(sample.intercept))
     empty = LinearObjective(Design(ones, intercept=False), sample.loss())
     return 2 * minimise(empty, tol=TOLERANCE, max_iter=MAX_ITERATIONS, exact=True).state.value
@@ -214,12 +220,23 @@ def inverse(information: Floats) -> Floats:
     return np.linalg.inv(information / units) / units
 
 
-def require_room(sample: Sample) -> None:
-    if (size := (sample.X.shape[1] + sample.intercept) * (sample.n_classes - 1)) > MAX_COEFFICIENTS:
+def require_room(n_columns: int, n_classes: int) -> None:
+    if (size := n_columns * (n_classes - 1)) > MAX_COEFFICIENTS:
         raise InputError(
             f"The model has {size:,} coefficients, and inference is limited to "
             f"{MAX_COEFFICIENTS:,}. A penalised LogisticRegression can still predict with so many."
         )
+
+
+def require_columns(basis: Basis) -> Basis:
+    if not len(basis.kept):
+        raise InputError("The model has nothing to estimate: no intercept, and only zeros besides.")
+    return basis
+
+
+def _design(sample: Sample) -> Design:
+    require_room(sample.X.shape[1] + sample.intercept, sample.n_classes)
+    return Design(sample.X, intercept=sample.intercept, robust=True)
 
 
 def _firth(
@@ -242,9 +259,9 @@ def _firth(
     )
 
 
-def _finish(objective: LinearObjective, found: Solution) -> tuple[Solution, Floats]:
+def _finish(objective: PenalisedObjective, found: Solution) -> tuple[Solution, Floats]:
     """`_polish`, whose own test is no proof, once the optimum has been proved."""
-    if not found.converged and objective.has_rows:
+    if not found.converged and isinstance(objective, LinearObjective):
         found = minimise(objective, found.coef, tol=TOLERANCE, max_iter=MAX_ITERATIONS, exact=True)
     solution, covariance = _polish(objective, found.coef)
     return solution if found.converged else replace(solution, status=found.status), covariance
@@ -254,7 +271,9 @@ def _polish(objective: Objective, theta: Floats) -> tuple[Solution, Floats]:
     """Finish with exact Newton steps, usually one, and invert the Hessian of the last."""
     recorded = _Recorded(objective)
     direction = exact_direction(recorded)
-    is_short = objective.is_short if isinstance(objective, LinearObjective) else lambda step: False
+    is_short = (
+        objective.is_short if isinstance(objective, PenalisedObjective) else lambda step: False
+    )
     solution = newton(recorded, theta, direction, TOLERANCE, MAX_ITERATIONS, is_short)
     return solution, inverse(recorded.last_hessian)
 
@@ -272,12 +291,3 @@ class _Recorded:
     def hessian(self, point: Point) -> Floats:
         self.last_hessian = self._objective.hessian(point)
         return self.last_hessian
-
-
-def class_scores(sample: Sample, design: Design, theta: Floats) -> Floats:
-    scores = design.scores(theta.reshape(sample.n_classes - 1, -1))
-    return with_reference(scores if sample.offset is None else scores + sample.offset)
-
-
-def _deviance(sample: Sample, design: Design, theta: Floats) -> float:
-    return 2 * sample.objective(design).at(theta).value

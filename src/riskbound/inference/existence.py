@@ -52,12 +52,7 @@ class CheckedFit:
             finding = self._separation(objective.to_coef(solution.coef))
         if finding:
             against = f" Signs are against class {self.classes[0]}." * (len(self.classes) > 2)
-            warnings.warn(
-                f"{finding}{against} coef_ is where the solver stopped: it can predict, but its "
-                "size means nothing. Use a finite C, or firth=True.",
-                SeparationWarning,
-                stacklevel=4,
-            )
+            warn_of_separation(finding + against, "Use a finite C, or firth=True.")
             solution = replace(solution, status=Status.UNBOUNDED)
         return objective.to_coef(solution.coef), solution
 
@@ -112,7 +107,7 @@ class CheckedFit:
             solution = solve(LinearObjective(design, objective.loss, penalty), start)
             start = solution.coef
             direction = against_reference(start.reshape(objective.shape))
-            if np.all(margins.of(direction)[margins.rivals] > 0):
+            if margins.are_positive(direction):
                 return solution, f"Complete separation: {self._growth(direction)}"
         if not solution.converged:
             return solution, ""
@@ -135,6 +130,15 @@ class CheckedFit:
         if squashed := [self.columns[j] for j in basis.kept[squashed_columns(basis.design)]]:
             warnings.warn(extreme_values(squashed), DataWarning, stacklevel=6)
         warn_of_aliases(basis, self.columns)
+
+
+def warn_of_separation(finding: str, remedy: str) -> None:
+    warnings.warn(
+        f"{finding} coef_ is where the solver stopped: it can predict, but its size means "
+        f"nothing. {remedy}",
+        SeparationWarning,
+        stacklevel=5,
+    )
 
 
 def warn_of_aliases(basis: Basis, columns: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ Arrays of margins have shape (classes, rows), with 0 in each row's own class.
 import numpy as np
 
 from riskbound.design.design import Design
-from riskbound.objectives.pairs import ClassPairs, row_sum, with_reference
+from riskbound.objectives.pairs import ClassPairs, class_scores, row_sum
 from riskbound.runtime.arrays import Floats, Ints
 
 
@@ -25,8 +25,12 @@ class Margins:
 
     def of(self, theta: Floats) -> Floats:
         """Aθ."""
-        scores = with_reference(self.design.scores(theta.reshape(self.n_classes - 1, -1)))
+        scores = class_scores(self.design, theta)
         return (np.take_along_axis(scores, self.labels[None], axis=0) - scores) * self.factors
+
+    def are_positive(self, theta: Floats) -> bool:
+        """Whether θ puts every row in its own class."""
+        return bool(np.all(self.of(theta)[self.rivals] > 0))
 
     def total(self, masses: Floats) -> Floats:
         """Aᵀ masses."""

@@ -1,15 +1,13 @@
 """Estimates and their errors from rows in partitions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from riskbound.design.design import Design
 from riskbound.design.partitioned import Block, PartitionedDesign, Survey
-from riskbound.design.storage import Moments
 from riskbound.inference.columns import Basis, independent_columns
 from riskbound.inference.cone import MOST_TAKEN
 from riskbound.inference.diagnostics import gradient_squares
@@ -17,19 +15,21 @@ from riskbound.inference.estimate import (
     MAX_ITERATIONS,
     TOLERANCE,
     Estimate,
-    Optimum,
     approximated,
     inverse,
+    most_likely,
+    require_columns,
     require_room,
 )
-from riskbound.inference.sample import Sample
+from riskbound.inference.existence import MOST_FACTORED, warn_of_aliases, warn_of_separation
+from riskbound.inference.sample import PartitionedSample, Sample
 from riskbound.inference.separation import leading_limits
 from riskbound.inference.study import Study
-from riskbound.objectives.losses import Loss
 from riskbound.objectives.objective import Point
+from riskbound.objectives.pairs import against_reference
 from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import Penalty
-from riskbound.runtime.arrays import Floats
+from riskbound.runtime.arrays import Floats, dense
 from riskbound.runtime.errors import InputError
 from riskbound.solvers.linalg.condensed import Scatter, exactly_dependent
 from riskbound.solvers.newton.descent import Step, newton
@@ -43,67 +43,51 @@ VISIBLE_TOL = 1e-4  # Much closer to a separated fit's limit, rounding hides tha
 NO_GAIN_OF_A_ROW, NO_GAIN = 1e-7, 1e-12
 
 
-@dataclass(frozen=True)
-class PartitionedSample(Sample):
-    """Its arrays are only the design's sample, whose weights add up to each class's total."""
-
-    design: Any = None
-    whole_weights: bool = True
-    in_memory = False
-
-    @classmethod
-    def of(
-        cls, design: PartitionedDesign, n_classes: int, whole_weights: bool
-    ) -> "PartitionedSample":
-        X, y, weights, offset = design.sample
-        return cls(X, y, n_classes, weights, design.intercept, offset, None, design, whole_weights)
-
-    @property
-    def n_rows(self) -> int:
-        return self.design.n_rows
-
-    @property
-    def has_whole_weights(self) -> bool:
-        return self.whole_weights
-
-    @property
-    def class_totals(self) -> Floats:
-        return np.round(super().class_totals) if self.whole_weights else super().class_totals
-
-    def objective(self, design: Any, penalty: Penalty | None = None) -> PartitionedObjective:
-        return PartitionedObjective(design, partial(_loss, self.n_classes), penalty, formed=True)
-
-
-def estimate_partitioned(sample: Any, penalty: Penalty | None, study: Study) -> Estimate:
-    """For a `PartitionedSample`: by maximum likelihood, or under a prior."""
-    require_room(sample)
-    design, basis = sample.design, Basis.of_all_columns(sample.design)
-    if penalty is None:
-        design, basis = _on_independent_columns(design)
+def estimate_partitioned(
+    sample: PartitionedSample, penalty: Penalty | None, study: Study
+) -> Estimate:
+    """By maximum likelihood, or under a prior. Its basis has the design of a sample."""
+    require_room(sample.design.n_columns, sample.n_classes)
+    design, basis = sample.design, Basis.of_all_columns(sample.design.sampled)
+    if penalty is None and (independent := independent_partitioned(design)):
+        design, basis = _on_basis(design, require_columns(independent))
     objective = sample.objective(design, penalty)
     solution, drift = checked_minimum(objective, None, TOLERANCE, MAX_ITERATIONS)
     if drift is not None:
+        drift = drift @ basis.to_coef.T / np.linalg.norm(basis.to_coef, axis=1)
         names = [study.columns[j] for j in basis.kept]
-        finding = growth(drift, basis.to_coef, study.classes, names, design.intercept)
         raise InputError(
-            f"{finding} Infinite estimates are reported only for a table in memory. Merge or drop "
-            "those terms, or give a prior, such as StudentTPrior()."
+            f"{growth(drift, study.classes, names, design.slopes)} Infinite estimates are reported "
+            "only for a table in memory. Merge or drop those terms, or give a prior, such as "
+            "StudentTPrior()."
         )
     if penalty:
-        found = approximated(sample, objective, solution)
-    else:
-        theta, value = solution.coef, solution.state.value
-        covariance, optima = inverse(objective.hessian(solution.state)), [Optimum(theta, value)]
-        found = Estimate(
-            sample, basis, "ml", objective, theta, covariance, 2 * value, solution, optima
-        )
-    found.basis = replace(basis, design=objective.sampled.design)
+        return approximated(sample, basis, objective, solution)
+    covariance = inverse(objective.hessian(solution.state))
+    found = most_likely(sample, basis, objective, solution, solution.coef, covariance)
     if study.robust:
         meat = design.total(partial(_gradient_squares, sample.n_classes, found.theta))
-        found.robust_covariance = found.covariance @ meat @ found.covariance
-    if sample.offset is not None:
-        found.null_deviance = _null_deviance(sample)
+        found.robust_covariance = covariance @ meat @ covariance
     return found
+
+
+def checked_fit(
+    objective: PartitionedObjective,
+    start: Floats | None,
+    max_iter: int,
+    classes: list[Any],
+    names: list[str],
+) -> Solution:
+    """An estimator's fit, with a warning if its optimum is infinite or not unique."""
+    design = objective.design
+    is_tested = not objective.penalty and objective.n_parameters <= MOST_FACTORED
+    if is_tested and (basis := independent_partitioned(design)):
+        warn_of_aliases(basis, names)
+    solution, drift = checked_minimum(objective, start, objective.tol, max_iter)
+    if drift is not None:
+        finding = growth(against_reference(drift), classes, names, design.slopes)
+        warn_of_separation(finding, "Use a finite C.")
+    return solution
 
 
 def checked_minimum(
@@ -122,7 +106,7 @@ def checked_minimum(
     if not rough.converged:
         return rough, None
     point, direction = rough.state, direction_of(objective, tol)
-    least_gain = max(NO_GAIN_OF_A_ROW * objective.loss.weights[0], NO_GAIN * point.value)
+    least_gain = max(NO_GAIN_OF_A_ROW * objective.mean_weight, NO_GAIN * point.value)
     for spent in range(rough.iterations - 1, max_iter):
         step = direction(point)
         if _keeps_masses(objective, point, step.direction):
@@ -145,12 +129,9 @@ def _same(step: Step, _: object) -> Step:
     return step
 
 
-def growth(drift: Floats, to_coef: Floats | None, classes: Any, names: Any, intercept: bool) -> str:
+def growth(drift: Floats, classes: list[Any], names: list[str], slopes: slice) -> str:
     """A sentence on the slopes that move most along `drift`, of shape (classes − 1, columns)."""
-    if to_coef is not None:
-        drift = drift @ to_coef.T / np.linalg.norm(to_coef, axis=1)
-    slopes, names = drift[:, int(intercept) :], names[int(intercept) :]
-    led = leading_limits(slopes, classes, names)
+    led = leading_limits(drift[:, slopes], classes, names[slopes])
     return f"The classes are separated: the coefficients grow without limit, led by {led}."
 
 
@@ -169,41 +150,21 @@ def independent_partitioned(design: PartitionedDesign) -> Basis | None:
     return examined(exactly_dependent(rows, weights, scatter.precision))
 
 
-def _on_independent_columns(design: PartitionedDesign) -> tuple[PartitionedDesign, Basis]:
-    if (basis := independent_partitioned(design)) is None:
-        return design, Basis.of_all_columns(design)
-    if not len(basis.kept):
-        raise InputError("The model has nothing to estimate: no intercept, and only zeros besides.")
+def _on_basis(design: PartitionedDesign, basis: Basis) -> tuple[PartitionedDesign, Basis]:
+    """The design whose columns are those of the basis, and the basis in its coordinates."""
     first = int(design.intercept)
     features, mixing = basis.kept[first:] - first, basis.to_coef[first:, first:]
     blocks = design.blocks.map(partial(_mixed, features, design.centre[features], mixing))
     mixed = PartitionedDesign.of(blocks, Survey.of(blocks), intercept=design.intercept, robust=True)
     to_coef = basis.to_coef.copy()
     to_coef[:first, first:] = -design.centre[features] @ mixing
-    return mixed, replace(basis, to_coef=to_coef @ Basis.of_all_columns(mixed).to_coef)
+    to_coef = to_coef @ Basis.of_all_columns(mixed.sampled).to_coef
+    return mixed, replace(basis, design=mixed.sampled, to_coef=to_coef)
 
 
 def _mixed(features: Any, centre: Floats, mixing: Floats, block: Block) -> Block:
-    X = block.X[:, features]
-    return block._replace(X=((X.toarray() if issparse(X) else X) - centre) @ mixing)
-
-
-def _sample(n_classes: int, block: Block) -> Sample:
-    return Sample(block.X, block.y, n_classes, block.weights, offset=block.offset)
-
-
-def _loss(n_classes: int, block: Block) -> Loss:
-    return _sample(n_classes, block).loss()
+    return block._replace(X=(dense(block.X[:, features]) - centre) @ mixing)
 
 
 def _gradient_squares(n_classes: int, theta: Floats, design: Design, block: Block) -> Floats:
-    return gradient_squares(_sample(n_classes, block), design, np.array(theta))
-
-
-def _null_deviance(sample: PartitionedSample) -> float:
-    zero = np.zeros(1)
-    empty = sample.design.changed(
-        lambda block: block._replace(X=np.zeros((len(block.y), 1))), Moments(zero, zero, zero)
-    )
-    objective = sample.objective(empty)
-    return 2 * minimise_partitioned(objective, tol=TOLERANCE, max_iter=MAX_ITERATIONS).state.value
+    return gradient_squares(Sample.of(n_classes, block), design, np.array(theta))

@@ -64,7 +64,7 @@ class Results:
         # Under a prior, the number of coefficients is not the model's degrees of freedom.
         freedom = math.nan if self.method == "prior" else size
         self.deviance = estimate.deviance
-        self.null_deviance = estimate.null_deviance or null_deviance(sample)
+        self.null_deviance = null_deviance(sample)
         self.aic = self.deviance + 2 * freedom
         self.bic = self.deviance + math.log(self._class_totals.sum()) * freedom
         self.log_evidence = estimate.log_evidence
@@ -140,10 +140,7 @@ class Results:
     def influence(self) -> Table:
         """The leverage and Cook's distance of each row that was used. Rows count from 0."""
         with threads(self._n_jobs):
-            estimate = self._in_memory("leverage")
-            if np.isnan(estimate.covariance).any():
-                raise InputError("Leverage needs standard errors, and this fit has none.")
-            return report.influence(self._positions, *influence(estimate))
+            return report.influence(self._positions, *influence(self._with_rows("leverage")))
 
     def validate(self, resamples: int = 200, random_state: int | None = 0) -> Table:
         """The AUC, calibration slope and Brier score, corrected for optimism by the bootstrap."""
@@ -155,7 +152,7 @@ class Results:
             )
         with threads(self._n_jobs):
             rng = np.random.default_rng(random_state)
-            found = validate(self._in_memory("bootstrap"), resamples, rng)
+            found = validate(self._with_rows("bootstrap"), resamples, rng)
         return report.validation(found, resamples, self._study)
 
     def _coefficients(self, level: float, method: str | None) -> report.Coefficients:
@@ -242,14 +239,6 @@ class Results:
             with threads(self._n_jobs):
                 self._known[what] = compute(self._with_rows(what))
         return self._known[what]
-
-    def _in_memory(self, what: str) -> Estimate:
-        if not (estimate := self._with_rows(what)).sample.in_memory:
-            raise InputError(
-                f"This fit's rows are in partitions, and the {what} would need them in memory. "
-                "Fit a sample of the table for that."
-            )
-        return estimate
 
     def _with_rows(self, what: str) -> Estimate:
         if self._estimate is None:

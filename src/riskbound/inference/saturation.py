@@ -24,8 +24,7 @@ def is_separated(
     if one_against_rest and len(coef) > 1:
         problems = [((labels == k).astype(np.intp), coef[[k]]) for k in range(len(coef))]
     for sides, contrasts in problems:
-        margins = Margins(design, sides, len(contrasts) + 1)
-        if np.all(margins.of(design.to_theta(contrasts))[margins.rivals] > 0):
+        if Margins(design, sides, len(contrasts) + 1).are_positive(design.to_theta(contrasts)):
             return True
     if not exact or problems[0][1].size > MOST_TESTED:
         return False

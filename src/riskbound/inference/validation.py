@@ -34,7 +34,7 @@ class Validation(NamedTuple):
 
 
 def validate(fit: Estimate, resamples: int, rng: np.random.Generator) -> Validation:
-    sample = fit.sample
+    sample = fit.in_memory("bootstrap")
     if fit.cone:
         raise InputError("A fit with infinite estimates cannot be validated. Use method='firth'.")
     X = dense(sample.X)

@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 
 from riskbound.design.design import Design
 from riskbound.design.moments import BLOCK_VALUES, CANCELLED, EPSILON, MAX_SPARSE_SIDE, WeightedRows
-from riskbound.design.parts import by_partition, is_partitioned
+from riskbound.design.parts import by_partition, require_in_memory
 from riskbound.models import gaussians
 from riskbound.models.absent_classes import keeps_absent_classes, spread
 from riskbound.models.convergence import record_convergence
-from riskbound.models.inputs import Targets, counted_rows, read_targets, scoring_data, training_data
+from riskbound.models.inputs import Targets, scoring_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin
 from riskbound.models.partitioned import condensed_classes
 from riskbound.runtime.arrays import Bools, Floats, Matrix
@@ -115,7 +115,14 @@ class LinearDiscriminantAnalysis(
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()
-        X, targets, size = self._training_rows(X, y, sample_weight)
+        if self.shrinkage == "auto" or self.covariance_estimator is not None:
+            require_in_memory(
+                X,
+                "shrinkage='auto' and covariance_estimator need the rows in memory. For a Dask "
+                "collection, give shrinkage as a number.",
+            )
+        X, targets, n_rows = condensed_classes(self, X, y, sample_weight)
+        size = max(gaussians.sample_size(targets.weights), n_rows)
         n_axes = self._check_sizes(targets, size, X.shape[1])
         priors = gaussians.read_priors(self.priors, targets)
         shares = gaussians.read_priors(None, targets)
@@ -176,22 +183,6 @@ class LinearDiscriminantAnalysis(
         self._n_features_out = self.n_components or n_axes
         ratios = np.pad(self.explained_variance_ratio_, (0, n_axes))
         self.explained_variance_ratio_ = ratios[: self._n_features_out]
-
-    def _training_rows(
-        self, X: Matrix, y: ArrayLike, weights: Any
-    ) -> tuple[Matrix, Targets, float]:
-        """The rows to fit, their targets, and the size of the sample that they stand for."""
-        if not is_partitioned(X):
-            X, labels = training_data(self, X, y, check_finite=False)  # Design checks, in passing.
-            targets = read_targets(labels, weights, None)
-            return counted_rows(X, targets), targets, gaussians.sample_size(targets.weights)
-        if self.shrinkage == "auto" or self.covariance_estimator is not None:
-            raise InputError(
-                "shrinkage='auto' and covariance_estimator need the rows in memory. For a Dask "
-                "collection, give shrinkage as a number."
-            )
-        X, targets, n_rows = condensed_classes(self, X, y, weights)
-        return X, targets, max(float(targets.weights.sum()), n_rows)
 
     def _check_sizes(self, targets: Targets, size: float, n_features: int) -> int:
         """The number of axes."""

@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from riskbound.design.parts import is_partitioned
 from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import record_convergence
-from riskbound.models.inputs import counted_rows, read_targets, training_data
 from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, fit_least_squares
 from riskbound.models.linear_scores import LinearScoresMixin
 from riskbound.models.partitioned import condensed_classes
@@ -70,14 +68,10 @@ class LeastSquaresClassifier(LinearScoresMixin, BaseEstimator):
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()
-        if is_partitioned(X):
-            X, targets, _ = condensed_classes(self, X, y, sample_weight)
-        else:
-            X, labels = training_data(self, X, y, check_finite=False)  # Design checks, in passing.
-            targets = read_targets(labels, sample_weight, self.class_weight)
+        X, targets, _ = condensed_classes(self, X, y, sample_weight)
         scored = np.arange(len(targets.classes) == 2, len(targets.classes), dtype=np.intp)
         signs = np.where(targets.labels == scored[:, None], 1.0, -1.0)
-        solution = fit_least_squares(self, counted_rows(X, targets), signs, targets.weights)
+        solution = fit_least_squares(self, X, signs, targets.weights)
         self.classes_ = targets.classes
         record_convergence(self, solution, REMEDY)
         return self

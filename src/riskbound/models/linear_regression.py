@@ -8,12 +8,12 @@ from scipy.linalg import svdvals
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from riskbound.design.parts import by_partition, is_partitioned, refuse_unpaired
+from riskbound.design.parts import by_partition
 from riskbound.models.convergence import record_convergence
-from riskbound.models.inputs import regression_data
 from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, fit_least_squares
 from riskbound.models.linear_scores import linear_scores
-from riskbound.models.partitioned import condensed_regression, partitioned_score
+from riskbound.models.partitioned import condensed_regression
+from riskbound.models.scoring import score
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.threads import threads
 from riskbound.solvers.linalg.least_squares import Spectrum
@@ -87,8 +87,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()
-        read = condensed_regression if is_partitioned(X) else regression_data
-        X, outputs, weights = read(self, X, y, sample_weight)
+        X, outputs, weights = condensed_regression(self, X, y, sample_weight)
         targets = np.ascontiguousarray(outputs.reshape(len(outputs), -1).T)
         solution = fit_least_squares(self, X, targets, weights, bool(self.positive))
         if outputs.ndim == 1:
@@ -106,10 +105,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the outputs."""
-        if is_partitioned(X):
-            return partitioned_score(self, X, y, sample_weight, labels=False)
-        refuse_unpaired(y=y, sample_weight=sample_weight)
-        return super().score(X, y, sample_weight)
+        return score(self, super().score, X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

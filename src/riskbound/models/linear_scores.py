@@ -7,10 +7,11 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from riskbound.design.design import Design
-from riskbound.design.parts import by_partition, is_partitioned, refuse_unpaired
+from riskbound.design.coordinates import Coordinates
+from riskbound.design.parts import by_partition
 from riskbound.models.absent_classes import widened_scores
 from riskbound.models.inputs import scoring_data
+from riskbound.models.scoring import score
 from riskbound.runtime.arrays import Bools, Floats, Matrix, dense
 
 
@@ -19,7 +20,7 @@ def linear_scores(model: Any, X: Matrix) -> Floats:
     return dense(scoring_data(model, X) @ model.coef_.T) + model.intercept_
 
 
-def keep_coefficients(model: Any, design: Design, coef: Floats) -> None:
+def keep_coefficients(model: Any, design: Coordinates, coef: Floats) -> None:
     """Set `coef_` and `intercept_` from coefficients in the order of the design's columns."""
     model.coef_ = np.ascontiguousarray(coef[:, design.slopes])
     model.intercept_ = coef[:, 0].copy() if design.intercept else np.zeros(len(coef))
@@ -41,12 +42,7 @@ def keeping_winner(probabilities: Floats, scores: Floats) -> Floats:
 class AccuracyMixin(ClassifierMixin):
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows that `predict` gets right."""
-        if not is_partitioned(X):
-            refuse_unpaired(y=y, sample_weight=sample_weight)
-            return super().score(X, y, sample_weight)
-        from riskbound.models.partitioned import partitioned_score
-
-        return partitioned_score(self, X, y, sample_weight, labels=True)
+        return score(self, super().score, X, y, sample_weight)
 
 
 class LinearScoresMixin(AccuracyMixin):

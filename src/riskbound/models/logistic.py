@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
+from riskbound.design.coordinates import Coordinates
 from riskbound.design.design import Design
 from riskbound.design.parts import is_partitioned
 from riskbound.models.absent_classes import keeps_absent_classes
@@ -18,8 +19,10 @@ from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, keep_coefficients
 from riskbound.models.parameters import QuickCheckMixin
+from riskbound.models.partitioned import labelled_design
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import log_loss
+from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import ElasticNetPrior, Penalty, penalty_of
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
@@ -148,9 +151,7 @@ class LogisticRegression(
         start = self._coefficients() if self.warm_start and hasattr(self, "coef_") else None
         with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
             if is_partitioned(X):
-                from riskbound.models.logistic_partitioned import solve_partitioned
-
-                solution = solve_partitioned(self, X, y, sample_weight, start)
+                solution = self._solve_partitioned(X, y, sample_weight, start)
             else:
                 X, targets = self._training_rows(X, y, sample_weight)
                 design = Design(X, intercept=bool(self.fit_intercept), robust=True)
@@ -196,10 +197,25 @@ class LogisticRegression(
         `method` is "profile" or "wald"; by default "profile" unless the data is large. A penalised
         fit gets posterior intervals and no p-values. Every class is compared with the first.
         """
-        from riskbound.models.logistic_summary import summarise
+        from riskbound.models.logistic_summary import Fitted, results_of
 
         check_is_fitted(self)
-        return summarise(self, X, y, sample_weight, level, method)
+        if self.class_weight is not None:
+            raise InputError("class_weight distorts the odds and their errors. Refit without it.")
+        X, labels = training_data(self, X, y, check_finite=False, reset=False)
+        fitted = Fitted(
+            coef=self._coefficients(),
+            classes=self.classes_,
+            columns=self._column_names(),
+            penalty=self._penalty(X.shape[1]),
+            setting=repr(self.prior) if self.prior else f"C = {self.C:g}",
+            method=self._firth_method() or "ml",
+            tol=self.tol,
+        )
+        outcome = getattr(y, "name", None)
+        with threads(self.n_jobs):
+            results = results_of(fitted, X, labels, sample_weight, outcome, self.n_jobs)
+            return results.summary(level, method)
 
     def _training_rows(self, X: Matrix, y: ArrayLike, weights: Any) -> tuple[Matrix, Targets]:
         X, labels = training_data(self, X, y, check_finite=False)  # Design checks, in passing.
@@ -227,7 +243,31 @@ class LogisticRegression(
 
         return self._keep(targets.classes, design, coef, solution)
 
-    def _keep(self, classes: Any, design: Design, coef: Floats, solution: Solution) -> Solution:
+    def _solve_partitioned(self, X: Any, y: Any, weights: Any, start: Floats | None) -> Solution:
+        from riskbound.inference.partitioned import checked_fit
+        from riskbound.solvers.newton.partitioned import minimise_partitioned
+
+        if self.firth:
+            raise InputError(
+                "Firth's method needs the rows in memory. For a Dask collection, use a finite C or "
+                "a prior."
+            )
+        design, classes = labelled_design(self, X, y, weights)
+        count, penalty = len(classes), self._penalty(design.n_features)
+        objective = PartitionedObjective(
+            design, lambda rows: log_loss(rows.y, count, rows.weights), penalty, tol=self.tol
+        )
+        theta = None if start is None or start.shape != objective.shape else objective.start(start)
+        if penalty and self.prior is None:
+            solution = minimise_partitioned(objective, theta, tol=self.tol, max_iter=self.max_iter)
+        else:  # The optimum may not exist.
+            names = self._column_names()
+            solution = checked_fit(objective, theta, self.max_iter, classes.tolist(), names)
+        return self._keep(classes, design, objective.to_coef(solution.coef), solution)
+
+    def _keep(
+        self, classes: Any, design: Coordinates, coef: Floats, solution: Solution
+    ) -> Solution:
         self.classes_ = classes
         keep_coefficients(self, design, coef)
         self.n_iter_ = np.array([solution.iterations], dtype=np.int32)

@@ -1,24 +1,20 @@
 """The inference behind `LogisticRegression.summary`, which is imported only when it is called."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from riskbound.inference.estimate import Estimate, estimate, posterior
 from riskbound.inference.hypotheses import Term
-from riskbound.inference.report import Summary
 from riskbound.inference.results import Results
 from riskbound.inference.sample import Sample
 from riskbound.inference.study import Study
-from riskbound.models.inputs import counted_rows, read_targets, training_data
+from riskbound.models.inputs import counted_rows, read_targets
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.pairs import against_reference
+from riskbound.objectives.priors import Penalty
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.threads import threads
-
-if TYPE_CHECKING:
-    from riskbound.models.logistic import LogisticRegression
 
 _OTHER_ROWS = (
     "coef_ is not the optimum for these rows. Give summary the X, y and sample_weight that fit "
@@ -26,44 +22,44 @@ _OTHER_ROWS = (
 )
 
 
-def summarise(
-    model: "LogisticRegression",
-    X: Matrix,
-    y: Any,
-    sample_weight: Any,
-    level: float,
-    method: str | None,
-) -> Summary:
-    if model.class_weight is not None:
-        raise InputError("class_weight distorts the odds and their errors. Refit without it.")
-    outcome = getattr(y, "name", None)
-    X, labels = training_data(model, X, y, check_finite=False, reset=False)
-    targets = read_targets(labels, sample_weight, None)
-    if (present := np.isin(model.classes_, targets.classes)).sum() != len(targets.classes):
+class Fitted(NamedTuple):
+    """What the estimator found, and under which settings."""
+
+    coef: Floats  # Any intercept first.
+    classes: np.ndarray
+    columns: list[str]  # Likewise.
+    penalty: Penalty | None
+    setting: str  # What to call the penalty.
+    method: str  # If there is none.
+    tol: float
+
+
+def results_of(
+    fitted: Fitted, X: Matrix, y: np.ndarray, weights: Any, outcome: object, n_jobs: int | None
+) -> Results:
+    targets = read_targets(y, weights, None)
+    count, first = len(targets.classes), len(fitted.columns) - X.shape[1]
+    if (present := np.isin(fitted.classes, targets.classes)).sum() != count:
         raise InputError(_OTHER_ROWS)
-    names, first = model._column_names(), int(model.fit_intercept)
-    count, penalty = len(targets.classes), model._penalty(X.shape[1])
     sample = Sample(counted_rows(X, targets), targets.labels, count, targets.weights, bool(first))
-    setting = repr(model.prior) if model.prior else f"C = {model.C:g}"
     study = Study(
         outcome if isinstance(outcome, str) and outcome else "y",
         targets.classes.tolist(),
-        names,
-        [Term(name, [j]) for j, name in enumerate(names) if j >= first],
-        weights=None if sample_weight is None else "as given",
-        prior=" ".join(setting.split()) if penalty else None,
+        fitted.columns,
+        [Term(name, [j]) for j, name in enumerate(fitted.columns) if j >= first],
+        weights=None if weights is None else "as given",
+        prior=" ".join(fitted.setting.split()) if fitted.penalty else None,
     )
-    with threads(model.n_jobs):
-        coef = model._coefficients()
-        if not present.all():  # Some classes had no weight.
-            coef = np.diff(coef[present], axis=0) if count == 2 else coef[present]
-        if penalty:
-            found = posterior(sample, penalty, coef, symmetric=count > 2)
-        else:
-            coef = against_reference(coef)
-            found = estimate(sample, model._firth_method() or "ml", coef)
-        _require_same_optimum(found, coef, model.tol)
-        return Results(found, study, np.empty(0, int), model.n_jobs).summary(level, method)
+    coef = fitted.coef
+    if not present.all():  # Some classes had no weight.
+        coef = np.diff(coef[present], axis=0) if count == 2 else coef[present]
+    if fitted.penalty:
+        found = posterior(sample, fitted.penalty, coef, symmetric=count > 2)
+    else:
+        coef = against_reference(coef)
+        found = estimate(sample, fitted.method, coef)
+    _require_same_optimum(found, coef, fitted.tol)
+    return Results(found, study, np.empty(0, int), n_jobs)
 
 
 def _require_same_optimum(found: Estimate, coef: Floats, tol: float) -> None:

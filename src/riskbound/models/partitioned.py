@@ -11,10 +11,19 @@ from sklearn.utils.validation import validate_data
 
 from riskbound.design.design import Design
 from riskbound.design.partitioned import Block, PartitionedDesign, Survey, classes_of
-from riskbound.design.parts import Parts
+from riskbound.design.parts import Parts, is_partitioned
 from riskbound.design.pieces import by_rows, take
-from riskbound.models.inputs import ACCEPTED, Targets, canonical, read_targets, text_explained
-from riskbound.runtime.arrays import Floats, in_float64
+from riskbound.models.inputs import (
+    ACCEPTED,
+    Targets,
+    canonical,
+    counted_rows,
+    read_targets,
+    regression_data,
+    text_explained,
+    training_data,
+)
+from riskbound.runtime.arrays import Floats, Matrix, in_float64
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.sklearn_compat import check_sample_weight
 from riskbound.solvers.linalg.condensed import Scatter, exactly_dependent
@@ -38,13 +47,21 @@ def labelled_design(model: Any, X: Any, y: Any, weights: Any) -> tuple[Partition
     return PartitionedDesign.of(blocks, survey, intercept=intercept, robust=True), targets.classes
 
 
-def condensed_classes(model: Any, X: Any, y: Any, weights: Any) -> tuple[Floats, Targets, int]:
-    """A few rows with each class's weight, mean and covariance, and how many they stand for."""
+def condensed_classes(model: Any, X: Any, y: Any, weights: Any) -> tuple[Matrix, Targets, int]:
+    """Rows with each class's weight, mean and covariance, and how many they stand for.
+
+    Rows in memory stand for themselves, and may still hold NaN. Partitions become a few rows.
+    """
+    class_weight = getattr(model, "class_weight", None)
+    if not is_partitioned(X):
+        X, labels = training_data(model, X, y, check_finite=False)
+        targets = read_targets(labels, weights, class_weight)
+        return counted_rows(X, targets), targets, len(targets.labels)
     blocks = _blocks(model, X, y, weights)
     found = blocks.checked(_class_scatters).fold(_joined_by_class)
     labels = classes_of(np.concatenate([label for label, _ in found.values()]))[0]
     totals = np.array([found[label][1].weight for label in labels.tolist()])
-    targets = _targets(labels, totals, getattr(model, "class_weight", None))
+    targets = _targets(labels, totals, class_weight)
     scatters = [found[label][1] for label in targets.classes.tolist()]
     rows, row_weights = zip(*(scatter.rows() for scatter in scatters), strict=True)
     codes = np.repeat(np.arange(len(rows)), [len(each) for each in rows])
@@ -56,34 +73,16 @@ def condensed_classes(model: Any, X: Any, y: Any, weights: Any) -> tuple[Floats,
     return X, targets, sum(scatter.n_rows for scatter in scatters)
 
 
-def condensed_regression(model: Any, X: Any, y: Any, weights: Any) -> tuple[Floats, Floats, Floats]:
-    """A few rows of X and y, and their weights, with the same least-squares fit."""
+def condensed_regression(model: Any, X: Any, y: Any, weights: Any) -> tuple[Matrix, Floats, Floats]:
+    """Rows of X and y, and their weights, with the same least-squares fit."""
+    if not is_partitioned(X):
+        return regression_data(model, X, y, weights)
     blocks = _blocks(model, X, y, weights, multi_output=True)
     scatter = blocks.checked(_joint_scatter).fold(Scatter.joined)
     rows, weights = scatter.rows()
     inputs, outputs = np.hsplit(rows, [model.n_features_in_])
     inputs = exactly_dependent(inputs, weights, scatter.precision)
     return inputs, outputs[:, 0] if np.ndim(y) == 1 else outputs, weights
-
-
-def partitioned_score(model: Any, X: Any, y: Any, weights: Any, *, labels: bool) -> float:
-    """The accuracy if y holds `labels`, and else R² averaged over the outputs."""
-    parts = Parts.of(X)
-    given = parts.beside(y, "y"), None if weights is None else parts.beside(weights, "the weights")
-
-    def summarise(predicted: np.ndarray, y: np.ndarray, weights: Any) -> Scatter | None:
-        predicted, y = predicted.reshape(len(y), -1), y.reshape(len(y), -1)
-        values = predicted == y if labels else np.c_[y, y - predicted]
-        weights = np.ones(len(y)) if weights is None else in_float64(weights)
-        counted = weights > 0
-        return Scatter.of(values[counted] * 1.0, weights[counted]) if counted.any() else None
-
-    found = model.predict(parts).map(summarise, *given).fold(Scatter.joined)
-    if labels:
-        return float(found.mean[0])
-    (total, error), bias = np.split((found.root**2).sum(axis=0), 2), np.split(found.mean, 2)[1]
-    error = error + bias**2
-    return float(np.mean(np.where(total > 0, 1 - error / np.maximum(total, 1e-300), error == 0)))
 
 
 def _blocks(model: Any, X: Any, y: Any, weights: Any, multi_output: bool = False) -> Parts:

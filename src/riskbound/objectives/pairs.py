@@ -25,6 +25,12 @@ def with_reference(scores: Floats) -> Floats:
     return np.vstack([np.zeros_like(scores[:1]), scores])
 
 
+def class_scores(design: Design, theta: Floats, offset: Floats | None = None) -> Floats:
+    """Of all the classes, for a flat θ. The offset is added to all but the reference."""
+    scores = design.scores(theta.reshape(-1, design.n_columns))
+    return with_reference(scores if offset is None else scores + offset)
+
+
 def against_reference(coef: Floats) -> Floats:
     """From an estimator's coefficients, which have a row for every class if there are several."""
     return coef if len(coef) == 1 else coef[1:] - coef[0]

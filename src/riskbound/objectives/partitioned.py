@@ -17,11 +17,11 @@ from riskbound.design.pieces import add
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import Loss
 from riskbound.objectives.objective import Point
+from riskbound.objectives.penalised import SHORT_MOVE, PenalisedObjective
 from riskbound.objectives.priors import Penalty
 from riskbound.runtime.arrays import Floats
 
 MAX_FORMED = 1500  # Parameters. With more, the Hessian is only multiplied by.
-SHORT_MOVE = 0.25  # Of a score, as in `LinearObjective.is_short`.
 
 LossOf = Callable[[Block], Loss]
 
@@ -34,9 +34,8 @@ class Curvature(NamedTuple):
     is_estimate: bool = False  # From the sample, so that it proves nothing.
 
 
-class PartitionedObjective(LinearObjective):
+class PartitionedObjective(PenalisedObjective):
     design: PartitionedDesign
-    has_rows = False
 
     def __init__(
         self,
@@ -49,10 +48,9 @@ class PartitionedObjective(LinearObjective):
     ) -> None:
         """Given the fit's `tol`, a point that should meet it keeps the last point's curvature."""
         # The same objective, as the design's sample estimates it.
-        self.sampled = LinearObjective(design.on(design.sample.X), loss_of(design.sample), penalty)
-        loss: Any = _SummedLoss(self.sampled.loss, design.n_rows)
-        super().__init__(self.sampled.design, loss, penalty)
-        self.design, self.loss_of = design, loss_of
+        self.sampled = LinearObjective(design.sampled, loss_of(design.sample), penalty)
+        super().__init__(design, self.sampled.loss, penalty)
+        self.loss_of, self.sweep_cost = loss_of, self.sampled.sweep_cost
         self.formed = formed or self.n_parameters <= MAX_FORMED
         self.tol = tol
         self.precise = True  # Whether the next Hessian needs float64. The solver decides.
@@ -85,7 +83,7 @@ class PartitionedObjective(LinearObjective):
         diagonal = np.maximum(self.penalty_diagonal(point.theta), 0).ravel()
 
         def multiply(vector: Floats) -> Floats:
-            product = self.design.total(partial(_curved, self.loss_of, point.theta, vector))
+            product = self.summed(_curved, point, vector)
             if self.penalty_coupling is not None:
                 product = product + (vector.reshape(self.shape) @ self.penalty_coupling).ravel()
             return product + diagonal * vector
@@ -93,7 +91,10 @@ class PartitionedObjective(LinearObjective):
         return multiply
 
     def longest_move(self, step: Floats) -> float:
-        return self.design.total(partial(_longest_move, self.loss_of, step), max)
+        return self._total(lambda part: part.longest_move(np.array(step)), max)
+
+    def traces(self, point: Point) -> Floats:
+        return np.array([point.curvature.trace])
 
     def loss_along(self, point: Point, directions: Floats) -> Floats:
         return self.summed(LinearObjective.loss_along, point, directions)
@@ -105,7 +106,13 @@ class PartitionedObjective(LinearObjective):
         return self.sampled.rounding(point)
 
     def summed(self, measure: Callable[..., Any], point: Point, argument: Floats) -> Any:
-        return self.design.total(partial(_called, measure, self.loss_of, point.theta, argument))
+        """`measure(objective, point, argument)`, added up over the partitions' objectives."""
+        theta = point.theta  # The rest of the point need not travel.
+        return self._total(lambda part: measure(part, part.at(np.array(theta)), np.array(argument)))
+
+    def _total(self, summarise: Callable[[LinearObjective], Any], *merge: Any) -> Any:
+        """One pass, over each partition's objective without the penalty."""
+        return self.design.total(partial(_on_objective, summarise, self.loss_of), *merge)
 
     def _grams(self, point: Point, sample: object, precise: bool) -> Floats:
         assert self.formed
@@ -113,8 +120,8 @@ class PartitionedObjective(LinearObjective):
 
     def _pass(self, theta: Floats, curvature: Curvature | None = None) -> Point:
         curve = None if curvature else partial(_curvature, self.formed, self.precise)
-        wanted = partial(_at, self.loss_of, theta, curve, self._radius is None)
-        (value, gradient, *sums), radius = self.design.total(wanted, _joined)
+        wanted = partial(_at, theta, curve, self._radius is None)
+        (value, gradient, *sums), radius = self._total(wanted, _joined)
         self._radius = radius if self._radius is None else self._radius
         gradient = np.array(gradient).reshape(self.shape)
         return self._penalised(theta, value, gradient, curvature or Curvature(*sums))
@@ -126,30 +133,22 @@ class PartitionedObjective(LinearObjective):
         return bool(0 < decrement <= self.tol * self.size(last)) and self.is_short(step)
 
 
-class _SummedLoss:
-    """What solvers ask of a loss, apart from its rows."""
-
-    def __init__(self, sampled: Loss, n_rows: int) -> None:
-        self.n_scores, self.shift_invariant = sampled.n_scores, sampled.shift_invariant
-        self.best_constants, self.assemble = sampled.best_constants, sampled.assemble
-        self.weights = np.array([sampled.weights.sum() / n_rows])  # The mean row stands for all.
-
-    def traces(self, curvature: Curvature) -> Floats:
-        return np.array([curvature.trace])
+def _on_objective(
+    summarise: Callable[[LinearObjective], Any], loss_of: LossOf, design: Design, block: Block
+) -> Any:
+    return summarise(LinearObjective(design, loss_of(block)))
 
 
 def _at(
-    loss_of: LossOf,
     theta: Floats,
     curve: Callable[[LinearObjective, Point], tuple[Floats, float]] | None,
     with_radius: bool,
-    design: Design,
-    block: Block,
+    objective: LinearObjective,
 ) -> tuple[tuple[Any, ...], float]:
-    objective = LinearObjective(design, loss_of(block))
     point = objective.at(np.array(theta))
     curvature = curve(objective, point) if curve else ()
-    return (point.value, point.gradient, *curvature), _radius(design) if with_radius else 0.0
+    radius = _radius(objective.design) if with_radius else 0.0
+    return (point.value, point.gradient, *curvature), radius
 
 
 def _joined(left: Any, right: Any) -> tuple[tuple[Any, ...], float]:
@@ -164,7 +163,7 @@ def _curvature(
         matrices = design.grams(partial(loss.gram_weights, point.curvature), None, precise)
     else:
         matrices = design.gram_diagonals(loss.diagonal(point.curvature))
-    return matrices, float(loss.traces(point.curvature).sum())
+    return matrices, float(objective.traces(point).sum())
 
 
 def _radius(design: Design) -> float:
@@ -172,22 +171,5 @@ def _radius(design: Design) -> float:
     return float(np.sqrt(design.squared_norms(per_reach).max(initial=0.0)))
 
 
-def _curved(loss_of: LossOf, theta: Floats, vector: Floats, design: Design, block: Block) -> Floats:
-    objective = LinearObjective(design, loss_of(block))
-    return objective.hessian_product(objective.at(np.array(theta)))(np.array(vector))
-
-
-def _called(
-    measure: Callable[..., Any],
-    loss_of: LossOf,
-    theta: Floats,
-    argument: Floats,
-    design: Design,
-    block: Block,
-) -> Any:
-    objective = LinearObjective(design, loss_of(block))
-    return measure(objective, objective.at(np.array(theta)), np.array(argument))
-
-
-def _longest_move(loss_of: LossOf, step: Floats, design: Design, block: Block) -> float:
-    return LinearObjective(design, loss_of(block)).longest_move(np.array(step))
+def _curved(objective: LinearObjective, point: Point, vector: Floats) -> Floats:
+    return objective.hessian_product(point)(vector)

@@ -44,7 +44,8 @@ def cross_validated(fit: LogitFit) -> Evidence | str:
     """Each observation as a refit without its fold predicts it; or else the reason why not."""
     if (whole := fit._estimate) is None:
         return "a saved fit keeps no rows"
-    sample = whole.sample
+    if not isinstance(sample := whole.sample, Sample):
+        return "the rows are in partitions"
     if not fit._whole_weights or sample.weights.sum() > max(_MOST_COPIES, len(sample.labels)):
         return "the weights are not whole numbers, or are too large to count as rows"
     rows = np.repeat(np.arange(len(sample.labels)), sample.weights.astype(np.int64))

@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
+from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.runtime.arrays import Floats
 from riskbound.solvers.newton.descent import Step
 from riskbound.solvers.newton.duality import least_curvature
@@ -68,7 +68,7 @@ def conjugate_gradients(
 
 
 def newton_ascent(
-    objective: LinearObjective,
+    objective: PenalisedObjective,
     point: Point,
     precondition: Operator,
     enough: Enough,
@@ -87,7 +87,7 @@ class TruncatedNewton:
 
     def __init__(
         self,
-        objective: LinearObjective,
+        objective: PenalisedObjective,
         preconditioner: Preconditioner,
         tol: float,
         *,
@@ -100,7 +100,7 @@ class TruncatedNewton:
         self.sweeps = 0  # Passes over the data so far.
 
     def __call__(self, point: Point) -> Step:
-        objective, curvature = self._objective, self._objective.loss.traces(point.curvature)
+        objective, curvature = self._objective, self._objective.traces(point)
         self._renew(point, curvature)
         size, tol = objective.size(point), max(self._tol, FINEST)
 

@@ -16,6 +16,7 @@ residual of Newton's equations. Two relaxations, which can only lower the minimu
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -24,6 +25,8 @@ from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss, SoftmaxLoss
 from riskbound.objectives.objective import Point
 from riskbound.objectives.pairs import with_reference
+from riskbound.objectives.partitioned import PartitionedObjective
+from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.objectives.restricted import IMPOSSIBLE, LimitingLoss
 from riskbound.runtime.arrays import Bools, Floats
 from riskbound.solvers.linalg.symmetric import SymmetricSolver
@@ -44,10 +47,10 @@ ROWS_PER_PARAMETER = 4  # In the least sample that can give a proof.
 VANISHED = 1e-150  # A probability that no move of a score can make matter.
 FLATTEST = 1e-8  # Of a column's own curvature: the least that is looked for if no ridge gives any.
 
-Method = Callable[[LinearObjective], Direction]
+Method = Callable[[Any], Direction]
 
 
-def gap_goal(objective: LinearObjective, tol: float) -> float:
+def gap_goal(objective: PenalisedObjective, tol: float) -> float:
     """The share of the value within which a converged fit is proved to be of its minimum."""
     goal = SLACK * tol**2
     if objective.sweep_cost > LARGE_SWEEP and not objective.design.is_wild:
@@ -66,7 +69,7 @@ class Proved:
 
     def __init__(
         self,
-        objective: LinearObjective,
+        objective: PenalisedObjective,
         careful: Method,
         tol: float,
         goal: float,
@@ -97,23 +100,26 @@ class Proved:
         if is_final(step.decrement / size, EARLY if objective.design.is_wild else self._tol):
             step = self._relaxed(point, step, self._goal * size)
             # Over partitions, separation is told from the steps, which a leap would leave at 0.
-            may_leap = objective.design.is_wild and bool(objective.has_rows or objective.penalty)
+            in_memory = isinstance(objective, LinearObjective)
+            may_leap = objective.design.is_wild and bool(objective.penalty or in_memory)
             return step._replace(timid=may_leap and not step.trusted)
         return step
 
     def _is_quickly_proved(self, point: Point, step: Step, allowed: float) -> bool:
         """The cheapest proof is tried first."""
         objective = self._objective
-        is_ridge = objective.is_firm and objective.l1 is None
-        is_binary = objective.shape[0] == 1  # With more classes this bound is seldom tight enough.
-        if is_ridge and is_binary and _gradient_gap(objective, point) <= allowed:
-            return True
 
         def by_residual() -> bool:
             gap, direction = _model_gap(objective, point, step)
             return gap <= allowed and objective.is_within_reach(direction)
 
-        if step.exact or objective.l1 is not None or not self._factorable:
+        if objective.l1 is not None or not isinstance(objective, LinearObjective):
+            return by_residual()
+        is_ridge = objective.is_firm
+        is_binary = objective.shape[0] == 1  # With more classes this bound is seldom tight enough.
+        if is_ridge and is_binary and _gradient_gap(objective, point) <= allowed:
+            return True
+        if step.exact or not self._factorable:
             return by_residual()
         size = 3 * step.decrement / allowed * objective.design.n_rows
         size = max(size, ROWS_PER_PARAMETER * objective.n_parameters)
@@ -137,9 +143,11 @@ class Proved:
             is_proved = gap + forgone <= allowed
             if is_proved and objective.is_within_reach(direction):
                 return step._replace(trusted=True)
-            if is_proved and not whole.has_rows:
+            if is_proved and isinstance(whole, PartitionedObjective):
                 return step._replace(trusted=not whole.summed(count_deficits, point, direction))
-            if not whole.has_rows or (here is point and whole.is_short(direction)):
+            if not isinstance(whole, LinearObjective) or (
+                here is point and whole.is_short(direction)
+            ):
                 break
             deficits, rising = _forecast(whole, point.theta, direction, excluded)
             if is_proved and not deficits.any():
@@ -204,7 +212,7 @@ def _sampled_gap(objective: LinearObjective, point: Point, size: float) -> float
     return float(point.gradient @ ascent)
 
 
-def _model_gap(objective: LinearObjective, point: Point, step: Step) -> tuple[float, Floats]:
+def _model_gap(objective: PenalisedObjective, point: Point, step: Step) -> tuple[float, Floats]:
     """The gap if no probability turns negative, and the step to which that refers."""
     if step.exact:
         return step.decrement, step.direction
@@ -238,9 +246,9 @@ def _model_gap(objective: LinearObjective, point: Point, step: Step) -> tuple[fl
     return gap + min(charge, shrinkage * point.value), direction
 
 
-def least_curvature(objective: LinearObjective, point: Point) -> Floats:
+def least_curvature(objective: PenalisedObjective, point: Point) -> Floats:
     """For each parameter: the ridge or, where there is none to rely on, an assumed least."""
-    total = float(objective.loss.traces(point.curvature).sum()) + 1e-300
+    total = float(objective.traces(point).sum()) + 1e-300
     least = np.full(objective.shape, FLATTEST * total)
     if objective.penalty_coupling is None:
         ridge = objective.penalty_diagonal(point.theta)

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Objective, Point
+from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.runtime.arrays import Floats
 from riskbound.solvers.linalg.symmetric import EPSILON, Operator, SymmetricSolver
 from riskbound.solvers.newton.descent import Direction, Step
@@ -18,7 +18,7 @@ def negligible_slope(objective: Objective, point: Point) -> float:
     return 1e-24 * objective.size(point)
 
 
-def _column_noise(objective: LinearObjective) -> Floats:
+def _column_noise(objective: PenalisedObjective) -> Floats:
     """The share of each column that may be rounding. Only a ridge keeps that from being fitted."""
     design = objective.design
     noise = np.ones(objective.shape)
@@ -30,7 +30,7 @@ def exact_direction(objective: Objective) -> Direction:
     def direction(point: Point) -> Step:
         solver = SymmetricSolver(hessian := objective.hessian(point))
         negligible = negligible_slope(objective, point)
-        if isinstance(objective, LinearObjective) and solver.is_unsure(
+        if isinstance(objective, PenalisedObjective) and solver.is_unsure(
             point.gradient, 0.0 if objective.is_firm or objective.design.is_wild else negligible
         ):
             ascent = _remeasured(objective, point, hessian, solver)(point.gradient)
@@ -41,20 +41,20 @@ def exact_direction(objective: Objective) -> Direction:
     return direction
 
 
-def hessian_root(objective: LinearObjective, point: Point) -> Floats:
+def hessian_root(objective: PenalisedObjective, point: Point) -> Floats:
     """A square R with RᵀR the Hessian, which keeps the directions that the Hessian loses."""
     hessian = objective.hessian(point)
     values, vectors, units = SymmetricSolver(hessian).axes(_along(objective, point, hessian))
     return (vectors * np.sqrt(values)).T / units * (hessian.diagonal() > 0)
 
 
-def inverse_hessian(objective: LinearObjective, point: Point) -> Operator:
+def inverse_hessian(objective: PenalisedObjective, point: Point) -> Operator:
     solver = SymmetricSolver(hessian := objective.hessian(point))
     return solver.solve if solver.is_definite else _remeasured(objective, point, hessian, solver)
 
 
 def _remeasured(
-    objective: LinearObjective, point: Point, hessian: Floats, solver: SymmetricSolver
+    objective: PenalisedObjective, point: Point, hessian: Floats, solver: SymmetricSolver
 ) -> Operator:
     values, vectors, units = solver.axes(_along(objective, point, hessian))
     known = values > _column_noise(objective) ** 2 @ vectors**2
@@ -62,5 +62,5 @@ def _remeasured(
     return lambda vector: vectors @ (vector @ vectors / values[known])
 
 
-def _along(objective: LinearObjective, point: Point, hessian: Floats) -> Operator:
+def _along(objective: PenalisedObjective, point: Point, hessian: Floats) -> Operator:
     return partial(objective.curvature_along, point, diagonal=hessian.diagonal())

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import SquaredHingeLoss
 from riskbound.objectives.objective import Point
 from riskbound.objectives.partitioned import PartitionedObjective
@@ -101,12 +100,12 @@ def _float32_will_serve(objective: PartitionedObjective, point: Point) -> bool:
         objective.formed
         and not objective.design.is_wild
         and objective.tol >= FLOAT32_TOL
-        and 1e-10 < objective.loss.weights[0] < 1e10
+        and 1e-10 < objective.mean_weight < 1e10
         and SymmetricSolver(objective.hessian(point)).least_pivot > FLOAT32_PIVOT
     )
 
 
-def _diagonal_preconditioner(objective: LinearObjective, point: Point, _: bool) -> Operator:
+def _diagonal_preconditioner(objective: PartitionedObjective, point: Point, _: bool) -> Operator:
     return from_diagonal(objective, point, point.curvature.matrices.copy())
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
+from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.jit import jit
@@ -17,7 +19,7 @@ from riskbound.solvers.newton.exact import inverse_hessian
 from riskbound.solvers.newton.sampling import draw, row_leverage
 
 # The flag says that it will serve for a step or two only, and so had better be cheap than good.
-Preconditioner = Callable[[LinearObjective, Point, bool], Operator]
+Preconditioner = Callable[[Any, Point, bool], Operator]
 
 ROWS_PER_COLUMN = 3
 # The penalty alone gives most directions of wide data one eigenvalue, which suits conjugate
@@ -38,7 +40,7 @@ def diagonal_preconditioner(
     return from_diagonal(objective, point, diagonal)
 
 
-def from_diagonal(objective: LinearObjective, point: Point, diagonal: Floats) -> Operator:
+def from_diagonal(objective: PenalisedObjective, point: Point, diagonal: Floats) -> Operator:
     """`diagonal` is that of the loss's Hessian, and is overwritten."""
     diagonal[:, objective.design.slopes] *= DATA_SHARE
     diagonal += np.maximum(objective.penalty_diagonal(point.theta), 0)

@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
+from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.solvers.newton.active_set import lasso_step
@@ -27,7 +28,7 @@ SCORE_STEP = 2.0  # A coefficient may double, or move the score of any row but a
 class ProximalNewton:
     """With `formed`, the Hessian is formed. Else the model is kept as sparse columns of X."""
 
-    def __init__(self, objective: LinearObjective, l1: Floats, *, formed: bool) -> None:
+    def __init__(self, objective: PenalisedObjective, l1: Floats, *, formed: bool) -> None:
         self._objective, self._l1, self._formed = objective, l1, formed
 
     def __call__(self, point: Point) -> Step:
@@ -61,6 +62,7 @@ class ProximalNewton:
         return solve_lasso(lasso, point.theta, exact=True)
 
     def _by_columns(self, point: Point) -> tuple[Floats, bool]:
+        assert isinstance(self._objective, LinearObjective)
         objective, design = self._objective, self._objective.design
         working, complete = self._working_set(point)
         scores, columns = np.divmod(working, design.n_columns)
@@ -112,21 +114,23 @@ class ProximalNewton:
 class ActiveSetNewton(ProximalNewton):
     """The same steps, found exactly however ill conditioned the columns are, at a higher cost."""
 
-    def __init__(self, objective: LinearObjective) -> None:
+    def __init__(self, objective: PenalisedObjective) -> None:
         assert objective.l1 is not None
         super().__init__(objective, objective.l1, formed=False)
 
     def __call__(self, point: Point) -> Step:
         objective, design = self._objective, self._objective.design
         part, chosen, complete = objective, np.arange(objective.n_parameters), True
-        if objective.has_rows and objective.n_parameters > FEW_COEFFICIENTS:
+        if isinstance(objective, LinearObjective) and objective.n_parameters > FEW_COEFFICIENTS:
             working, complete = self._working_set(point, FEW_COEFFICIENTS // 4)
             features = np.union1d(working % design.n_columns - design.intercept, 0)
             if len(chosen := objective.positions(features)) > MOST_ACTIVE:
                 return super().__call__(point)
             assert isinstance(objective.penalty, QuadraticPenalty)
             penalty = objective.penalty.take(features)
-            part = LinearObjective(design.with_features(features), objective.loss, penalty)
+            part = LinearObjective(
+                objective.design.with_features(features), objective.loss, penalty
+            )
         here = replace(point, theta=point.theta[chosen], gradient=point.gradient[chosen])
         terms = (here.gradient, self._l1[chosen], here.theta, self._radius(point)[chosen])
         direction = np.zeros(objective.n_parameters)
