@@ -132,3 +132,8 @@ def test_a_huge_value_is_fitted_as_in_memory_and_hides_no_separation(table):
     wild["leak"] = wild.y * (wild.k == 1)
     with pytest.raises(InputError, match="separated"):
         rb.logit("y ~ x + k + leak", dd.from_pandas(wild, 3))
+
+
+def test_a_report_does_not_pass_off_a_sample_as_the_table(table, tmp_path):
+    rb.write_report(rb.logit("y ~ x", dd.from_pandas(table, 5)), tmp_path / "fit.html")
+    assert "since the rows are in partitions" in (tmp_path / "fit.html").read_text()
