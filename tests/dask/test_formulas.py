@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import riskbound as rb
 from riskbound.design import partitioned
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.tables import witnesses
+from riskbound.tables import schema_sample as schema_sample
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def table():
 @pytest.fixture
 def small_samples(monkeypatch):
     monkeypatch.setattr(partitioned, "SAMPLE_VALUES", 1500)
-    monkeypatch.setattr(witnesses, "MOST_SAMPLED_ROWS", 200)
+    monkeypatch.setattr(schema_sample, "MOST_SAMPLED_ROWS", 200)
 
 
 def both(formula, table, **options):

@@ -22,7 +22,7 @@ SAMPLE_VALUES = 2**21  # Of X, in the sample that travels to the client: 16 MB.
 MOST_CLASSES = 1000
 
 
-class Block(NamedTuple):
+class LabelledBlock(NamedTuple):
     """One partition. X is as `Design` takes it, and no weight is 0."""
 
     X: Matrix
@@ -37,7 +37,7 @@ class Survey(NamedTuple):
     seen: Seen  # Each row counts once.
     low: Floats  # Bounds on each column, which are equal if it is constant.
     high: Floats
-    samples: list[Block]  # Their weights add up to each class's total.
+    samples: list[LabelledBlock]  # Their weights add up to each class's total.
     n_bytes: int
     whole_weights: bool
 
@@ -45,7 +45,7 @@ class Survey(NamedTuple):
     def of(cls, blocks: Rows) -> "Survey":
         surveys = blocks.checked(partial(_survey, SAMPLE_VALUES / blocks.count), blocks.positions)
         survey = surveys.fold(cls.joined)
-        return survey._replace(samples=[Block(*stack(survey.samples))])
+        return survey._replace(samples=[LabelledBlock(*stack(survey.samples))])
 
     def joined(self, other: "Survey") -> "Survey":
         return Survey(
@@ -58,7 +58,7 @@ class Survey(NamedTuple):
         )
 
     @property
-    def sample(self) -> Block:
+    def sample(self) -> LabelledBlock:
         (whole,) = self.samples
         return whole
 
@@ -72,7 +72,7 @@ class PartitionedDesign(Coordinates):
     """Its one product is `total`, a sum over the partitions. A `sample` of them is in memory."""
 
     def __init__(
-        self, blocks: Rows, sample: Block, moments: Moments, n_rows: int, *, intercept: bool
+        self, blocks: Rows, sample: LabelledBlock, moments: Moments, n_rows: int, *, intercept: bool
     ) -> None:
         super().__init__((n_rows, sample.X.shape[1]), moments, intercept=intercept)
         self.blocks, self.sample, self.moments = blocks, sample, moments
@@ -93,12 +93,12 @@ class PartitionedDesign(Coordinates):
         """Some rows that are in memory, in these coordinates."""
         return Design(X, intercept=self.intercept, moments=self.moments)
 
-    def total(self, summarise: Callable[[Design, Block], Any], *merge: Any) -> Any:
+    def total(self, summarise: Callable[[Design, LabelledBlock], Any], *merge: Any) -> Any:
         """One pass. By default the summaries are added."""
         return self.blocks.map(partial(_on, summarise, self.intercept, self.moments)).fold(*merge)
 
     def changed(
-        self, change: Callable[[Block], Block], moments: Moments | None = None
+        self, change: Callable[[LabelledBlock], LabelledBlock], moments: Moments | None = None
     ) -> "PartitionedDesign":
         """With other labels or weights, or with other columns if their `moments` are given."""
         blocks, sample = self.blocks.map(change), change(self.sample)
@@ -127,11 +127,13 @@ def classes_of(y: np.ndarray) -> tuple[np.ndarray, Ints]:
     return classes, codes
 
 
-def _on(summarise: Callable[..., Any], intercept: bool, moments: Moments, block: Block) -> Any:
+def _on(
+    summarise: Callable[..., Any], intercept: bool, moments: Moments, block: LabelledBlock
+) -> Any:
     return summarise(Design(block.X, intercept=intercept, moments=moments), block)
 
 
-def _survey(sample_values: float, block: Block, position: int) -> Survey:
+def _survey(sample_values: float, block: LabelledBlock, position: int) -> Survey:
     design, labels = Design(block.X), classes_of(block.y)[1]
     X, centre, reach = block.X, design.centre, design.reach
     values = X.nnz * 1.5 if issparse(X) else X.size
@@ -146,13 +148,15 @@ def _survey(sample_values: float, block: Block, position: int) -> Survey:
     )
 
 
-def _by_class(block: Block, labels: Ints, share: float, generator: np.random.Generator) -> Block:
+def _by_class(
+    block: LabelledBlock, labels: Ints, share: float, generator: np.random.Generator
+) -> LabelledBlock:
     """A share of the rows, with one at least of each class, however rare."""
     chosen = generator.random(len(labels)) < share
     totals = np.bincount(labels, block.weights)
     for label in np.flatnonzero(np.bincount(labels[chosen], None, len(totals)) == 0):
         chosen[generator.choice(np.flatnonzero(labels == label))] = True
     rows = np.flatnonzero(chosen)
-    sample = Block(*take(block, rows))
+    sample = LabelledBlock(*take(block, rows))
     factors = totals / np.bincount(labels[rows], sample.weights)
     return sample._replace(weights=sample.weights * factors[labels[rows]])

@@ -25,7 +25,7 @@ from riskbound.design.pieces import (
 from riskbound.runtime import cluster
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.graphs import Pass, Source
+from riskbound.runtime.graphs import PartitionSource, Pass
 
 KEPT_SHARE = 0.3  # Of the workers' memory. Dask starts to spill to disk at 0.6.
 _PERSIST = "Persist the table, or write it to files, and then take X and y from that."
@@ -66,12 +66,14 @@ class Parts:
 
     def __init__(
         self,
-        source: Source | Sequence[Any],
+        source: PartitionSource | Sequence[Any],
         function: Callable[..., Any] | None = None,
         inputs: Sequence["Parts"] = (),
     ) -> None:
         """The values of `source`, unless they are `function` of `inputs`."""
-        self._source = source if isinstance(source, Source) else Source(source, {})
+        self._source = (
+            source if isinstance(source, PartitionSource) else PartitionSource(source, {})
+        )
         self._function, self._inputs = function, inputs
         self.count = len(self._source.items)
         self.is_held = function is None and self._source.is_held  # By the workers, as they are.
@@ -87,10 +89,10 @@ class Parts:
         if not hasattr(collection, "ndim") or collection.ndim not in (1, 2):
             raise InputError("Give a Dask array or data frame with one row for each sample.")
         if not hasattr(collection, "numblocks"):
-            return cls(Source.of(collection))
+            return cls(PartitionSource.of(collection))
         if collection.ndim == 2 and collection.numblocks[1] > 1:
             collection = collection.rechunk({1: -1})
-        parts = cls(Source.of(collection))
+        parts = cls(PartitionSource.of(collection))
         if not np.isnan(collection.shape[0]):
             parts.lengths = np.array(collection.chunks[0])
         return parts._view(_as_rows)
@@ -210,7 +212,7 @@ class Parts:
         return bool(self.first(tokenize) != self.first(tokenize))
 
     @property
-    def _sources(self) -> list[Source]:
+    def _sources(self) -> list[PartitionSource]:
         return [node._source for node in self._in_order({}) if node._function is None]
 
     def _require_same_order(self, other: "Parts", name: str, is_cut_alike: bool) -> None:

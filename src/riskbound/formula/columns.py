@@ -42,7 +42,7 @@ _KINDS = {pl.Boolean: "truth", pl.Date: "days", pl.Datetime: "seconds", pl.Durat
 Profile = dict[str, Any]
 
 
-class Source:
+class ColumnSource:
     """A data frame of any library, or a mapping from names to columns."""
 
     def __init__(self, table: Any, missing: MissingValues = None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from riskbound.design.parts import is_partitioned, map_rows
-from riskbound.formula.columns import Source, far_out, read_again, take
+from riskbound.formula.columns import ColumnSource, far_out, read_again, take
 from riskbound.formula.effects import average_effects
 from riskbound.formula.encoding import Encoding
 from riskbound.inference import report
@@ -19,7 +19,7 @@ from riskbound.inference.prediction import Predictor
 from riskbound.inference.results import Results, normal_quantile
 from riskbound.inference.separation import Separation
 from riskbound.inference.study import Study
-from riskbound.inference.table import Table, number, p_value, text, with_interval
+from riskbound.inference.table import ResultTable, number, p_value, text, with_interval
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed, notify
@@ -97,7 +97,9 @@ class LogitFit(Results):
         p = _spread(np.exp(self._predictor.log_probabilities(X, offsets)), usable)
         return p[1] if len(p) == 2 else p.T
 
-    def predict_interval(self, data: Any, level: float = 0.95, *, offset: Any = None) -> Table:
+    def predict_interval(
+        self, data: Any, level: float = 0.95, *, offset: Any = None
+    ) -> ResultTable:
         """The probabilities of `predict`, with Wald intervals that are made on the log odds."""
         z = normal_quantile(level)
         self._require_errors()
@@ -110,11 +112,11 @@ class LogitFit(Results):
         heading = f"probability ({report.percent(level)} interval)"
         shown = {"row": text("row"), heading: with_interval("probability")}
         title = f"Predictions of {report.outcome(self._study)}"
-        return Table(
+        return ResultTable(
             title, columns, shown, subheading=text("class") if "class" in columns else None
         )
 
-    def marginal_effects(self, level: float = 0.95) -> Table:
+    def marginal_effects(self, level: float = 0.95) -> ResultTable:
         """Each column's average effect on the probability, over the rows that were fitted.
 
         For numbers this is the slope; for categories, the change from the reference level.
@@ -144,7 +146,9 @@ class LogitFit(Results):
         if self.aliased and np.isnan(effect).any():
             notes.append("An effect is n/a if it cannot be told from that of an aliased column.")
         title = f"Average marginal effects on the probability of {report.outcome(self._study)}"
-        return Table(title, columns, shown, notes, text("class") if "class" in columns else None)
+        return ResultTable(
+            title, columns, shown, notes, text("class") if "class" in columns else None
+        )
 
     def _by_class(self, key: str, keys: Any, **arrays: Floats) -> dict[str, Any]:
         """Columns from (classes, keys) arrays: the event's part, or each class's in turn."""
@@ -158,7 +162,7 @@ class LogitFit(Results):
 
     def _encode(self, table: Any, offset: Any) -> tuple[Floats, Floats | None, Bools]:
         """X and the offset for the rows that can be predicted, and which those are."""
-        source, profiles = Source(table), self._encoding.profiles
+        source, profiles = ColumnSource(table), self._encoding.profiles
         usable, columns, gappy = np.ones(source.n_rows, bool), {}, []
         for name, found in zip(profiles, match_names(list(profiles), source.names), strict=True):
             if found is None:
@@ -184,7 +188,7 @@ class LogitFit(Results):
             )
         return X, offsets, usable
 
-    def _extra_offset(self, source: Source, offset: Any) -> Floats:
+    def _extra_offset(self, source: ColumnSource, offset: Any) -> Floats:
         if offset is None and self._offset_argument is True:
             raise InputError("This model was given its offset as values. Pass offset= here too.")
         if offset is not None and self._offset_argument is False:

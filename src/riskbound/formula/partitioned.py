@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from riskbound.design.partitioned import Block, PartitionedDesign, Survey
+from riskbound.design.partitioned import LabelledBlock, PartitionedDesign, Survey
 from riskbound.design.parts import Parts
 from riskbound.design.pieces import by_rows
-from riskbound.formula.columns import Profile, Source, read, read_again, take
+from riskbound.formula.columns import ColumnSource, Profile, read, read_again, take
 from riskbound.formula.encoding import MAX_COLUMNS, Encoding, require_defined
-from riskbound.formula.specification import Rows, Specification, require_numbers, specify
+from riskbound.formula.specification import Cases, Specification, require_numbers, specify
 from riskbound.formula.syntax import Node
 from riskbound.formula.terms import Formula
 from riskbound.formula.values import Factor, level_name
@@ -26,7 +26,7 @@ from riskbound.inference.sample import PartitionedSample
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import notify, recording
-from riskbound.tables.witnesses import joined_tables, sample_size, witness_rows
+from riskbound.tables.schema_sample import edge_rows, joined_tables, sample_size
 
 _STANDS_FOR = "\0rows"  # A column of a sample: how many of the table's rows each stands for.
 
@@ -46,12 +46,12 @@ class _Census(NamedTuple):
     dropped: int
     missing: Counter[str]
     totals: Counter[tuple[str, str]]  # The weight, by factor and level.
-    witnesses: dict[tuple[str, str], pl.DataFrame]
+    examples: dict[tuple[str, str], pl.DataFrame]
 
     def joined(self, other: "_Census") -> "_Census":
-        _require_few_levels(witnesses := other.witnesses | self.witnesses)
+        _require_few_levels(examples := other.examples | self.examples)
         missing, totals = self.missing + other.missing, self.totals + other.totals
-        return _Census(self.dropped + other.dropped, missing, totals, witnesses)
+        return _Census(self.dropped + other.dropped, missing, totals, examples)
 
 
 def specify_partitioned(
@@ -62,7 +62,7 @@ def specify_partitioned(
     for role in (role for role, value in given.items() if not isinstance(value, str)):
         raise InputError(f"For a Dask data frame, give the {role} as a column's name.")
     parts = Parts.of(table)
-    head = Source(first_row := parts.head())
+    head = ColumnSource(first_row := parts.head())
     parsed = Formula(formula, [name for name in head.names if name not in given.values()])
     for role, name in given.items():
         head.argument(name, role)
@@ -76,12 +76,12 @@ def specify_partitioned(
     is_whole = (sample[_STANDS_FOR] <= 1).all()
     with recording(quietly=True):
         encoding, profiles = _provisional(
-            parsed, formula, Source(_padded(sample, head.names), missing), given
+            parsed, formula, ColumnSource(_padded(sample, head.names), missing), given
         )
     census = tables.checked(partial(_census, encoding, profiles, given)).fold(_Census.joined)
     if not is_whole:
-        witnesses = reduce(joined_tables, census.witnesses.values())
-        sample = joined_tables(sample, witnesses.with_columns(pl.lit(1.0).alias(_STANDS_FOR)))
+        examples = reduce(joined_tables, census.examples.values())
+        sample = joined_tables(sample, examples.with_columns(pl.lit(1.0).alias(_STANDS_FOR)))
 
     small = _padded(sample, head.names)
     found = specify(
@@ -109,7 +109,7 @@ def specify_partitioned(
 
 
 def _table(wanted: list[str], part: Any) -> pl.DataFrame:
-    source = Source(part)
+    source = ColumnSource(part)
     return pl.DataFrame([source.series(name) for name in wanted])
 
 
@@ -127,16 +127,16 @@ def _sample(quota: int, given: Mapping[str, str], table: pl.DataFrame, position:
     if not len(table := table.filter(usable)):
         return None
     drawn = np.random.default_rng(position).permutation(len(table))[:quota]
-    rows = np.union1d(drawn, witness_rows(table))
+    rows = np.union1d(drawn, edge_rows(table))
     stands_for = np.where(np.isin(rows, drawn), max(1.0, len(table) / quota), 1.0)
     return table[rows].with_columns(pl.Series(_STANDS_FOR, stands_for))
 
 
 def _provisional(
-    parsed: Formula, text: str, sample: Source, given: Mapping[str, str]
+    parsed: Formula, text: str, sample: ColumnSource, given: Mapping[str, str]
 ) -> tuple[Encoding, dict[str, Profile]]:
     """An encoding that can evaluate the variables, but does not yet know their levels."""
-    rows, encoding = Rows(sample, parsed, given), Encoding(text, parsed.dot)
+    rows, encoding = Cases(sample, parsed, given), Encoding(text, parsed.dot)
     for node in _variables(parsed).values():
         encoding.value(node, rows.columns, rows.weights)
     return encoding, rows.profiles
@@ -194,8 +194,8 @@ def _census(
                 key = name, level_name(factor.levels[code])
                 totals[key], firsts[key] = weights[code], int(rows.positions[first])
     _require_few_levels(firsts)
-    witnesses = {key: table[[row]] for key, row in firsts.items()}
-    return _Census(rows.dropped, rows.missing, totals, witnesses)
+    examples = {key: table[[row]] for key, row in firsts.items()}
+    return _Census(rows.dropped, rows.missing, totals, examples)
 
 
 def _require_few_levels(levels: Mapping[tuple[str, str], Any]) -> None:
@@ -210,7 +210,7 @@ def _block(
     given: Mapping[str, str],
     classes: list[str],
     table: pl.DataFrame,
-) -> Block | None:
+) -> LabelledBlock | None:
     if not len((rows := _usable(table, profiles, given)).positions):
         return None
     X, offset, undefined = encoding.encode(rows.columns, len(rows.positions))
@@ -223,4 +223,4 @@ def _block(
     assert outcome is not None
     outcome = outcome.without_unused()
     codes = np.array([classes.index(level_name(level)) for level in outcome.levels])
-    return Block(by_rows(X), codes[outcome.codes], rows.weights, offset)
+    return LabelledBlock(by_rows(X), codes[outcome.codes], rows.weights, offset)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskbound.formula.columns import Source, profile_of, read, take
+from riskbound.formula.columns import ColumnSource, profile_of, read, take
 from riskbound.formula.encoding import Encoding, position_of, require_defined
 from riskbound.formula.syntax import Node
 from riskbound.formula.terms import Formula
@@ -20,10 +20,10 @@ from riskbound.tables.options import MissingValues
 MAX_CLASSES = 50
 
 
-class Rows:
+class Cases:
     """The rows that count: those with no gap in a column that is used, and a weight above 0."""
 
-    def __init__(self, source: Source, formula: Formula, given: Mapping[str, Any]) -> None:
+    def __init__(self, source: ColumnSource, formula: Formula, given: Mapping[str, Any]) -> None:
         source.used_by([formula.outcome, *formula.mentioned.values()])
         self.predictors = source.used_by([*formula.variables.values(), *formula.offsets])
         names = dict.fromkeys([*source.used_by([formula.outcome]), *self.predictors])
@@ -73,7 +73,7 @@ def require_numbers(role: str, values: Any, gaps: Any) -> None:
         )
 
 
-def _classes(node: Node, encoding: Encoding, rows: Rows, event: Any, reference: Any) -> Factor:
+def _classes(node: Node, encoding: Encoding, rows: Cases, event: Any, reference: Any) -> Factor:
     value = encoding.value(node, rows.columns, rows.weights)
     require_defined(value, node, rows.positions)
     if not isinstance(value, Factor) and value.shape[1] > 1:
@@ -104,7 +104,7 @@ def _classes(node: Node, encoding: Encoding, rows: Rows, event: Any, reference: 
 
 
 class Specification(NamedTuple):
-    rows: Rows
+    rows: Cases
     encoding: Encoding
     sample: Sample | PartitionedSample
     study: Study
@@ -120,10 +120,10 @@ def specify(
     stands_for: Floats | None = None,
 ) -> Specification:
     """`given` has the weights, offset and cluster. A sample's rows each `stands_for` several."""
-    source = Source(table, missing)
+    source = ColumnSource(table, missing)
     named = {role: value for role, value in given.items() if isinstance(value, str)}
     parsed = Formula(formula, [name for name in source.names if name not in named.values()])
-    rows = Rows(source, parsed, given)
+    rows = Cases(source, parsed, given)
     if stands_for is not None:
         rows.weights *= stands_for[rows.positions]
 

@@ -8,6 +8,7 @@ import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from rich.cells import cell_len
 
@@ -15,12 +16,47 @@ WIDTH = 80
 
 
 @dataclass(frozen=True)
+class Axis:
+    """The scale of a table's column of marks. Places are percentages of its width."""
+
+    origin: float
+    ticks: Sequence[tuple[float, str]]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A dot or the end of a bar, with a line through it. Beyond 0 to 100 there is an arrow."""
+
+    style: Literal["dot", "bar"]
+    place: float | None
+    line: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: Sequence[str]
+    detail: str = ""  # Follows the first cell, in a lighter type.
+    mark: Mark | None = None
+    chosen: bool = False
+
+
+@dataclass(frozen=True)
 class Grid:
-    """The first column is set left, the others right. A row that is a string is a subheading."""
+    """The first `names` columns hold text, and the others figures. A string is a subheading.
+
+    The writers here show the cells alone. The HTML report also draws details, marks and the axis.
+    """
 
     title: str
     headings: Sequence[str]
-    rows: Sequence[Sequence[str] | str]
+    rows: Sequence[Row | str]
+    note: str = ""
+    names: int = 1
+    axis: Axis | None = None
+
+    @property
+    def lines(self) -> list[Sequence[str] | str]:
+        return [row if isinstance(row, str) else row.cells for row in self.rows]
 
 
 Page = Sequence[Grid | Sequence[str]]  # Grids, and paragraphs of short statements.
@@ -56,7 +92,7 @@ def as_text(page: Page) -> str:
 
     def grid(grid: Grid) -> str:
         rows = [
-            r if isinstance(r, str) else [*map(visible, r)] for r in [grid.headings, *grid.rows]
+            r if isinstance(r, str) else [*map(visible, r)] for r in [grid.headings, *grid.lines]
         ]
         columns = zip(*(row for row in rows if not isinstance(row, str)), strict=True)
         widths = [max(map(cell_len, column)) for column in columns]
@@ -89,7 +125,7 @@ def as_markdown(page: Page) -> str:
         others = len(grid.headings) - 1
         rows = (
             [f"**{escape(row)}**", *[""] * others] if isinstance(row, str) else [*map(escape, row)]
-            for row in grid.rows
+            for row in grid.lines
         )
         header = [[*map(escape, grid.headings)], [":--", *["--:"] * others]]
         return f"**{escape(grid.title)}**\n\n" + "\n".join(map(line, [*header, *rows]))
@@ -121,7 +157,7 @@ def as_html(page: Page) -> str:
                 f'white-space:nowrap">{escape(grid.title)}</caption>',
                 f'<thead style="border-bottom:1px solid">{line("th", grid.headings)}</thead>',
                 "<tbody>",
-                *(line("td", row) for row in grid.rows),
+                *(line("td", row) for row in grid.lines),
                 "</tbody></table>",
             ]
         )
@@ -146,7 +182,7 @@ def as_latex(page: Page) -> str:
             return " & ".join([escape(row[0]), *cells]).replace("$-$$", "$-") + r" \\"
 
         head = [rf"\noindent\begin{{tabular}}{{l{'r' * (count - 1)}}}", line(grid.title), r"\hline"]
-        body = [line(grid.headings), r"\hline", *map(line, grid.rows)]
+        body = [line(grid.headings), r"\hline", *map(line, grid.lines)]
         return "\n".join([*head, *body, r"\hline", r"\end{tabular}"])
 
     def paragraph(lines: Sequence[str]) -> str:

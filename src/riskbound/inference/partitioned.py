@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from riskbound.design.design import Design
-from riskbound.design.partitioned import Block, PartitionedDesign, Survey
+from riskbound.design.partitioned import LabelledBlock, PartitionedDesign, Survey
 from riskbound.inference.columns import Basis, independent_columns
 from riskbound.inference.cone import MOST_TAKEN
 from riskbound.inference.diagnostics import gradient_squares
@@ -162,9 +162,11 @@ def _on_basis(design: PartitionedDesign, basis: Basis) -> tuple[PartitionedDesig
     return mixed, replace(basis, design=mixed.sampled, to_coef=to_coef)
 
 
-def _mixed(features: Any, centre: Floats, mixing: Floats, block: Block) -> Block:
+def _mixed(features: Any, centre: Floats, mixing: Floats, block: LabelledBlock) -> LabelledBlock:
     return block._replace(X=(dense(block.X[:, features]) - centre) @ mixing)
 
 
-def _gradient_squares(n_classes: int, theta: Floats, design: Design, block: Block) -> Floats:
+def _gradient_squares(
+    n_classes: int, theta: Floats, design: Design, block: LabelledBlock
+) -> Floats:
     return gradient_squares(Sample.of(n_classes, block), design, np.array(theta))

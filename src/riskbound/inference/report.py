@@ -12,8 +12,8 @@ from riskbound.inference.separation import Separation
 from riskbound.inference.study import Study
 from riskbound.inference.table import (
     Cell,
-    Row,
-    Table,
+    Record,
+    ResultTable,
     number,
     p_value,
     rounded,
@@ -108,11 +108,11 @@ class Facts(NamedTuple):
     log_evidence: float | None
 
 
-class Summary(Table):
+class Summary(ResultTable):
     """The table of coefficients, which prints with all that a reader needs to judge it."""
 
     def __init__(
-        self, facts: Facts, study: Study, coefficients: Coefficients, tests: Table | None
+        self, facts: Facts, study: Study, coefficients: Coefficients, tests: ResultTable | None
     ) -> None:
         shown = {"term": text("term"), "coef": _coefficient, "SE": number("se")}
         if np.isnan(coefficients.se).all():
@@ -227,7 +227,7 @@ def aliasing(names: list[str]) -> str:
     return f"Dropped as aliased, since earlier columns explain them fully: {', '.join(names)}."
 
 
-def odds_ratios(coefficients: Coefficients) -> Table:
+def odds_ratios(coefficients: Coefficients) -> ResultTable:
     """Here `lower` and `upper` are ends for the odds ratio."""
     given, study = coefficients.columns(), coefficients.study
     columns: dict[str, Any] = {
@@ -242,15 +242,15 @@ def odds_ratios(coefficients: Coefficients) -> Table:
     if study.references:
         notes.append(f"Reference levels: {_pairs(study.references, ' = ')}.")
     title = f"Odds ratios for {outcome(study)}"
-    return Table(title, columns, shown, notes, coefficients.subheading())
+    return ResultTable(title, columns, shown, notes, coefficients.subheading())
 
 
 def term_tests(
     study: Study, kind: str, method: str, freedom: Ints, squares: Floats, p: Floats
-) -> Table:
+) -> ResultTable:
     name = "Likelihood-ratio" if method == "ml" else "Penalised likelihood-ratio"
     nested = any(term.containing for term in study.terms)
-    return Table(
+    return ResultTable(
         f"{'Wald' if kind == 'wald' else name} tests",
         {"term": [term.name for term in study.terms], "df": freedom, "chi2": squares, "p": p},
         {"term": text("term"), "df": text("df"), "χ²": _decimals("chi2"), "p": p_value},
@@ -258,16 +258,18 @@ def term_tests(
     )
 
 
-def influence(positions: Ints, leverages: Floats, distances: Floats) -> Table:
+def influence(positions: Ints, leverages: Floats, distances: Floats) -> ResultTable:
     columns = {"row": positions, "leverage": leverages, "cooks_distance": distances}
     shown = {"row": text("row"), "leverage": number("leverage")}
     greatest = np.argsort(-distances, kind="stable")[:_MOST_INFLUENTIAL]
     rows = ", ".join(f"{positions[at]} ({rounded(distances[at], 3)})" for at in greatest)
     shown["Cook's distance"] = number("cooks_distance")
-    return Table("Influence", columns, shown, [f"Cook's distance is greatest in rows {rows}."])
+    return ResultTable(
+        "Influence", columns, shown, [f"Cook's distance is greatest in rows {rows}."]
+    )
 
 
-def validation(found: Validation, resamples: int, study: Study) -> Table:
+def validation(found: Validation, resamples: int, study: Study) -> ResultTable:
     several = len(study.classes) > 2
     columns: dict[str, Any] = {"class": np.repeat(study.classes, len(MEASURES))} if several else {}
     columns["measure"] = MEASURES * len(found.apparent)
@@ -283,7 +285,7 @@ def validation(found: Validation, resamples: int, study: Study) -> Table:
     if found.separated:
         notes.append(f"In {found.separated:,} the classes were separated. {FIRTH_REMEDY}")
     subheading = (lambda row: f"{row['class']} against the rest") if several else None
-    return Table("Performance on new rows", columns, shown, notes, subheading)
+    return ResultTable("Performance on new rows", columns, shown, notes, subheading)
 
 
 def outcome(study: Study) -> str:
@@ -294,7 +296,7 @@ def percent(level: float) -> str:
     return f"{100 * level:.6g}%"
 
 
-def _coefficient(row: Row) -> str:
+def _coefficient(row: Record) -> str:
     signs = {math.inf: "+∞"}
     return "±∞" if math.isnan(row["coef"]) else signs.get(row["coef"], rounded(row["coef"], 4))
 

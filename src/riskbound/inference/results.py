@@ -17,7 +17,7 @@ from riskbound.inference.estimate import Estimate, null_deviance
 from riskbound.inference.profile import profile_intervals
 from riskbound.inference.separation import Separation
 from riskbound.inference.study import Study, coefficient_name
-from riskbound.inference.table import Table
+from riskbound.inference.table import ResultTable
 from riskbound.inference.validation import validate
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import DataWarning, InputError
@@ -103,7 +103,7 @@ class Results:
         method: str | None = None,
         *,
         terms: Sequence[str] | Mapping[str, str] | None = None,
-    ) -> Table:
+    ) -> ResultTable:
         """Each odds ratio, with an interval and a p-value of the same kind; see `confint`.
 
         `terms` lists the terms to show, in order. A dict also gives each one a name to print.
@@ -116,7 +116,7 @@ class Results:
             raise InputError(f"There is no term {unknown[0]!r}. The terms are {self.terms}.")
         return report.odds_ratios(self._coefficients(level, method).only(names))
 
-    def lr_tests(self) -> Table:
+    def lr_tests(self) -> ResultTable:
         """A likelihood-ratio test of each term, given all the terms that do not contain it."""
         if self.method == "prior":
             raise InputError(f"There are no tests. {report.NO_P_VALUES}")
@@ -137,12 +137,12 @@ class Results:
             tests = self._term_tests(coefficients.kind)
         return report.Summary(self._facts(), self._study, coefficients, tests)
 
-    def influence(self) -> Table:
+    def influence(self) -> ResultTable:
         """The leverage and Cook's distance of each row that was used. Rows count from 0."""
         with threads(self._n_jobs):
             return report.influence(self._positions, *influence(self._with_rows("leverage")))
 
-    def validate(self, resamples: int = 200, random_state: int | None = 0) -> Table:
+    def validate(self, resamples: int = 200, random_state: int | None = 0) -> ResultTable:
         """The AUC, calibration slope and Brier score, corrected for optimism by the bootstrap."""
         if not isinstance(resamples, Integral) or resamples < 1:
             raise InputError(f"resamples must be a positive whole number, not {resamples!r}.")
@@ -175,7 +175,7 @@ class Results:
             self._study, self.terms, self.coef, self.se, ends, p, level, kind, self.method
         )
 
-    def _term_tests(self, kind: str) -> Table:
+    def _term_tests(self, kind: str) -> ResultTable:
         def compute(estimate: Estimate) -> Floats:
             statistic = hypotheses.likelihood_ratio(estimate)
             if kind == "wald":

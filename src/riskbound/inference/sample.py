@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from riskbound.design.partitioned import Block, PartitionedDesign
+from riskbound.design.partitioned import LabelledBlock, PartitionedDesign
 from riskbound.objectives.losses import LogisticLoss, Loss, SoftmaxLoss
 from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import Penalty
@@ -38,7 +38,7 @@ class Sample:
         return np.bincount(self.labels, self.weights, self.n_classes).astype(np.float64)
 
     @classmethod
-    def of(cls, n_classes: int, block: Block) -> "Sample":
+    def of(cls, n_classes: int, block: LabelledBlock) -> "Sample":
         return cls(block.X, block.y, n_classes, block.weights, offset=block.offset)
 
     def loss(self) -> Loss:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.inference.layout import Grid, Page, as_html, as_latex, as_markdown, as_text
+from riskbound.inference.layout import Grid, Page, Row, as_html, as_latex, as_markdown, as_text
 from riskbound.runtime.json_text import to_json
 
 LONGEST_SHOWN = 200  # Longer tables print only their ends. Exports are always whole.
 END_ROWS = 10
 
-Row = dict[str, Any]
-Cell = Callable[[Row], str]
+Record = dict[str, Any]
+Cell = Callable[[Record], str]
 
 
-class Table:
+class ResultTable:
     """`table["p"]` is a column as an array. The table prints well in a terminal and a notebook."""
 
     def __init__(
@@ -70,7 +70,7 @@ class Table:
         """A list with an object for each row. Infinities are "inf" and "-inf"; NaN is null."""
         return to_json(self._rows())
 
-    def _rows(self, positions: slice = slice(None)) -> list[Row]:
+    def _rows(self, positions: slice = slice(None)) -> list[Record]:
         columns = (values[positions].tolist() for values in self._columns.values())
         return [dict(zip(self._columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
@@ -81,16 +81,20 @@ class Table:
         if whole or len(self) <= LONGEST_SHOWN:
             return Grid(self._title, list(self._shown), self._lines(slice(None)))
         gap = f"{len(self) - 2 * END_ROWS:,} more rows"
-        lines = [*self._lines(slice(END_ROWS)), gap, *self._lines(slice(-END_ROWS, None))]
+        lines: list[Row | str] = [
+            *self._lines(slice(END_ROWS)),
+            gap,
+            *self._lines(slice(-END_ROWS, None)),
+        ]
         return Grid(self._title, list(self._shown), lines)
 
-    def _lines(self, positions: slice) -> list[Sequence[str] | str]:
-        lines: list[Sequence[str] | str] = []
+    def _lines(self, positions: slice) -> list[Row | str]:
+        lines: list[Row | str] = []
         current = None
         for row in self._rows(positions):
             if self._subheading and self._subheading(row) != current:
                 lines.append(current := self._subheading(row))
-            lines.append([cell(row) for cell in self._shown.values()])
+            lines.append(Row([cell(row) for cell in self._shown.values()]))
         return lines
 
 
@@ -102,14 +106,14 @@ def number(column: str, digits: int = 4) -> Cell:
     return lambda row: rounded(row[column], digits)
 
 
-def p_value(row: Row) -> str:
+def p_value(row: Record) -> str:
     return "<0.0001" if row["p"] < 1e-4 else rounded(row["p"], 2)
 
 
 def with_interval(column: str, lower: str = "lower", upper: str = "upper") -> Cell:
     """`18.7 (1.84 to 2578)`: three digits, or as many more as it takes to show the width."""
 
-    def cell(row: Row) -> str:
+    def cell(row: Record) -> str:
         value, low, high = row[column], row[lower], row[upper]
         if math.isnan(low) and math.isnan(high):
             return rounded(value, 3)

@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from riskbound.design.design import Design
-from riskbound.design.partitioned import Block, PartitionedDesign, Survey, classes_of
+from riskbound.design.partitioned import LabelledBlock, PartitionedDesign, Survey, classes_of
 from riskbound.design.parts import Parts, is_partitioned
 from riskbound.design.pieces import by_rows, take
 from riskbound.models.inputs import (
@@ -101,7 +101,7 @@ def _blocks(model: Any, X: Any, y: Any, weights: Any, multi_output: bool = False
     return blocks
 
 
-def _block(multi_output: bool, X: Any, y: np.ndarray, weights: Any = None) -> Block | None:
+def _block(multi_output: bool, X: Any, y: np.ndarray, weights: Any = None) -> LabelledBlock | None:
     with text_explained():
         X = by_rows(canonical(check_array(X, ensure_all_finite=False, **ACCEPTED)))
     y = np.require(y[:, 0] if y.shape[1:] == (1,) else y, requirements=["C", "W"])
@@ -110,11 +110,11 @@ def _block(multi_output: bool, X: Any, y: np.ndarray, weights: Any = None) -> Bl
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise InputError("y contains NaN or infinity. Drop the rows that have no target.")
     if weights is None:
-        return Block(X, y, _ones(len(y)))
+        return LabelledBlock(X, y, _ones(len(y)))
     weights = check_sample_weight(
         weights, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
     )
-    return _counted(Block(X, y, in_float64(weights)))
+    return _counted(LabelledBlock(X, y, in_float64(weights)))
 
 
 @lru_cache(maxsize=2)
@@ -123,11 +123,13 @@ def _ones(count: int) -> Floats:
     return np.ones(count)
 
 
-def _counted(block: Block) -> Any:
+def _counted(block: LabelledBlock) -> Any:
     """A row of weight 0 is as if deleted."""
     if block.weights.all():
         return block
-    return Block(*take(block, np.flatnonzero(block.weights))) if block.weights.any() else None
+    return (
+        LabelledBlock(*take(block, np.flatnonzero(block.weights))) if block.weights.any() else None
+    )
 
 
 def _targets(labels: np.ndarray, totals: np.ndarray, class_weight: Any) -> Targets:
@@ -140,16 +142,16 @@ def _are_positions(labels: np.ndarray, targets: Targets) -> bool:
     return bool(is_plain) and np.array_equal(targets.classes, range(len(labels)))
 
 
-def _encoded(classes: np.ndarray, class_weights: Floats, block: Block) -> Any:
+def _encoded(classes: np.ndarray, class_weights: Floats, block: LabelledBlock) -> Any:
     """A label that is not among the classes gets the weight 0."""
     labels, codes = classes_of(block.y)
     places = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
     factors = class_weights[places] * (classes[places] == labels)
     weights = block.weights if np.all(factors == 1) else block.weights * factors[codes]
-    return _counted(Block(block.X, places[codes], weights))
+    return _counted(LabelledBlock(block.X, places[codes], weights))
 
 
-def _class_scatters(block: Block) -> dict[Any, tuple[np.ndarray, Scatter]]:
+def _class_scatters(block: LabelledBlock) -> dict[Any, tuple[np.ndarray, Scatter]]:
     """By label. Each comes with its label as an array too, which keeps its type."""
     classes, codes = classes_of(block.y)
     _require_finite(block.X)
@@ -165,7 +167,7 @@ def _joined_by_class(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, A
     return left | right | {k: (left[k][0], left[k][1].joined(right[k][1])) for k in shared}
 
 
-def _joint_scatter(block: Block) -> Scatter:
+def _joint_scatter(block: LabelledBlock) -> Scatter:
     X, y = block.X, np.asarray(block.y, np.float64).reshape(len(block.y), -1)
     _require_finite(X)
     both = sparse.hstack([X, y], format="csr") if sparse.issparse(X) else np.c_[X, y]

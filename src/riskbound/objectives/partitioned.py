@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskbound.design.design import Design
-from riskbound.design.partitioned import Block, PartitionedDesign
+from riskbound.design.partitioned import LabelledBlock, PartitionedDesign
 from riskbound.design.pieces import add
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import Loss
@@ -23,7 +23,7 @@ from riskbound.runtime.arrays import Floats
 
 MAX_FORMED = 1500  # Parameters. With more, the Hessian is only multiplied by.
 
-LossOf = Callable[[Block], Loss]
+LossOf = Callable[[LabelledBlock], Loss]
 
 
 class Curvature(NamedTuple):
@@ -134,7 +134,10 @@ class PartitionedObjective(PenalisedObjective):
 
 
 def _on_objective(
-    summarise: Callable[[LinearObjective], Any], loss_of: LossOf, design: Design, block: Block
+    summarise: Callable[[LinearObjective], Any],
+    loss_of: LossOf,
+    design: Design,
+    block: LabelledBlock,
 ) -> Any:
     return summarise(LinearObjective(design, loss_of(block)))
 

@@ -6,6 +6,8 @@ from typing import Literal
 
 from markupsafe import Markup
 
+from riskbound.inference.layout import Grid
+
 Tone = Literal["good", "weak", "plain"]
 
 
@@ -25,43 +27,6 @@ class Facts:
 @dataclass(frozen=True)
 class Code:
     text: str
-
-
-@dataclass(frozen=True)
-class Axis:
-    """The scale of a table's column of marks. Places are percentages of its width."""
-
-    origin: float
-    ticks: Sequence[tuple[float, str]]
-
-
-@dataclass(frozen=True)
-class Mark:
-    """A dot or the end of a bar, with a line through it. Beyond 0 to 100 there is an arrow."""
-
-    style: Literal["dot", "bar"]
-    place: float | None
-    line: tuple[float, float] | None = None
-
-
-@dataclass(frozen=True)
-class Row:
-    cells: Sequence[str]
-    detail: str = ""  # Follows the first cell, in a lighter type.
-    mark: Mark | None = None
-    chosen: bool = False
-
-
-@dataclass(frozen=True)
-class Table:
-    """The first `names` columns hold text, and the others figures. A string is a subheading."""
-
-    title: str
-    headings: Sequence[str]
-    rows: Sequence[Row | str]
-    note: str = ""
-    names: int = 1
-    axis: Axis | None = None
 
 
 @dataclass(frozen=True)
@@ -106,7 +71,7 @@ class Verdict:
     gauges: Sequence[Gauge] = ()
 
 
-Block = str | Caution | Facts | Table | Matrix | Figure | Gallery | Verdict
+Block = str | Caution | Facts | Grid | Matrix | Figure | Gallery | Verdict
 
 
 @dataclass(frozen=True)
@@ -114,7 +79,7 @@ class Section:
     key: str
     title: str
     blocks: Sequence[Block]
-    appendix: Sequence[Table] = ()  # Whole tables, of which `blocks` show a part.
+    appendix: Sequence[Grid] = ()  # Whole tables, of which `blocks` show a part.
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from typing import Any
 from riskbound.certification.certificate import percent
 from riskbound.certification.describe import about_class_bounds, about_costs
 from riskbound.certification.evidence.evidence import Evidence
-from riskbound.report.blocks import Block, Caution, Page, Section, Table
+from riskbound.inference.layout import Grid
+from riskbound.report.blocks import Block, Caution, Page, Section
 from riskbound.report.data import data_section, notices
 from riskbound.report.drivers import importance_table, margin_figure, odds_table
 from riskbound.report.odds import contrasts
@@ -100,7 +101,7 @@ def _curves(subject: Subject) -> Iterator[Block]:
 
 def _drivers(subject: Subject) -> Section:
     blocks: list[Block] = []
-    appendix: list[Table] = []
+    appendix: list[Grid] = []
     evidence: Evidence | None = subject.evidence
     last, classes = subject.steps[-1], subject.classes
     if changes := contrasts(subject.steps):

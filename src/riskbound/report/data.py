@@ -6,7 +6,8 @@ from typing import Any
 from riskbound.certification.describe import findings, use_of_rows
 from riskbound.certification.wrappers.lookup import layers
 from riskbound.certification.wrappers.subsampled import Subsampled
-from riskbound.report.blocks import Block, Caution, Facts, Row, Section, Table
+from riskbound.inference.layout import Grid, Row
+from riskbound.report.blocks import Block, Caution, Facts, Section
 from riskbound.report.subject import Subject
 from riskbound.report.tables import MOST_IN_SECTION, abridged
 from riskbound.runtime.notices import counted, listed
@@ -42,7 +43,7 @@ def data_section(subject: Subject) -> Section:
     rows += [Row([column.name, _treatment(column)]) for column in encoder._columns]
     order = {name: position for position, name in enumerate(encoder._input_names())}
     rows.sort(key=lambda row: order[row.cells[0]])
-    whole = Table("Columns", ["Column", "Read as"], rows, names=2)
+    whole = Grid("Columns", ["Column", "Read as"], rows, names=2)
     shown = rows if len(rows) <= MOST_IN_SECTION else rows[:_FIRST_COLUMNS]
     table, appendix = abridged(whole, shown, "first")
     return Section("data", "Data", [*blocks, table], appendix)

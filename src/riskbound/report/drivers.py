@@ -9,8 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from riskbound.inference.layout import Grid, Row
 from riskbound.inference.table import rounded
-from riskbound.report.blocks import Figure, Row, Table
+from riskbound.report.blocks import Figure
 from riskbound.report.odds import Contrast
 from riskbound.report.svg import GREY, ORANGE, PALE_BLUE, wide_figure
 from riskbound.report.tables import MOST_IN_APPENDIX, MOST_IN_SECTION, abridged, bars, forest
@@ -27,7 +28,7 @@ _MARGINS = {
 
 def odds_table(
     contrasts: Sequence[Contrast], names: Sequence[str], event: int | None, reference: int
-) -> tuple[Table, list[Table]]:
+) -> tuple[Grid, list[Grid]]:
     """`names` are the model's own classes. With two, `event` says whose odds are shown."""
     effects = np.array([contrast.effect for contrast in contrasts]).T
     if len(effects) == 1:
@@ -39,7 +40,7 @@ def odds_table(
         effects = np.delete(effects - effects[reference], reference, axis=0)
     strongest = np.argsort(-np.abs(effects).ravel(), kind="stable")
 
-    def table(chosen: np.ndarray) -> Table:
+    def table(chosen: np.ndarray) -> Grid:
         axis, marks = forest(effects.ravel()[chosen])
         rows: list[Row | str] = []
         current = ""
@@ -49,7 +50,7 @@ def odds_table(
             with np.errstate(over="ignore"):
                 ratio = rounded(np.exp(effects[k, j]), 3)
             rows.append(Row([contrasts[j].column, ratio], contrasts[j].change, mark))
-        return Table(title, ["Column and change", "Odds ratio"], rows, axis=axis)
+        return Grid(title, ["Column and change", "Odds ratio"], rows, axis=axis)
 
     note = "The scale is logarithmic."
     first = strongest[:MOST_IN_SECTION]
@@ -64,7 +65,7 @@ def odds_table(
     return replace(part, note=note), [table(np.sort(strongest[:MOST_IN_APPENDIX]))]
 
 
-def importance_table(found: Mapping[str, Any], rows_are: str) -> tuple[Table, list[Table]]:
+def importance_table(found: Mapping[str, Any], rows_are: str) -> tuple[Grid, list[Grid]]:
     order = np.argsort(-found["mean"], kind="stable")
     by_area = found["measure"] == "auc"
     unit, digits = (1, 3) if by_area else (100, 1)
@@ -82,7 +83,7 @@ def importance_table(found: Mapping[str, Any], rows_are: str) -> tuple[Table, li
     if len(rows) < found["columns"]:
         note += f" Of {found['columns']:,} columns, only {len(rows):,} were tried."
     headings = ["Column", "Fall in AUC" if by_area else "Rise in error, points"]
-    table = Table("Permutation importance", headings, rows, note, axis=axis)
+    table = Grid("Permutation importance", headings, rows, note, axis=axis)
     shown = rows if len(rows) <= MOST_IN_SECTION else rows[:_MOST_IMPORTANT]
     return abridged(table, shown, "top")
 

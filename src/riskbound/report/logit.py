@@ -9,19 +9,10 @@ import numpy as np
 from riskbound.certification.evidence.evidence import Evidence
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.fit import LogitFit
-from riskbound.inference import table as inference
+from riskbound.inference.layout import Grid, Row
 from riskbound.inference.report import Summary, outcome, percent
-from riskbound.report.blocks import (
-    Block,
-    Caution,
-    Code,
-    Facts,
-    Page,
-    Row,
-    Section,
-    Table,
-    Verdict,
-)
+from riskbound.inference.table import ResultTable, rounded
+from riskbound.report.blocks import Block, Caution, Code, Facts, Page, Section, Verdict
 from riskbound.report.logit_evidence import FOLDS, cross_validated
 from riskbound.report.performance import confusion, curves
 from riskbound.report.provenance import Command, run_facts, this_run
@@ -39,7 +30,7 @@ class LogitReport:
     summary: Summary
     command: Command = None
     layout: Layout = field(default_factory=Layout)
-    extras: Mapping[str, inference.Table] = field(default_factory=dict)  # As in the JSON.
+    extras: Mapping[str, ResultTable] = field(default_factory=dict)  # As in the JSON.
     evidence: Evidence | None = None  # On rows that the caller gave.
 
     def page(self) -> Page:
@@ -109,7 +100,7 @@ class LogitReport:
         yield from map(Caution, self.layout.notices)
         encoding = self.fit._encoding
         if rows := [Row([name, _read_as(name, encoding)]) for name in encoding.profiles]:
-            yield Table("Columns", ["Column", "Read as"], rows, names=2)
+            yield Grid("Columns", ["Column", "Read as"], rows, names=2)
 
     def _odds_ratios(self) -> Iterator[Block]:
         summary, slopes = self.summary, self._slopes()
@@ -135,7 +126,7 @@ class LogitReport:
             "is part of an interaction, a spline or a polynomial cannot be read alone."
         )
         title = f"Odds ratios for {outcome(self.fit._study)}"
-        yield Table(title, _headings(["term", *shown]), rows, " ".join(notes), axis=axis)
+        yield Grid(title, _headings(["term", *shown]), rows, " ".join(notes), axis=axis)
 
     def _coefficients(self) -> Iterator[Block]:
         summary = self.summary
@@ -144,10 +135,10 @@ class LogitReport:
         }
         if "SE" in shown:
             shown[f"{percent(summary._coefficients.level)} interval"] = lambda row: " to ".join(
-                inference.rounded(row[end], 4) for end in ("lower", "upper")
+                rounded(row[end], 4) for end in ("lower", "upper")
             )
         title = "Coefficients, as log odds"
-        yield _table(inference.Table(title, summary._columns, shown, (), summary._subheading))
+        yield _table(ResultTable(title, summary._columns, shown, (), summary._subheading))
         yield from map(_table, filter(None, [summary._tests, self.extras.get("effects")]))
 
     def _performance(self) -> Iterator[Block]:
@@ -217,16 +208,15 @@ class LogitReport:
         columns = {name: influence[name][worst] for name in influence.columns}
         columns["row"] += 1
         yield replace(
-            _table(inference.Table("The most influential rows", columns, influence._shown)),
+            _table(ResultTable("The most influential rows", columns, influence._shown)),
             note="Rows count from 1, after any header. Deleting a row whose Cook's distance is "
             "near 1 would move the coefficients by about a standard error.",
         )
 
 
-def _table(table: inference.Table) -> Table:
+def _table(table: ResultTable) -> Grid:
     grid = table._grid(whole=True)
-    rows = [row if isinstance(row, str) else Row(row) for row in grid.rows]
-    return Table(grid.title, _headings(grid.headings), rows, " ".join(table._notes))
+    return replace(grid, headings=_headings(grid.headings), note=" ".join(table._notes))
 
 
 def _headings(names: Any) -> list[str]:

@@ -10,8 +10,9 @@ from scipy.stats import beta
 
 from riskbound.certification.certificate import percent, percent_at_most
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.inference.layout import Grid, Row
 from riskbound.plot.canvas import short_label
-from riskbound.report.blocks import Block, Figure, Gallery, Matrix, Row, Table
+from riskbound.report.blocks import Block, Figure, Gallery, Matrix
 from riskbound.report.svg import BLUE, GREY, ORANGE, PALE_BLUE, square_figure
 from riskbound.runtime.notices import counted
 
@@ -45,7 +46,7 @@ def confusion(
         columns["AUC"] = [areas.get(k, "n/a") for k in range(len(names))]
     note = f"{about_bounds} Precision is the share of a class's predictions that were right."
     rows = [Row(cells) for cells in zip(*columns.values(), strict=True)]
-    yield Table("Each class", list(columns), rows, note.strip())
+    yield Grid("Each class", list(columns), rows, note.strip())
 
 
 def _share(part: int, whole: int) -> str:
@@ -65,7 +66,7 @@ def _matrix(evidence: Evidence, names: Sequence[str]) -> Matrix:
     return Matrix(labels, numbers, cells, f"{note} Columns are numbered as the rows are.")
 
 
-def _worst(evidence: Evidence, names: Sequence[str]) -> Table:
+def _worst(evidence: Evidence, names: Sequence[str]) -> Grid:
     cells, totals = evidence.confusion.tocoo(), evidence.class_rows
     mistakes = [each for each in zip(cells.data, *cells.coords, strict=True) if each[1] != each[2]]
     rows = [
@@ -74,7 +75,7 @@ def _worst(evidence: Evidence, names: Sequence[str]) -> Table:
     ]
     note = f"A matrix of {len(names):,} classes would not fit the page."
     headings = ["True class", "Predicted", "Rows", "Share of the true class"]
-    return Table("The commonest confusions", headings, rows, note, names=2)
+    return Grid("The commonest confusions", headings, rows, note, names=2)
 
 
 def curves(evidence: Evidence, names: Sequence[str], event: int | None) -> Iterator[Block]:

@@ -8,8 +8,9 @@ import numpy as np
 
 from riskbound.certification.certificate import at_most, percent, percent_at_most
 from riskbound.certification.describe import candidates, chosen_result, in_words
+from riskbound.inference.layout import Grid, Row
 from riskbound.plot.search import structural_risk
-from riskbound.report.blocks import Block, Caution, Facts, Row, Section, Table
+from riskbound.report.blocks import Block, Caution, Facts, Section
 from riskbound.report.subject import Subject
 from riskbound.report.svg import wide_figure
 from riskbound.report.tables import abridged
@@ -67,7 +68,7 @@ def _caption(model: Any) -> str:
     return caption + " These are the models before the refit." * (method == "disagreement")
 
 
-def _candidate_table(model: Any) -> tuple[Table, list[Table]]:
+def _candidate_table(model: Any) -> tuple[Grid, list[Grid]]:
     columns: dict[str, Any] = {
         "Wrong": ("errors", "{:,}".format),
         "Error rate": ("empirical_risk", percent),
@@ -99,7 +100,7 @@ def _candidate_table(model: Any) -> tuple[Table, list[Table]]:
     )
     rows = [row(*pair) for pair in ranked]
     note = _ABOUT_SHARES * ("Share of risk" in columns)
-    table = Table("Candidates, best first", ["Candidate", *columns], rows, note)
+    table = Grid("Candidates, best first", ["Candidate", *columns], rows, note)
     return abridged(
         table, rows if len(rows) <= _MOST_CANDIDATES else rows[:_BEST_CANDIDATES], "best"
     )

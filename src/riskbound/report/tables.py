@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from riskbound.report.blocks import Axis, Mark, Row, Table
+from riskbound.inference.layout import Axis, Grid, Mark, Row
 from riskbound.runtime.arrays import Floats
 
 MOST_IN_SECTION = 30
@@ -74,7 +74,7 @@ def bars(values: Floats, spreads: Floats) -> tuple[Axis, list[Mark]]:
     return Axis(place(0.0), ticks), marks
 
 
-def abridged(table: Table, part: Sequence[Row | str], which: str) -> tuple[Table, list[Table]]:
+def abridged(table: Grid, part: Sequence[Row | str], which: str) -> tuple[Grid, list[Grid]]:
     """`table` with only the rows of `part`, and what the appendix should then hold."""
     shown, total = (sum(isinstance(row, Row) for row in rows) for rows in (part, table.rows))
     if shown == total:

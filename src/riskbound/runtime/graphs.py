@@ -21,7 +21,7 @@ FAN_IN = 8  # The summaries that one task merges.
 Step = tuple[Callable[..., Any], list[int]]
 
 
-class Source(NamedTuple):
+class PartitionSource(NamedTuple):
     """For each partition a value, a task that makes it, or a reference into `graph`."""
 
     items: Sequence[Any]
@@ -31,7 +31,7 @@ class Source(NamedTuple):
     is_sealed: bool = False  # An array from a data frame, whose steps can no longer be shared.
 
     @classmethod
-    def of(cls, collection: Any) -> "Source":
+    def of(cls, collection: Any) -> "PartitionSource":
         """From a Dask data frame, a series, or an array that is cut only across its rows.
 
         A partition that one task makes from nothing, as by reading a file, is made where it is
@@ -79,7 +79,7 @@ class Pass(NamedTuple):
 
     @classmethod
     def of(
-        cls, sources: list[Source], steps: list[Step], chosen: Iterable[int], axes: int = 1
+        cls, sources: list[PartitionSource], steps: list[Step], chosen: Iterable[int], axes: int = 1
     ) -> "Pass":
         """The keys are those of the blocks of an array with this many `axes`."""
         from dask.optimization import cull
@@ -107,13 +107,13 @@ class Pass(NamedTuple):
             keys = list(groups)
         return cluster.compute(graph, keys[0]) if keys else None
 
-    def kept(self) -> Source:
+    def kept(self) -> PartitionSource:
         """The results, left in the memory of the workers."""
         from dask.task_spec import TaskRef
 
         results = cluster.persist(self.graph, self.keys)
         futures = {each.key: each for each in results if isinstance(each, TaskRef)}
-        return Source([*map(TaskRef, futures)] or results, futures, is_held=True)
+        return PartitionSource([*map(TaskRef, futures)] or results, futures, is_held=True)
 
 
 def _name(kind: str) -> str:

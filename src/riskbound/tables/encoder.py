@@ -35,7 +35,7 @@ from riskbound.tables.io.header import position_name
 from riskbound.tables.options import DateOrder, DecimalMark, FileOptions, MissingValues
 from riskbound.tables.parsing.gaps import Declared
 from riskbound.tables.parsing.matching import assign_roles, require_names
-from riskbound.tables.witnesses import MOST_SAMPLED_ROWS, representative, sample_size
+from riskbound.tables.schema_sample import MOST_SAMPLED_ROWS, sample_size, schema_sample
 
 Encoding = NumberColumn | CategoryColumn
 
@@ -294,7 +294,7 @@ def _in_memory(X: Any, y: Any) -> tuple[Any, Any, int | None]:
     if sparse.issparse(head):
         return parts.sample(MOST_SAMPLED_ROWS), None, n_rows
     labels = None if y is None else parts.beside(y, "y")
-    table, y = representative(parts.map(as_frame, same_rows=True), labels, size, FEWEST_ROWS)
+    table, y = schema_sample(parts.map(as_frame, same_rows=True), labels, size, FEWEST_ROWS)
     return table if has_names(head) else table.to_numpy(), y, n_rows
 
 

@@ -17,7 +17,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.tables.checks.chronology import Times, find_times
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.io.frames import has_names
-from riskbound.tables.witnesses import sample_size
+from riskbound.tables.schema_sample import sample_size
 
 _MOST_SAMPLED = 20_000
 

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from riskbound.formats.export.expressions import subexpressions
 from riskbound.formats.export.plan import KernelSums, Plan
 from riskbound.formats.export.writer import Engine
-from riskbound.formula.columns import Source
+from riskbound.formula.columns import ColumnSource
 from riskbound.formula.fit import LogitFit
 from riskbound.models.duels import votes
 from riskbound.runtime.arrays import Bools, Floats, dense
@@ -127,7 +127,7 @@ def _columns(plan: Plan, rows: Any) -> dict[str, Any]:
     if not (has_names(rows) or isinstance(rows, dict)):
         rows = as_frame(dense(rows))
         rows.columns = plan.columns
-    table, columns = Source(rows), {}
+    table, columns = ColumnSource(rows), {}
     names = [each.name for each in plan.inputs]
     for each, found in zip(
         plan.inputs, require_names(names, table.names, "The table"), strict=True

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from riskbound.design.design import Design
-from riskbound.design.partitioned import Block, PartitionedDesign
+from riskbound.design.partitioned import LabelledBlock, PartitionedDesign
 from riskbound.design.products import row_sums
 from riskbound.objectives.losses import SquaredHingeLoss
 from riskbound.objectives.partitioned import PartitionedObjective
@@ -40,11 +40,13 @@ def partitioned_margin(
             return goal.solution(machine, reason, spent)
 
 
-def _loss(label: int, C: float, block: Block) -> SquaredHingeLoss:
+def _loss(label: int, C: float, block: LabelledBlock) -> SquaredHingeLoss:
     return SquaredHingeLoss(np.where(block.y == label, 1.0, -1.0), C * block.weights)
 
 
-def _sums(label: int, C: float, theta: Floats, design: Design, block: Block) -> tuple[Floats, ...]:
+def _sums(
+    label: int, C: float, theta: Floats, design: Design, block: LabelledBlock
+) -> tuple[Floats, ...]:
     """For each class Σ α, its loss and Σ α · z, and then the rounding error of the last."""
     loss = _loss(label, C, block)
     shortfalls = np.maximum(1 - loss.signs * design.scores(np.array([theta]))[0], 0)

@@ -1,7 +1,7 @@
-"""A small table that stands for one in partitions: a sample, and the rows that a sample misses.
+"""A small table from which to learn the schema of one in partitions.
 
-Those rows are witnesses to what is rare but decides an encoding: each column's least and greatest
-value, a gap, and each level.
+It is a uniform sample and the edge cases, which are rare but decide an encoding: each column's
+least and greatest value, a gap, and each level.
 """
 
 from collections.abc import Iterable
@@ -26,19 +26,19 @@ def sample_size(width: int) -> int:
     return int(np.clip(SAMPLED_CELLS // width, _FEWEST_SAMPLED_ROWS, MOST_SAMPLED_ROWS))
 
 
-def representative(
+def schema_sample(
     tables: Parts, labels: Parts | None, size: int, copies: int
 ) -> tuple[pl.DataFrame, Any]:
-    """A uniform sample of Polars frames, followed by witnesses. The labels are the sample's."""
-    summarise = partial(_sample_and_witnesses, copies)
+    """A uniform sample of Polars frames, followed by edge cases. The labels are the sample's."""
+    summarise = partial(_sample_and_edges, copies)
     found = tables.map(summarise, labels, tables.drawn(size))
-    (sample, y), witnesses = found.fold(partial(_joined, copies))
-    return joined_tables(sample, witnesses), y
+    (sample, y), edges = found.fold(partial(_joined, copies))
+    return joined_tables(sample, edges), y
 
 
-def witness_rows(table: pl.DataFrame, copies: int = 1) -> Ints:
+def edge_rows(table: pl.DataFrame, copies: int = 1) -> Ints:
     """Up to `copies` rows for each level."""
-    rows = [row for column in table for row in _witnesses(column, copies)]
+    rows = [row for column in table for row in _edges(column, copies)]
     return np.unique(np.array(rows, np.intp))
 
 
@@ -54,7 +54,7 @@ def joined_tables(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
         raise InputError(f"The partitions give a column different types: {error}") from None
 
 
-def _witnesses(column: pl.Series, copies: int) -> Iterable[int]:
+def _edges(column: pl.Series, copies: int) -> Iterable[int]:
     if column.dtype.is_float():
         column = column.fill_nan(None)
     yield from column.is_null().arg_true()[:1]
@@ -67,13 +67,13 @@ def _witnesses(column: pl.Series, copies: int) -> Iterable[int]:
         yield from places.group_by("level").head(copies)["row"]
 
 
-def _sample_and_witnesses(
+def _sample_and_edges(
     copies: int, table: pl.DataFrame, y: Any, rows: Ints
 ) -> tuple[Any, pl.DataFrame]:
-    return take((table, y), rows), table[np.setdiff1d(witness_rows(table, copies), rows)]
+    return take((table, y), rows), table[np.setdiff1d(edge_rows(table, copies), rows)]
 
 
 def _joined(copies: int, left: Any, right: Any) -> tuple[Any, pl.DataFrame]:
-    (tables, labels), witnesses = zip(left[0], right[0], strict=True), (left[1], right[1])
-    both = joined_tables(*witnesses)
-    return (joined_tables(*tables), stack(labels)), both[witness_rows(both, copies)]
+    (tables, labels), edges = zip(left[0], right[0], strict=True), (left[1], right[1])
+    both = joined_tables(*edges)
+    return (joined_tables(*tables), stack(labels)), both[edge_rows(both, copies)]
