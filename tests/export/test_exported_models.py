@@ -23,7 +23,6 @@ from riskbound.certification.wrappers.costs import Costs, Thresholded
 from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.formats import registry
 from riskbound.formats.export.lowering.decisions import DECISIONS
-from riskbound.formats.export.lowering.models import WRAPPERS
 from riskbound.formats.export.lowering.steps import STEPS
 
 
@@ -201,4 +200,5 @@ def test_a_class_with_the_prior_zero(consumer, agrees, model):
 def test_every_estimator_that_can_be_saved_can_be_exported():
     classes = {name: record.cls for name, record in registry.RECORDS.items()}
     estimators = {name for name, kind in classes.items() if hasattr(kind, "fit")}
-    assert estimators == {*DECISIONS, *STEPS, *WRAPPERS, "sklearn.Pipeline"}
+    wrappers = "CertifiedClassifier", "Subsampled", "Thresholded", "sklearn.Pipeline"
+    assert estimators == {*DECISIONS, *STEPS, *wrappers}

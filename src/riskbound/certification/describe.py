@@ -12,8 +12,9 @@ from sklearn.pipeline import Pipeline
 from riskbound.basis.nystroem import NystroemBasis
 from riskbound.certification.certificate import INDEPENDENT_GROUPS, Certificate
 from riskbound.certification.wrappers.costs import Thresholded
-from riskbound.certification.wrappers.lookup import core, encoder_of, layers
+from riskbound.certification.wrappers.lookup import encoder_of
 from riskbound.certification.wrappers.subsampled import Subsampled
+from riskbound.runtime.nesting import core, find
 from riskbound.runtime.notices import counted
 from riskbound.tables.layout import Layout
 
@@ -38,7 +39,7 @@ NO_PROMISE = (
 
 def identify(estimator: Any) -> dict[str, Any]:
     """The `model` as --model names it, and the `parameters` that tell it from others."""
-    *wrappers, last = layers(estimator)
+    last = core(estimator)
     params, name = last.get_params(deep=False), type(last).__name__
     defaults = type(last)().get_params(deep=False) if name in _KINDS else params
     shown = {
@@ -46,9 +47,8 @@ def identify(estimator: Any) -> dict[str, Any]:
         for key, value in params.items()
         if key in ("C", "kernel") or repr(value) != repr(defaults[key])
     }
-    for wrapper in wrappers:
-        if isinstance(wrapper, Subsampled):
-            shown["rows"] = wrapper.rows
+    if sampled := find(estimator, Subsampled):
+        shown["rows"] = sampled.rows
     return {"model": _KINDS.get(name, [name])[0], "parameters": shown}
 
 

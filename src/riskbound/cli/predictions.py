@@ -17,9 +17,9 @@ from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
+from riskbound.runtime.nesting import first_step
 from riskbound.runtime.notices import counted, notify
 from riskbound.tables.drift import DriftCounts
-from riskbound.tables.encoder import first_step
 from riskbound.tables.io.source import FileSource
 from riskbound.tables.scoring import Batch, read_batches
 from riskbound.tables.unit_check import UnitCheck, seen_by

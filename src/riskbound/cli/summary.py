@@ -22,8 +22,8 @@ from riskbound.certification.describe import (
 from riskbound.certification.wrappers.lookup import thresholded
 from riskbound.cli.output import print_table, say
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.nesting import first_step
 from riskbound.runtime.notices import counted, listed
-from riskbound.tables.encoder import first_step
 from riskbound.tables.layout import Layout
 
 _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {

@@ -19,7 +19,8 @@ from riskbound.formats.registry import name_of
 from riskbound.formula.values import Factor
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import InputError
-from riskbound.tables.encoder import TableEncoder, first_step
+from riskbound.runtime.nesting import first_step, inner_name
+from riskbound.tables.encoder import TableEncoder
 
 _WIDEST_DENSE = 10**6
 _FORMULA_KINDS = ("text", "truth", "number", "days", "seconds")
@@ -51,7 +52,7 @@ def _without_tables(model: Any) -> Any:
     if isinstance(model, Pipeline):
         model = copy(model)
         model.steps = [(name, _without_tables(step)) for name, step in model.steps]
-    for key in {"best_estimator_", "estimator_"} & getattr(model, "__dict__", {}).keys():
+    elif key := inner_name(model):
         model = copy(model)
         setattr(model, key, _without_tables(getattr(model, key)))
     return model

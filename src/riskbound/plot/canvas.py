@@ -1,6 +1,7 @@
-"""What the figures share: axes, colours, legends, and the points of each class."""
+"""What the figures share: axes, colours, legends, the model, and the points of each class."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.nesting import leaves
 
 # From Okabe and Ito's palette, and Tol's. A marker or a dash pattern repeats what the colour says.
 COLOURS = (
@@ -59,6 +61,14 @@ def finish(ax: Axes, x_name: str, y_name: str, drawn: Sequence[Any], **place: An
     for text in ax.legend(drawn, labels, fontsize="small", **place).get_texts():
         text.set(**plain)
     return ax
+
+
+def innermost(model: Any, X: Any) -> tuple[Any, Any]:
+    """The fitted classifier at the end of `model`, and the rows X as they reach it."""
+    if not hasattr(model, "classes_"):
+        raise InputError(f"The plot needs a fitted classifier, and {model!r} is not one.")
+    *steps, classifier = leaves(model, third_party=True)
+    return classifier, reduce(lambda rows, step: step.transform(rows), steps, X)
 
 
 def class_positions(classes: np.ndarray, y: Any, n_rows: int) -> tuple[list[Any], Ints]:

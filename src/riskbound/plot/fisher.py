@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
 from riskbound.plot import canvas
-from riskbound.plot.wrappers import innermost
 from riskbound.runtime.errors import InputError
 
 FEWEST_BINS, MOST_BINS = 10, 60
@@ -25,7 +24,7 @@ def fisher_projection(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axe
     ax : Axes, optional
         By default, that of a new figure.
     """
-    core, inputs = innermost(model, X)
+    core, inputs = canvas.innermost(model, X)
     if not hasattr(core, "explained_variance_ratio_"):
         raise InputError(
             f"Fisher's projection needs a LinearDiscriminantAnalysis, not {type(core).__name__}."

@@ -11,7 +11,6 @@ from scipy.sparse import issparse
 from scipy.spatial import KDTree
 
 from riskbound.plot import canvas
-from riskbound.plot.wrappers import innermost
 from riskbound.runtime.arrays import Bools, Floats, dense
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
@@ -53,7 +52,7 @@ def decision_regions(model: Any, X: Any, y: Any = None, ax: Axes | None = None) 
         By default, that of a new figure.
     """
     points, names = _plane(X)
-    core, inputs = innermost(model, X)
+    core, inputs = canvas.innermost(model, X)
     shown = np.isfinite(points).all(axis=1)
     labels = model.predict(X) if y is None else y
     classes, positions = canvas.class_positions(model.classes_, labels, len(points))
@@ -63,7 +62,7 @@ def decision_regions(model: Any, X: Any, y: Any = None, ax: Axes | None = None) 
     mesh = np.meshgrid(_side(points[shown, 0], PADDING), _side(points[shown, 1], headroom))
     grid = _like(X, np.c_[mesh[0].ravel(), mesh[1].ravel()])
     with catching(DataWarning):  # Of rows that we made up.
-        scores = _machine_scores(*innermost(model, grid))
+        scores = _machine_scores(*canvas.innermost(model, grid))
         leads = _leads(model, grid, scores if _holds_duels(core) else None)
 
     ax = canvas.axes_or_new(ax)

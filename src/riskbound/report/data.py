@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from riskbound.certification.describe import findings, use_of_rows
-from riskbound.certification.wrappers.lookup import layers
 from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.inference.layout import Grid, Row
 from riskbound.report.blocks import Block, Caution, Facts, Section
 from riskbound.report.subject import Subject
 from riskbound.report.tables import MOST_IN_SECTION, abridged
+from riskbound.runtime.nesting import find
 from riskbound.runtime.notices import counted, listed
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.encoding.numeric import NumberColumn
@@ -67,9 +67,8 @@ def _size(model: Any) -> str:
 
 def _split(subject: Subject) -> str:
     text = use_of_rows(subject.model)
-    for each in layers(subject.estimator):
-        if isinstance(each, Subsampled):
-            text += f" To save time, the classifier itself saw about {each.rows:,} of them."
+    if sampled := find(subject.estimator, Subsampled):
+        text += f" To save time, the classifier itself saw about {sampled.rows:,} of them."
     return text
 
 

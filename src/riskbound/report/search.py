@@ -14,6 +14,7 @@ from riskbound.report.blocks import Block, Caution, Facts, Section
 from riskbound.report.subject import Subject
 from riskbound.report.svg import wide_figure
 from riskbound.report.tables import abridged
+from riskbound.runtime.nesting import is_ours
 from riskbound.runtime.notices import counted
 
 _MOST_CANDIDATES, _BEST_CANDIDATES = 20, 10
@@ -108,11 +109,10 @@ def _candidate_table(model: Any) -> tuple[Grid, list[Grid]]:
 
 def convergence(subject: Subject) -> Iterator[Block]:
     last = subject.steps[-1]
-    is_ours = type(last).__module__.startswith("riskbound.")
     if not hasattr(last, "converged_"):
         yield (
             "This model is computed directly, with no iteration that could stop short."
-            if is_ours
+            if is_ours(last)
             else f"{type(last).__name__} does not record whether its fit converged."
         )
     elif last.converged_:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.data.fingerprint import remembers_rows
@@ -13,7 +12,8 @@ from riskbound.certification.describe import in_words
 from riskbound.certification.evidence.evaluation import Evaluation
 from riskbound.certification.evidence.evidence import Evidence
 from riskbound.certification.wrappers.costs import Thresholded
-from riskbound.certification.wrappers.lookup import layers, thresholded
+from riskbound.certification.wrappers.lookup import thresholded
+from riskbound.runtime.nesting import leaves
 from riskbound.tables.layout import Layout
 
 _RARE = 0.25  # A class with a smaller share of the rows is the one of interest, whatever its name.
@@ -38,9 +38,7 @@ class Subject:
     @cached_property
     def steps(self) -> list[Any]:
         """The preprocessing and then the classifier, without pipelines or wrappers."""
-        *wrappers, last = layers(self.estimator)
-        heads = (each.steps[:-1] for each in wrappers if isinstance(each, Pipeline))
-        return [*(leaf for head in heads for _, step in head for leaf in _leaves(step)), last]
+        return leaves(self.estimator)
 
     @property
     def thresholded(self) -> Thresholded | None:
@@ -103,9 +101,3 @@ class Subject:
         if evidence is None:
             return 1 / len(self.classes)
         return evidence.class_rows[evidence.classes.index(label)] / evidence.rows
-
-
-def _leaves(step: Any) -> list[Any]:
-    if isinstance(step, Pipeline):
-        return [leaf for _, inner in step.steps for leaf in _leaves(inner)]
-    return [] if step in (None, "passthrough") else [step]

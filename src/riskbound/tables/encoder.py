@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -275,13 +274,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         inputs = tags.input_tags
         inputs.allow_nan = inputs.sparse = inputs.string = True
         return tags
-
-
-def first_step(estimator: Any) -> Any:
-    """The step that sees the input, which in a model of tables is a `TableEncoder`."""
-    if not isinstance(estimator, Pipeline):
-        return estimator
-    return first_step(next(step for _, step in estimator.steps if hasattr(step, "fit")))
 
 
 def _in_memory(X: Any, y: Any) -> tuple[Any, Any, int | None]:

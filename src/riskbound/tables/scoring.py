@@ -9,11 +9,12 @@ import polars as pl
 from scipy import sparse
 
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.nesting import first_step
 from riskbound.tables.alignment import Alignment, align, align_some, is_header
 from riskbound.tables.columns.notation import Notation
 from riskbound.tables.columns.shortcuts import plain_columns
 from riskbound.tables.drift import DriftCounts, Tally
-from riskbound.tables.encoder import TableEncoder, first_step
+from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.encoding.numeric import NumberColumn
 from riskbound.tables.encoding.reading import Reading, check_unread
 from riskbound.tables.io.frames import as_text, is_text, require_plain

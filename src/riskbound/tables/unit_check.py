@@ -11,8 +11,9 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.nesting import first_step
 from riskbound.runtime.notices import listed, notify
-from riskbound.tables.encoder import TableEncoder, first_step
+from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.encoding.numeric import NumberColumn, as_floats
 from riskbound.tables.encoding.units import TrainingRange
 from riskbound.tables.io.header import position_name

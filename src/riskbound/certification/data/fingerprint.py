@@ -20,9 +20,10 @@ from riskbound.certification.data.rows import count_rows
 from riskbound.design.parts import Parts
 from riskbound.runtime.arrays import Ints, Matrix
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.nesting import first_step
 from riskbound.runtime.threads import spans
 from riskbound.tables.drift import unwatched
-from riskbound.tables.encoder import TableEncoder, first_step
+from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.io.frames import as_frame, as_text, is_frame
 
 Hashes = NDArray[np.uint32]

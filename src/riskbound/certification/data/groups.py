@@ -17,8 +17,7 @@ from riskbound.runtime.threads import spans
 from riskbound.tables.checks.identifiers import MOST_GROUP_ROWS, repeated_identifier
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.encoding.categorical import distinct_spellings
-from riskbound.tables.encoding.numeric import is_text
-from riskbound.tables.io.frames import as_frame
+from riskbound.tables.io.frames import as_frame, is_text
 from riskbound.tables.parsing.matching import assign_roles, group_name
 
 _FEWEST_GROUPS = 3

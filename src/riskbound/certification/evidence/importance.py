@@ -6,14 +6,13 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from scipy import sparse
-from sklearn.pipeline import Pipeline
 
 from riskbound.certification.data.rows import take_rows
 from riskbound.certification.search.search import KERNEL_OVERHEAD
 from riskbound.certification.wrappers.lookup import takes_kernel
 from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.nesting import core, first_step
 from riskbound.runtime.threads import spans
-from riskbound.tables.encoder import first_step
 from riskbound.tables.io.frames import is_frame
 from riskbound.tables.io.header import position_name
 
@@ -92,9 +91,7 @@ def _names(fitted: Any, X: Any) -> list[str]:
 
 def _affordable(fitted: Any, cells: float) -> float:
     """How many rows a kernel machine may predict."""
-    while isinstance(fitted, Pipeline) or hasattr(fitted, "estimator_"):
-        fitted = fitted[-1] if isinstance(fitted, Pipeline) else fitted.estimator_
-    vectors = max(1, len(getattr(fitted, "support_", ())))
+    vectors = max(1, len(getattr(core(fitted, third_party=True), "support_", ())))
     return _MOST_KERNEL_WORK / (vectors * (cells + KERNEL_OVERHEAD))
 
 

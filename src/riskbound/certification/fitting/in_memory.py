@@ -27,8 +27,8 @@ from riskbound.certification.wrappers.lookup import encoder_of, takes_kernel
 from riskbound.models.inputs import read_labels
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.nesting import first_step
 from riskbound.runtime.notices import listed, notify, recording
-from riskbound.tables.encoder import first_step
 
 _MOST_EVIDENCE_ROWS = 20_000
 

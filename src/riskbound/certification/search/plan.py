@@ -14,15 +14,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from riskbound.certification.wrappers.lookup import (
-    core,
-    has_preprocessing,
-    layers,
-    only_transforms,
-    takes_kernel,
-)
+from riskbound.certification.wrappers.lookup import has_preprocessing, only_transforms, takes_kernel
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.nesting import core, walk
 
 AXES = ("C", "gamma")  # Along each, the classes of models are nested.
 
@@ -115,9 +110,8 @@ class Plan:
 
 
 def _settings_but(axis: str, model: Any) -> str:
-    *wrappers, classifier = layers(model)
-    settings = {name: value for name, value in vars(classifier).items() if name != axis}
-    return repr([*map(type, wrappers), type(classifier), settings])
+    settings = {name: value for name, value in vars(core(model)).items() if name != axis}
+    return repr([*map(type, walk(model)), settings])
 
 
 def _preprocessing_key(candidate: Any, params: dict[str, Any]) -> object:

@@ -13,11 +13,12 @@ from riskbound.certification.search.distributed import Spread
 from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.trials import Bench, Trial, attempt
 from riskbound.certification.wrappers.costs import threshold_work
-from riskbound.certification.wrappers.lookup import core, last_step
+from riskbound.certification.wrappers.lookup import last_step
 from riskbound.models.series import follows_a_path
 from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.nesting import core
 from riskbound.runtime.progress import listening, report_progress, stage
 from riskbound.runtime.threads import OutOfTime, deadline
 

@@ -1,4 +1,4 @@
-"""Look through pipelines and wrappers to the classifier inside."""
+"""What certification needs to know of any estimator, and how it calls one safely."""
 
 from copy import copy
 from typing import Any
@@ -9,26 +9,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from riskbound.certification.wrappers.costs import Thresholded
-from riskbound.certification.wrappers.subsampled import Subsampled
-from riskbound.tables.encoder import TableEncoder, first_step
-
-
-def layers(estimator: Any) -> list[Any]:
-    """`estimator`, each wrapper inside it, and last the classifier: the fitted one, if fitted."""
-    if isinstance(estimator, Pipeline):
-        return [estimator, *layers(estimator[-1])]
-    if isinstance(estimator, Subsampled | Thresholded):
-        return [estimator, *layers(getattr(estimator, "estimator_", estimator.estimator))]
-    return [estimator]
-
-
-def core(estimator: Any) -> Any:
-    return layers(estimator)[-1]
+from riskbound.runtime.nesting import find, first_step, is_ours, walk
+from riskbound.tables.encoder import TableEncoder
 
 
 def thresholded(estimator: Any) -> Thresholded | None:
     """The wrapper that holds the costs, if there are any."""
-    return next((each for each in layers(estimator) if isinstance(each, Thresholded)), None)
+    return find(estimator, Thresholded)
 
 
 def encoder_of(estimator: Any) -> TableEncoder | None:
@@ -59,15 +46,7 @@ def safe_from(estimator: Any, X: Any) -> Any:
 
     Rows that are used again would otherwise certify a model on inputs that it will never get.
     """
-    if _is_own(estimator) or (isinstance(X, np.ndarray) and not X.flags.writeable):
+    is_safe = all(is_ours(each) or type(each) is Pipeline for each in walk(estimator))
+    if is_safe or (isinstance(X, np.ndarray) and not X.flags.writeable):
         return X
     return X.copy() if hasattr(X, "copy") else copy(X)
-
-
-def _is_own(estimator: Any) -> bool:
-    if type(estimator) is Pipeline:
-        return all(_is_own(step) for _, step in estimator.steps)
-    if estimator is None or isinstance(estimator, str):  # No step, or "passthrough".
-        return True
-    inner = getattr(estimator, "best_estimator_", getattr(estimator, "estimator", None))
-    return type(estimator).__module__.startswith("riskbound.") and _is_own(inner)

@@ -1,6 +1,5 @@
 """From a fitted model to its `Plan`."""
 
-from collections.abc import Iterator
 from functools import reduce
 from numbers import Integral, Real
 from typing import Any
@@ -16,16 +15,10 @@ from riskbound.formats.fitted import require_fitted
 from riskbound.formats.privacy import rows_held
 from riskbound.formats.registry import name_of
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.nesting import inner_name, leaves, walk
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.io.header import position_name
 from riskbound.tables.layout import Layout
-
-# Wrappers, and the attribute that holds the model that predicts for them.
-WRAPPERS = {
-    "CertifiedClassifier": "best_estimator_",
-    "Subsampled": "estimator_",
-    "Thresholded": "estimator_",
-}
 
 
 def lower(model: Any) -> Plan:
@@ -34,8 +27,10 @@ def lower(model: Any) -> Plan:
         names, columns = list(map(str, model.classes)), [each.name for each in inputs]
         return Plan(inputs, features, decision, _labels(model.classes, names), names, columns, 1)
 
-    parts = list(_parts(model))
-    *steps, last = (part for part in parts if _name(part) not in WRAPPERS)
+    parts = list(walk(model))
+    for part in parts:
+        _require_exportable(part)
+    *steps, last = leaves(model)
     if _name(last) not in DECISIONS:
         raise InputError(f"Cannot export a {type(last).__name__}, which makes no predictions.")
     first = steps[0] if steps else last
@@ -56,23 +51,21 @@ def lower(model: Any) -> Plan:
 
 def rows_exported(model: Any, plan: Plan) -> list[str]:
     """As `rows_held`, for the plan. A linear SVM goes out as its weights alone."""
-    parts = [] if _name(model) == "LogitFit" else _parts(model)
-    is_kernel = isinstance(plan.decision.scorer, KernelSums)
-    return rows_held([each for each in parts if _name(each) in STEPS or is_kernel])
+    if isinstance(plan.decision.scorer, KernelSums):
+        return rows_held(model)
+    return rows_held([each for each in leaves(model) if _name(each) in STEPS])
 
 
 def _name(part: Any) -> str:
     return name_of(type(part)) or ""
 
 
-def _parts(model: Any) -> Iterator[Any]:
-    """The wrappers and the steps, in the order in which a row meets them."""
-    name = _name(model)
-    if name == "sklearn.Pipeline":
-        steps = [step for _, step in model.steps if step not in (None, "passthrough")]
-        yield from (part for step in steps for part in _parts(step))
+def _require_exportable(model: Any) -> None:
+    if (name := _name(model)) == "sklearn.Pipeline":
         return
-    if name not in {*WRAPPERS, *STEPS, *DECISIONS}:
+    if name:
+        require_fitted(model)
+    if name not in {*STEPS, *DECISIONS} and not (name and inner_name(model)):
         kind = type(model)
         raise InputError(
             f"Cannot export a {kind.__name__} from {kind.__module__.partition('.')[0]}. "
@@ -82,10 +75,6 @@ def _parts(model: Any) -> Iterator[Any]:
                 else "Give a fitted model, such as riskbound.load returns."
             )
         )
-    require_fitted(model)
-    yield model
-    if name in WRAPPERS:
-        yield from _parts(getattr(model, WRAPPERS[name]))
 
 
 def _inputs(first: Any, names: list[str], steps: list[Any]) -> tuple[list[Input], Expression, list]:
