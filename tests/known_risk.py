@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, TableEncoder, certify
-from riskbound.certification.search import trials
+from riskbound.certification.search import splits
 from riskbound.runtime.errors import DataWarning
 
 DELTA = 0.05
@@ -234,7 +234,7 @@ def disagreement(rng):
 
 def shortcuts(rng):
     """Warm starts and dropped candidates, which a table so small would not otherwise get."""
-    with patch.object(trials, "COSTLY_ROWS", 0):
+    with patch.object(splits, "COSTLY_ROWS", 0):
         return error_rate(RING, 200, SVC(), {"C": [0.1, 1, 10], "gamma": [0.01, 1]}, rng)
 
 

@@ -107,7 +107,9 @@ def test_the_best_of_five_seeds_is_caught():
 def test_training_errors_in_the_binomial_limit_are_caught(monkeypatch):
     by_holdout, everyone = methods.by_holdout, np.arange(300)
     monkeypatch.setattr(
-        methods, "by_holdout", lambda task, *_: by_holdout(task, Holdout(everyone, (everyone,)))
+        methods,
+        "by_holdout",
+        lambda task, rows, _: by_holdout(task, rows, Holdout(everyone, (everyone,))),
     )
     assert fails(SCENARIOS["holdout"], 100)
 
@@ -143,7 +145,7 @@ def test_a_prior_fitted_on_the_counted_rows_is_caught(monkeypatch):
     def leaky(model, sample, log_delta):
         return prove(model, replace(sample, aside=np.arange(len(sample.y))), log_delta)
 
-    monkeypatch.setattr(pac_bayes, "prove", leaky)
+    monkeypatch.setattr(pac_bayes, "THEOREM", replace(pac_bayes.THEOREM, prove=leaky))
     assert fails(LEAKY_PRIOR, 10)
 
 

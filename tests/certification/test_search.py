@@ -16,11 +16,13 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, load, save
 from riskbound.basis import PolynomialBasis
-from riskbound.certification.describe import FAMILIES, identify
-from riskbound.certification.search import defaults, search, trials
+from riskbound.certification.catalogue import FAMILIES
+from riskbound.certification.describe import identify
+from riskbound.certification.search import defaults, search
+from riskbound.certification.search.evaluator import CandidateEvaluator
 from riskbound.certification.search.plan import Plan
 from riskbound.kernels.distances import Distances
-from riskbound.models import series
+from riskbound.models import warm_starts
 from riskbound.runtime import threads
 from riskbound.runtime.errors import InputError
 
@@ -37,15 +39,15 @@ def rings(n_rows, seed=0, noise=0.1):
 
 @pytest.fixture
 def fitted(monkeypatch):
-    """Every candidate that a search fits, as it comes off the bench."""
-    models, trial = {}, trials.Bench.trial
+    """Every candidate that a search fits, by its index."""
+    models, trial = {}, CandidateEvaluator.trial
 
-    def record(bench, index):
-        outcome = trial(bench, index)
+    def record(evaluator, index):
+        outcome = trial(evaluator, index)
         models[index] = outcome.model
         return outcome
 
-    monkeypatch.setattr(trials.Bench, "trial", record)
+    monkeypatch.setattr(CandidateEvaluator, "trial", record)
     return models
 
 
@@ -93,9 +95,9 @@ def test_a_warm_start_reaches_the_same_model(model, fitted):
 def test_kernels_of_any_width_read_one_table_of_distances(form, monkeypatch):
     rng, made = np.random.default_rng(0), []
     X, y = form(rng.normal(5, 1, size=(300, 120))), rng.integers(3, size=300)
-    monkeypatch.setattr(series, "Distances", lambda X: made.append(1) or Distances(X))
+    monkeypatch.setattr(warm_starts, "Distances", lambda X: made.append(1) or Distances(X))
     models = [SVC(gamma=gamma, tol=1e-8) for gamma in (1e-4, 1e-3, 1e-2, 1e6)]
-    shared = series.Series(X, y, models)
+    shared = warm_starts.WarmStartPath(X, y, models)
     for model in models:
         shared.fit(model, None, {})
         alone = clone(model).fit(X, y)

@@ -12,8 +12,10 @@ from sklearn.preprocessing import StandardScaler
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, TableEncoder, load, save
 from riskbound.basis import GaussianBasis, PolynomialBasis
-from riskbound.certification.bounds.theorems import METHODS, pac_bayes
-from riskbound.certification.search import trials
+from riskbound.certification.bounds.theorems import pac_bayes
+from riskbound.certification.catalogue import THEOREMS
+from riskbound.certification.search import splits
+from riskbound.certification.search.evaluator import CandidateEvaluator
 from riskbound.theory.binomial import binomial_upper_limit, disagreement_bound, occam_bound
 from riskbound.theory.compression import compression_bound
 from riskbound.theory.pac_bayes import inverse_kl
@@ -34,7 +36,7 @@ def spoilt(X, y, rows):
 
 
 def scores_of_every_candidate(monkeypatch, search, X, y, **arguments):
-    found, trial = {}, trials.Bench.trial
+    found, trial = {}, CandidateEvaluator.trial
 
     def watched(self, index):
         outcome = trial(self, index)
@@ -42,7 +44,7 @@ def scores_of_every_candidate(monkeypatch, search, X, y, **arguments):
         return outcome
 
     with monkeypatch.context() as patch:
-        patch.setattr(trials.Bench, "trial", watched)
+        patch.setattr(CandidateEvaluator, "trial", watched)
         search.fit(X, y, **arguments)
     return found
 
@@ -64,7 +66,7 @@ def scores_of_every_candidate(monkeypatch, search, X, y, **arguments):
 def test_held_out_rows_decide_whether_a_candidate_is_fitted_and_never_how(
     monkeypatch, settings, shortcuts
 ):
-    monkeypatch.setattr(trials, "COSTLY_ROWS", 0 if shortcuts else 10**9)
+    monkeypatch.setattr(splits, "COSTLY_ROWS", 0 if shortcuts else 10**9)
     X, y = RING.X[:400], RING.y[:400]  # Enough that SMO does not polish its start away.
     extra = {"X_unlabelled": PROBES} if "method" in settings else {}
     first, second = (
@@ -77,7 +79,7 @@ def test_held_out_rows_decide_whether_a_candidate_is_fitted_and_never_how(
         np.testing.assert_array_equal(first[index], second[index])
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", THEOREMS)
 def test_counted_rows_change_nothing_that_must_be_fixed(monkeypatch, method):
     priors, fit_prior = [], pac_bayes.fit_prior
     monkeypatch.setattr(
@@ -100,7 +102,7 @@ def test_counted_rows_change_nothing_that_must_be_fixed(monkeypatch, method):
         assert pickle.dumps(priors[0]) == pickle.dumps(priors[1])
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", THEOREMS)
 def test_built_in_candidates_owe_nothing_to_the_counted_rows(method):
     tables = (X, y), spoilt(X, y, split_rows(len(y), 0.15, 0)[0])
     first, second = (CertifiedClassifier(method=method).fit(*t).results_ for t in tables)
@@ -132,7 +134,7 @@ def recomputed(issued):
     return inverse_kl(loss, budget / issued.rows) / ndtr(theta)
 
 
-@pytest.mark.parametrize("method", ["holdout", "disagreement", *METHODS])
+@pytest.mark.parametrize("method", ["holdout", "disagreement", *THEOREMS])
 def test_a_saved_model_repeats_its_certificate(method, tmp_path):
     X, y = PLANE.X[:400], PLANE.y[:400]
     extra = {"X_unlabelled": PLANE.X[400:]} if method == "disagreement" else {}
@@ -147,7 +149,7 @@ def test_a_saved_model_repeats_its_certificate(method, tmp_path):
         changed = before.predict(PLANE.X[400:]) != model.predict(PLANE.X[400:])
         assert issued.details["disagreements"] == changed.sum()
         model = before
-    rows = split_rows(400, 0.15, 0)[0] if method in METHODS else split_rows(400, 0.2, 0)[1]
+    rows = split_rows(400, 0.15, 0)[0] if method in THEOREMS else split_rows(400, 0.2, 0)[1]
     assert (issued.errors, issued.rows) == (np.sum(model.predict(X[rows]) != y[rows]), len(rows))
 
 

@@ -40,8 +40,9 @@ from riskbound import (
     save,
 )
 from riskbound.basis import GaussianBasis, NystroemBasis, PolynomialBasis, SigmoidBasis
-from riskbound.certification.bounds.theorems import METHODS, check, default_plan, occam, prove
+from riskbound.certification.bounds.theorems import check, default_plan, occam, prove
 from riskbound.certification.bounds.theorems.pac_bayes import PRIOR_LENGTHS, THETAS
+from riskbound.certification.catalogue import THEOREMS
 from riskbound.certification.search.defaults import Request
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.theory.binomial import occam_bound
@@ -111,8 +112,8 @@ def after(*steps):
         ("pac-bayes", SVC(kernel="sigmoid"), "inner product"),
         pytest.param("pac-bayes", SVC(kernel=np.inner), "kernel function", id="function"),
         ("pac-bayes", QuadraticDiscriminantAnalysis(), "'vc'"),
-        *[(method, linear_model.LogisticRegression(), "cannot verify") for method in METHODS],
-        *[(method, Lookalike(), "cannot verify") for method in METHODS],
+        *[(method, linear_model.LogisticRegression(), "cannot verify") for method in THEOREMS],
+        *[(method, Lookalike(), "cannot verify") for method in THEOREMS],
     ],
     ids=brief,
 )
@@ -149,7 +150,7 @@ def test_what_is_learned_needs_rows_set_aside(method, candidate, culprit):
     check(method, candidate, 2, has_aside=True)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", THEOREMS)
 def test_many_classes_are_refused(method):
     with pytest.raises(InputError, match=r"two classes, and there are 3.*'holdout'"):
         check(method, SVC(kernel="linear"), 3, has_aside=True)
@@ -352,7 +353,7 @@ def test_pac_bayes_from_first_principles(model, aside):
     assert proof.bound < 1
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", THEOREMS)
 @pytest.mark.parametrize("container", [sparse.csr_array, pl.DataFrame, np.ndarray.tolist])
 def test_any_container_gives_the_same_proof_and_it_can_be_saved(method, container, tmp_path):
     X, y = problem()
@@ -366,7 +367,7 @@ def test_any_container_gives_the_same_proof_and_it_can_be_saved(method, containe
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", THEOREMS)
 def test_rows_set_aside_may_lack_a_class(method):
     X, y = problem()
     machine = SVC(kernel="linear", class_weight="balanced")
@@ -400,7 +401,7 @@ def built_in(method, family, probability=False):
     return default_plan(method, request, X[ASIDE], y[ASIDE], 1000).models
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", THEOREMS)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_default_candidates_are_covered_or_refused(method, family):
     if family in NOT_COVERED[method]:
@@ -412,7 +413,7 @@ def test_default_candidates_are_covered_or_refused(method, family):
     assert proved(method, pipeline, *problem(), ASIDE).bound <= 1
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", THEOREMS)
 def test_default_candidates_with_probabilities(method):
     if method == "compression":
         with pytest.raises(InputError, match=r"probabilities.*'pac-bayes'"):

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import riskbound as rb
 from riskbound.certification.data.fingerprint import Fingerprint, SeenRowsError
-from riskbound.certification.data.partitioned_split import labelled_parts, split_parts
+from riskbound.certification.data.partitions import labelled_parts, split_parts
 from riskbound.certification.data.survey import Survey
 from riskbound.design.parts import Parts
 from riskbound.runtime.errors import InputError
@@ -53,7 +53,7 @@ def sides(table):
     """The rows of each side of the split, which depends on the partitions' lengths alone."""
     frame = dd.from_pandas(table.assign(row=np.arange(len(table))), 4)
     split = split_parts(labelled_parts(frame, frame.y, None), 0.2, 0, BLIND)
-    return [side.rows.sample(len(table))[0].row.to_numpy() for side in split]
+    return [side.sample(len(table))[0].row.to_numpy() for side in split[0]]
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +87,7 @@ def test_held_out_rows_reach_no_fit(fitted):
 def test_the_split_of_sorted_rows_is_not_stratified():
     y = da.from_array(np.repeat([0, 1], 100), 100)
     rows = labelled_parts(y[:, None], y, None)
-    counts = [split_parts(rows, 0.2, seed, BLIND)[1].class_rows[0] for seed in range(40)]
+    counts = [split_parts(rows, 0.2, seed, BLIND)[1][1][0] for seed in range(40)]
     spread = np.sum((np.array(counts) - 20) ** 2) / (100 * 0.2 * 0.8)
     assert 0.001 < stats.chi2.cdf(spread, 40) < 0.999
 
@@ -115,7 +115,7 @@ def test_the_fingerprint_is_the_one_in_memory():
     hashes = np.random.default_rng(0).integers(0, 10**5, (2, 60_000)).astype(np.uint32)
     chunks = (0, 25_000, 35_000), (50_000, 0, 10_000)
     parts = [Parts.of(da.from_array(h, (c,))) for h, c in zip(hashes, chunks, strict=True)]
-    assert repr(Fingerprint.of_parts(*parts)) == repr(Fingerprint.of(*hashes))
+    assert repr(Fingerprint.of(*parts)) == repr(Fingerprint.of(*hashes))
 
 
 def test_costs_move_the_threshold_and_are_bounded():

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import bdtr
 
-from riskbound.runtime.arrays import Bools, Ints
+from riskbound.certification.catalogue import THEOREMS
+from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.theory.binomial import binomial_upper_limit
 
@@ -23,12 +24,6 @@ INDEPENDENT_GROUPS = (
 )
 ONE_PERIOD = "The errors within the period are independent of each other, and do not come in runs."
 UNWEIGHTED = "Weights steered the fit alone. In the error rate, every row counts once."
-_THEOREMS = {
-    "vc": "VC",
-    "occam": "Occam",
-    "compression": "compression",
-    "pac-bayes": "PAC-Bayes",
-}
 
 
 class Shares(NamedTuple):
@@ -160,8 +155,8 @@ class Certificate:
     def _grounds(self) -> str:
         count = f"{self.errors:,} wrong of {self.rows:,}"
         choice = f", the best of {self.candidates} candidates" if self.candidates > 1 else ""
-        if self.method in _THEOREMS:
-            return f"the {_THEOREMS[self.method]} bound, with {count} training rows{choice}"
+        if self.method in THEOREMS:
+            return f"the {THEOREMS[self.method]} bound, with {count} training rows{choice}"
         if self.method == "disagreement":
             return (
                 f"before the refit, {count} held-out rows{choice}; the refit changed "
@@ -202,39 +197,12 @@ def log_risk(confidence: float, weight: float) -> float:
     return math.log1p(-confidence) + math.log(weight)
 
 
-@dataclass(frozen=True)
-class Mistakes:
-    """Counts that stand in for an array of which rows are wrong."""
-
-    errors: int
-    rows: int
-
-    def __len__(self) -> int:
-        return self.rows
-
-    def sum(self) -> int:
-        return self.errors
-
-    def mean(self) -> float:
-        return self.errors / self.rows
-
-
-def holdout_bound(wrong: Bools | Mistakes, confidence: float, weight: float) -> float:
+def holdout_bound(errors: int, rows: int, confidence: float, weight: float) -> float:
     """Given the training part, a candidate's errors are Binomial(rows, its true error rate).
 
     So with weights that sum to 1 this holds for all candidates at once, hence for the one chosen.
     """
-    log_delta = log_risk(confidence, weight)
-    return binomial_upper_limit(int(wrong.sum()), len(wrong), log_delta=log_delta)
-
-
-def class_bounds(
-    errors: Ints, rows: Ints, classes: Sequence[Any], confidence: float, weight: float
-) -> dict[Any, float]:
-    return {
-        label: holdout_bound(Mistakes(int(wrong), int(count)), confidence, weight / len(classes))
-        for label, wrong, count in zip(classes, errors, rows, strict=True)
-    }
+    return binomial_upper_limit(errors, rows, log_delta=log_risk(confidence, weight))
 
 
 def guessing_p_value(
@@ -252,11 +220,6 @@ def guessing_p_value(
         is_positive = np.array([label == details["positive"] for label in classes])
         even = np.where(is_positive, missed, raised) / (missed + raised)
     return float(bdtr(errors, errors + wins, 1 - even).max())
-
-
-def by_class(wrong: Bools, truth: Ints, n_classes: int) -> tuple[Ints, Ints]:
-    """The errors and the rows of each class."""
-    return np.bincount(truth[wrong], minlength=n_classes), np.bincount(truth, minlength=n_classes)
 
 
 def tallies(errors: Ints, rows: Ints, classes: Sequence[Any], predictor: object) -> dict[str, Any]:

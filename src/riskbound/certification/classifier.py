@@ -16,6 +16,7 @@ from riskbound.certification.certificate import UNWEIGHTED, Certificate
 from riskbound.certification.data.fingerprint import Hashes, hash_inputs
 from riskbound.certification.data.rows import count_rows, take_columns, take_rows
 from riskbound.certification.fitting.in_memory import search_rows
+from riskbound.certification.fitting.partitioned import search_parts
 from riskbound.certification.fitting.task import Searched
 from riskbound.certification.settings import check_fit_arguments, check_partitioned, check_settings
 from riskbound.certification.wrappers.base import if_inner_has
@@ -159,8 +160,6 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         check_fit_arguments(self.method, *(each is not None for each in (groups, time, unlabelled)))
         seed = _as_seed(self.random_state)
         if is_partitioned(X):
-            from riskbound.certification.fitting.partitioned import search_parts
-
             check_partitioned(self.method, groups is not None)
             found = search_parts(self, X, y, weights, time, seed, importance)
         else:

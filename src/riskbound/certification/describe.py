@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from riskbound.basis.nystroem import NystroemBasis
+from riskbound.certification.catalogue import MODELS
 from riskbound.certification.certificate import INDEPENDENT_GROUPS, Certificate
 from riskbound.certification.wrappers.costs import Thresholded
 from riskbound.certification.wrappers.lookup import encoder_of
@@ -18,17 +19,6 @@ from riskbound.runtime.nesting import core, find
 from riskbound.runtime.notices import counted
 from riskbound.tables.layout import Layout
 
-# By class: its name in --model and in JSON, and in words.
-_KINDS = {
-    "LogisticRegression": ("logistic", "logistic regression"),
-    "SVC": ("svm", "SVM"),
-    "LinearSVC": ("linear-svm", "linear SVM"),
-    "LinearDiscriminantAnalysis": ("lda", "LDA"),
-    "QuadraticDiscriminantAnalysis": ("qda", "QDA"),
-    "LeastSquaresClassifier": ("least-squares", "least squares"),
-    "DeltaRuleClassifier": ("delta-rule", "delta rule"),
-}
-FAMILIES = ("auto", *(family for family, _ in _KINDS.values()))
 _KERNELS = {"rbf": "RBF", "poly": "polynomial"}
 _UNSPOKEN = ("probability", "random_state", "class_weight")
 NO_PROMISE = (
@@ -41,7 +31,7 @@ def identify(estimator: Any) -> dict[str, Any]:
     """The `model` as --model names it, and the `parameters` that tell it from others."""
     last = core(estimator)
     params, name = last.get_params(deep=False), type(last).__name__
-    defaults = type(last)().get_params(deep=False) if name in _KINDS else params
+    defaults = type(last)().get_params(deep=False) if name in MODELS else params
     shown = {
         key: value
         for key, value in params.items()
@@ -49,13 +39,13 @@ def identify(estimator: Any) -> dict[str, Any]:
     }
     if sampled := find(estimator, Subsampled):
         shown["rows"] = sampled.rows
-    return {"model": _KINDS.get(name, [name])[0], "parameters": shown}
+    return {"model": MODELS.get(name, [name])[0], "parameters": shown}
 
 
 def family_name(estimator: Any) -> str:
     """`RBF SVM`, `logistic regression`."""
     last = core(estimator)
-    name = _KINDS.get(type(last).__name__, [type(last).__name__])[-1]
+    name = MODELS.get(type(last).__name__, [type(last).__name__])[-1]
     kernel = getattr(last, "kernel", None)
     return f"{_KERNELS.get(kernel, kernel)} {name}" if isinstance(kernel, str) else name
 

@@ -5,16 +5,12 @@ from typing import Any
 
 from sklearn.base import is_regressor
 
-from riskbound.certification.bounds import theorems
+from riskbound.certification.catalogue import FAMILIES, FLEXIBLE, METHODS, THEOREMS
 from riskbound.certification.certificate import check_share
-from riskbound.certification.describe import FAMILIES
 from riskbound.certification.search.search import as_seconds
 from riskbound.certification.wrappers.costs import check_cost
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import listed
-
-METHODS = ("holdout", *theorems.METHODS, "disagreement", "none")
-FLEXIBLE = ("holdout", "none")  # These take groups, times and costs.
 
 
 def check_settings(model: Any) -> None:
@@ -29,9 +25,9 @@ def check_settings(model: Any) -> None:
         raise InputError(f"The seed must be between 0 and 2**32 - 1, not {seed}.")
     if model.set_aside:
         check_share("set_aside", model.set_aside, 0.15)
-        if model.method not in theorems.METHODS:
+        if model.method not in THEOREMS:
             raise InputError(
-                f"set_aside is for the methods {listed(theorems.METHODS)}. "
+                f"set_aside is for the methods {listed(THEOREMS)}. "
                 f"method={model.method!r} has no need of it."
             )
     _check_costs(model)

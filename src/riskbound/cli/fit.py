@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from riskbound.certification.catalogue import FAMILIES, HOLDING_OUT, METHODS
 from riskbound.cli.destinations import check_model_and_report
 from riskbound.cli.invocation import command_line
 from riskbound.cli.output import print_json, say, say_if_private, say_written
@@ -22,10 +23,8 @@ from riskbound.tables.io.patterns import part_files
 if TYPE_CHECKING:
     from riskbound.tables.training import Training
 
-Family = Literal[
-    "auto", "logistic", "svm", "linear-svm", "lda", "qda", "least-squares", "delta-rule"
-]
-Method = Literal["holdout", "vc", "occam", "compression", "pac-bayes", "disagreement", "none"]
+Family = Literal[FAMILIES]  # type: ignore[valid-type]
+Method = Literal[METHODS]  # type: ignore[valid-type]
 
 _DEFAULT_HOLDOUT = 0.2
 _AS_FLAGS: dict[str, Any] = {
@@ -148,7 +147,7 @@ def fit(
     with _speaking_of_flags():
         check_settings(fitted)
         check_fit_arguments(bound, group is not None, time is not None, unlabelled is not None)
-    if holdout != _DEFAULT_HOLDOUT and bound not in ("holdout", "disagreement"):
+    if holdout != _DEFAULT_HOLDOUT and bound not in HOLDING_OUT:
         notify(f"--bound {bound} holds no rows out, so --holdout has no effect.")
     if files and (group or bound != "holdout"):
         flag = "--group" if group else f"--bound {bound}"

@@ -63,7 +63,7 @@ def decision_regions(model: Any, X: Any, y: Any = None, ax: Axes | None = None) 
     grid = _like(X, np.c_[mesh[0].ravel(), mesh[1].ravel()])
     with catching(DataWarning):  # Of rows that we made up.
         scores = _machine_scores(*canvas.innermost(model, grid))
-        leads = _leads(model, grid, scores if _holds_duels(core) else None)
+        leads = _leads(model, grid, scores if _is_one_vs_one(core) else None)
 
     ax = canvas.axes_or_new(ax)
     for k, lead in enumerate(leads):
@@ -112,14 +112,14 @@ def _like(X: Any, points: Floats) -> Any:
     return nw.from_dict(columns, backend=frame.implementation).to_native()
 
 
-def _leads(model: Any, grid: Any, worst_duels: Floats | None) -> Floats:
+def _leads(model: Any, grid: Any, least_scores: Floats | None) -> Floats:
     """For each class, numbers that are positive just where it is predicted.
 
     They come from scores, which give smooth borders, as far as those agree with `predict`.
     """
     chosen = np.asarray(model.predict(grid)) == np.asarray(model.classes_)[:, None]
-    if worst_duels is not None:  # A count of votes jumps at the border. The duels do not.
-        leads = np.where((worst_duels > 0).any(axis=0), worst_duels, chosen - 0.5)
+    if least_scores is not None:  # A count of votes jumps at the border. The scores do not.
+        leads = np.where((least_scores > 0).any(axis=0), least_scores, chosen - 0.5)
         if np.array_equal(leads > 0, chosen):
             return leads
     if hasattr(model, "decision_function"):
@@ -133,29 +133,29 @@ def _leads(model: Any, grid: Any, worst_duels: Floats | None) -> Floats:
     return chosen - 0.5
 
 
-def _holds_duels(core: Any) -> bool:
+def _is_one_vs_one(core: Any) -> bool:
     return hasattr(core, "decision_function_shape")
 
 
 def _is_machine(core: Any) -> bool:
-    return _holds_duels(core) or getattr(core, "loss", None) in ("hinge", "squared_hinge")
+    return _is_one_vs_one(core) or getattr(core, "loss", None) in ("hinge", "squared_hinge")
 
 
 def _machine_scores(core: Any, grid: Any) -> Floats:
-    """For each class, a score that is 1 on its margin: under one-vs-one, that of its worst duel."""
+    """For each class, a score that is 1 on its margin: under one-vs-one, the least of its pairs."""
     if not _is_machine(core):
         return np.empty((0, GRID**2))
     core = copy(core)
-    if _holds_duels(core):  # The margins are in the duels' own scores, before any calibration.
+    if _is_one_vs_one(core):  # The margins are in the pairs' own scores, before any calibration.
         vars(core).update(decision_function_shape="ovo", probA_=np.empty(0), probB_=np.empty(0))
     scores = core.decision_function(grid).T
     if scores.ndim == 1:
         return np.array([-scores, scores])
-    if not _holds_duels(core):  # In another class's region, a margin would only confuse.
+    if not _is_one_vs_one(core):  # In another class's region, a margin would only confuse.
         return np.where(scores == scores.max(axis=0), scores, np.nan)
     worst = np.full((len(core.classes_), GRID**2), np.inf)
-    for (i, j), duel in zip(combinations(range(len(worst)), 2), scores, strict=True):
-        worst[i], worst[j] = np.minimum(worst[i], duel), np.minimum(worst[j], -duel)
+    for (i, j), pair in zip(combinations(range(len(worst)), 2), scores, strict=True):
+        worst[i], worst[j] = np.minimum(worst[i], pair), np.minimum(worst[j], -pair)
     return worst
 
 

@@ -20,8 +20,8 @@ from riskbound.runtime.notices import counted
 _MOST_IMPORTANT = 15
 _MARGINS = {
     "score": "A row's margin is its score, signed to be positive on the side of its true class.",
-    "duel": "Each pair of classes has its own boundary. A row's margin is its least score in the "
-    "duels of its true class, so a row may lose one duel and still win the vote.",
+    "duel": "Each pair of classes has its own boundary. A row's margin is its least score among "
+    "the pairs with its true class, so a row may lose one pair and still win the vote.",
     "lead": "A row's margin is the lead of its true class's score over the best of the others.",
 }
 

@@ -1,51 +1,30 @@
 """The certificate in plain words, or why there is none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from riskbound.certification.bounds.theorems import theorem
+from riskbound.certification.catalogue import THEOREMS
 from riskbound.certification.certificate import Certificate, at_most, percent, percent_at_most
 from riskbound.certification.describe import NO_PROMISE, against_guessing, chosen_result
 from riskbound.report.blocks import Block, Caution, Facts, Gauge, Verdict
 from riskbound.report.subject import Subject
 from riskbound.runtime.notices import counted
 
-_THEOREMS = {
+_HELD_OUT_BOUNDS = {
     "holdout": "The exact binomial limit (Clopper and Pearson), on rows that no fit has seen.",
     "disagreement": "The exact binomial limit on the held-out errors of a first model, plus that "
     "on how often the refitted model disagrees with it on unlabelled rows.",
-    "vc": "The VC bound, by hypergeometric tail inversion (Leboeuf, LeBlanc and Marchand). It "
-    "holds for every classifier of this form at once.",
-    "occam": "The Occam bound, which charges for each bit that it takes to write the weights.",
-    "compression": "The compression bound (Campi and Garatti), which counts the rows on or inside "
-    "the margin.",
-    "pac-bayes": "The PAC-Bayes-kl bound, carried over from a randomised classifier to this one.",
 }
 _NOT_COVERED = (
     "Rows from another source or a later, changed one; any one prediction or subgroup; and the "
     "accuracy of the probabilities."
 )
-# The details that are not given elsewhere, where their keys do not read well.
-_DETAILS = {
-    "vc_dimension": "VC dimension",
-    "vapnik_bound": "Vapnik's formula, for comparison",
-    "holdout_bound": "bound before the refit",
-    "kl": "KL divergence",
-    "code_bits": "bits in the code",
-    "unrounded_errors": "errors before rounding",
-    "kept_rows": "rows in the compression set",
-}
+# The details that other parts of the report give.
 _SAID = (
     *("positive", "false_negative_cost", "false_positive_cost", "false_negatives"),
-    *("false_positives", "mean_cost", "guessing_cost"),
-    *(
-        "repeated_share",
-        "rows_set_aside",
-        "risk",
-        "guessing_p_value",
-        "period",
-        "copies",
-        "run_length",
-    ),
+    *("false_positives", "mean_cost", "guessing_cost", "repeated_share", "rows_set_aside"),
+    *("risk", "guessing_p_value", "period", "copies", "run_length"),
 )
 
 
@@ -61,19 +40,27 @@ def promise(subject: Subject) -> Iterator[Block]:
         yield Caution("The solver stopped short of the optimum. See Convergence.")
     if certificate is not None:
         first = getattr(subject.model, "certificate_", None) if evaluation else None
+        summary, labels = _about_bound(certificate.method)
         yield Facts(
             {
                 "Covers": f"{_capital(subject.name)}: "
                 + ("the model as it stands." if evaluation else f"{certificate.covers}."),
                 "Assumes": list(certificate.assumptions),
                 "Does not cover": _NOT_COVERED,
-                "Theorem": _THEOREMS[certificate.method],
+                "Theorem": summary,
                 "Risk": _risk(certificate),
-                "Other figures": _details(certificate.details),
+                "Other figures": _details(certificate.details, labels),
                 "When it was fitted": first
                 and f"{first} Each statement has its own risk: do not quote the better of the two.",
             }
         )
+
+
+def _about_bound(method: str) -> tuple[str, Mapping[str, str]]:
+    """The theorem in a sentence, and names for those of its details whose keys read badly."""
+    if method in THEOREMS:
+        return theorem(method).summary, theorem(method).labels
+    return _HELD_OUT_BOUNDS[method], {"holdout_bound": "bound before the refit"}
 
 
 def _capital(text: str) -> str:
@@ -141,20 +128,16 @@ def _risk(certificate: Certificate) -> str:
     )
 
 
-def _details(details: dict[str, Any]) -> str:
+def _details(details: dict[str, Any], labels: Mapping[str, str]) -> str:
     def figure(key: str, value: Any) -> str:
         if key.endswith("_bound"):
             return percent_at_most(value)
-        return (
-            f"{value:.4g}"
-            if isinstance(value, float)
-            else f"{value:,}"
-            if isinstance(value, int)
-            else str(value)
-        )
+        if isinstance(value, float):
+            return f"{value:.4g}"
+        return f"{value:,}" if isinstance(value, int) else str(value)
 
     pairs = (
-        f"{_DETAILS.get(key, key.replace('_', ' '))}: {figure(key, value)}"
+        f"{labels.get(key, key.replace('_', ' '))}: {figure(key, value)}"
         for key, value in details.items()
         if key not in _SAID
     )

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from riskbound.certification.bounds.theorems import theorem
+from riskbound.certification.catalogue import HOLDING_OUT, THEOREMS
 from riskbound.certification.certificate import at_most, percent, percent_at_most
 from riskbound.certification.describe import candidates, chosen_result, in_words
 from riskbound.inference.layout import Grid, Row
@@ -57,7 +59,7 @@ def _caption(model: Any) -> str:
     if model.certificate_ is None:
         return f"The empirical risk is the cross-validated {measure}. There is no bound."
     method = model.certificate_.method
-    if method not in ("holdout", "disagreement"):
+    if method not in HOLDING_OUT:
         return (
             "The empirical risk is the error rate on the training rows. The confidence term is "
             "what the theorem charges for the freedom to fit them. The bound is their sum."
@@ -116,10 +118,9 @@ def convergence(subject: Subject) -> Iterator[Block]:
             else f"{type(last).__name__} does not record whether its fit converged."
         )
     elif last.converged_:
-        is_rounded = getattr(subject.model, "method", None) == "occam"
-        yield "The solver reached the optimum, to its tolerance." + (
-            " The weights were then rounded." * is_rounded
-        )
+        method = getattr(subject.model, "method", None)
+        then = theorem(method).afterwards if method in THEOREMS else ""
+        yield f"The solver reached the optimum, to its tolerance. {then}".strip()
     else:
         yield Caution(
             "The solver stopped short of the optimum, so the coefficients are not those that the "

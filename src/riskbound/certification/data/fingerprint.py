@@ -17,7 +17,7 @@ from scipy import sparse
 from scipy.stats import fisher_exact
 
 from riskbound.certification.data.rows import count_rows
-from riskbound.design.parts import Parts
+from riskbound.design.rows import as_rows
 from riskbound.runtime.arrays import Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.nesting import first_step
@@ -52,12 +52,6 @@ class Part:
     chance_hits: int
     chance_rows: int
 
-    @classmethod
-    def of(cls, own: Hashes, other: Hashes) -> Self:
-        kept = _least(own)
-        coverage = float(np.mean(own <= kept[-1]))
-        return cls(kept, coverage, _count_among(other, kept), len(other))
-
     def is_in(self, batch: Hashes) -> bool:
         hits = _count_among(batch, self.hashes)
         chance = self.chance_hits / self.chance_rows
@@ -77,13 +71,9 @@ class Fingerprint:
     checksum: int  # Of all rows in any order, for data so coarse that every row is familiar.
 
     @classmethod
-    def of(cls, training: Hashes, held_out: Hashes) -> Self:
-        checksum = _checksum(np.concatenate([training, held_out]))
-        return cls(Part.of(training, held_out), Part.of(held_out, training), checksum)
-
-    @classmethod
-    def of_parts(cls, training: Parts, held_out: Parts) -> Self:
-        """The same from hashes in partitions: one pass for the least, and one to count them."""
+    def of(cls, training: Any, held_out: Any) -> Self:
+        """From the hashes of both parts: one pass to find the least, and one to count them."""
+        training, held_out = as_rows(training), as_rows(held_out)
         sides = training.positions.map(lambda _, *pair: pair, training, held_out)
         least = sides.map(lambda pair: tuple(map(_least, pair))).fold(
             lambda left, right: tuple(map(_least, left, right))

@@ -1,6 +1,6 @@
 """Split and select rows, whatever container they come in."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -17,6 +17,19 @@ from riskbound.tables.parsing.matching import match_levels
 
 # Keeps the split independent of a shuffle that the user made with the same seed.
 SPLIT_STREAM = 0x72626D
+
+
+class Labelled(NamedTuple):
+    """Rows in memory."""
+
+    X: Any
+    y: np.ndarray
+    weights: Floats | None
+    truth: Ints  # Each row's position among the classes.
+
+    def take(self, rows: Ints) -> "Labelled":
+        weights = None if self.weights is None else self.weights[rows]
+        return Labelled(take_rows(self.X, rows), self.y[rows], weights, self.truth[rows])
 
 
 def count_held_out(count: int, holdout: float) -> int:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from riskbound.certification.certificate import Certificate, by_class, check_share, percent
+from riskbound.certification.certificate import Certificate, check_share, percent
+from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import Dependence
 from riskbound.certification.data.fingerprint import DependentRowsError, remembers_rows
 from riskbound.certification.data.rows import take_rows
@@ -57,8 +58,8 @@ class Evaluation:
     def mean_cost(self) -> float | None:
         if (cut := thresholded(self.marks.predictor)) is None:
             return None
-        counts = by_class(self.marks.wrong, self.marks.truth, len(self.marks.classes))
-        return cut.costs.details(*counts, self.marks.classes)["mean_cost"]
+        errors, rows, _ = Count.of(self.marks.wrong, self.marks.truth, len(self.marks.classes))
+        return cut.costs.details(errors, rows, self.marks.classes)["mean_cost"]
 
     def outcome(self) -> str:
         cost = "" if self.mean_cost is None else f" The mean cost of a row is {self.mean_cost:.3g}."

@@ -46,7 +46,8 @@ class Evidence:
         mean "predicted" probability and "hits" of each bin, and the "brier" score.
     margins : dict or None
         The "edges" of a histogram, the "right" and "wrong" rows in each bin, and the "kind" of
-        margin: a signed "score", the narrowest "duel", or the true class's "lead" over the next.
+        margin: a signed "score", the least one-vs-one score ("duel"), or the true class's
+        "lead" over the next.
     importance : dict or None
         See `permutation_importance`. Its "measure" is "auc" or "error".
     """
@@ -61,14 +62,7 @@ class Evidence:
 
     @classmethod
     def of(
-        cls,
-        fitted: Any,
-        X: Any,
-        truth: Ints,
-        classes: Sequence[Any],
-        *,
-        held_out: bool,
-        importance: bool,
+        cls, fitted: Any, X: Any, truth: Ints, classes: Any, held_out: bool, importance: bool
     ) -> Self:
         """`truth` is each row's position in `classes`, which may hold more than `fitted` knows."""
         # Whoever counted the errors on these rows has already heard what is odd about them.
@@ -124,21 +118,21 @@ class _Scorer:
 
     def scores(self, rows: Any) -> Floats | None:
         """A column for each of the classifier's own classes."""
-        machine = self._duelling("ovr") or self.last
+        machine = self._with_shape("ovr") or self.last
         if len(self.own) != 2:
             return _output(machine, "decision_function", rows, len(self.own))
         scores = _output(machine, "decision_function", rows, 1)
         return None if scores is None else scores * [-1.0, 1.0]
 
-    def duels(self, rows: Any) -> Floats | None:
+    def pairwise(self, rows: Any) -> Floats | None:
         """A column for each pair of classes, positive where the first wins."""
         pairs = len(self.own) * (len(self.own) - 1) // 2
-        return _output(self._duelling("ovo"), "decision_function", rows, pairs)
+        return _output(self._with_shape("ovo"), "decision_function", rows, pairs)
 
     def is_binary(self, scores: Floats | None) -> bool:
         return scores is not None and len(self.own) == 2
 
-    def _duelling(self, shape: str) -> Any:
+    def _with_shape(self, shape: str) -> Any:
         machine = self.last.estimator_ if isinstance(self.last, Subsampled) else self.last
         if len(self.own) < 3 or not hasattr(machine, "decision_function_shape"):
             return None
@@ -225,10 +219,10 @@ def _margins(
     own = truth[:, None] == scorer.own
     if len(scorer.own) == 2:
         kind, margins = "score", np.where(own, scores, np.inf).min(axis=1)
-    elif (duels := scorer.duels(rows)) is not None:
+    elif (pairs := scorer.pairwise(rows)) is not None:
         first, second = np.triu_indices(len(scorer.own), 1)
-        as_first = duels.min(axis=1, where=own[:, first], initial=np.inf)
-        as_second = -duels.max(axis=1, where=own[:, second], initial=-np.inf)
+        as_first = pairs.min(axis=1, where=own[:, first], initial=np.inf)
+        as_second = -pairs.max(axis=1, where=own[:, second], initial=-np.inf)
         kind, margins = "duel", np.minimum(as_first, as_second)
     else:
         best_other = scores.max(axis=1, where=~own, initial=-np.inf)

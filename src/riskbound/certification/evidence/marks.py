@@ -1,21 +1,21 @@
 """Which of some labelled rows a classifier gets wrong, and the bound that follows."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from riskbound.certification.bounds.holdout import Count, holdout_certificate
+from riskbound.certification.bounds.holdout import certify_counts
 from riskbound.certification.certificate import (
     Certificate,
 )
 from riskbound.certification.data.content import plain_columns
+from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import OVERRIDE, Dependence
 from riskbound.certification.data.fingerprint import SeenRowsError, remembers_rows
 from riskbound.certification.data.groups import Groups
 from riskbound.certification.data.rows import as_labels, count_rows, place_labels
-from riskbound.certification.wrappers.lookup import encoder_of, safe_from
+from riskbound.certification.wrappers.lookup import encoder_of, predictions
 from riskbound.design.labels import label_codes
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.errors import InputError
@@ -65,9 +65,9 @@ class Marks:
             dependence.refuse_altered()
             dependence.report_copies("The bound allows for that.")
         tests = self.tests(dependence)
-        count = partial(Count.of, n_classes=len(self.classes), is_series=dependence.is_series)
-        counts = [count(self.wrong[rows], self.truth[rows]) for rows in tests]
-        found = holdout_certificate(self.predictor, counts, self.classes, confidence=confidence)
+        n_classes, is_series = len(self.classes), dependence.is_series
+        counts = [Count.of(self.wrong[at], self.truth[at], n_classes, is_series) for at in tests]
+        found = certify_counts(self.predictor, counts, self.classes, confidence)
         return dependence.scoped(replace(found, findings=tuple(findings)), tests[0])
 
     def tests(self, dependence: Dependence) -> tuple[Ints, ...]:
@@ -109,10 +109,7 @@ def mark(fitted: Any, X: Any, y: Any) -> Marks:
     """Compare predictions with labels, which may be spelt otherwise: 1.0 for 1, `yes.` for yes."""
     require_predict(fitted)
     y = as_labels(y, count_rows(X))
-    predicted = np.asarray(fitted.predict(safe_from(fitted, X)))
-    if predicted.shape not in (y.shape, (len(y), 1)):
-        raise InputError(f"predict must return one label a row, not the shape {predicted.shape}.")
-    return Marks(fitted, X, *compare(fitted, predicted.ravel(), y))
+    return Marks(fitted, X, *compare(fitted, predictions(fitted, X), y))
 
 
 def compare(

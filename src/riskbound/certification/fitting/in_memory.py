@@ -3,7 +3,6 @@
 import time
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,20 @@ from sklearn.base import clone
 from sklearn.utils import indexable
 
 from riskbound.certification.bounds import theorems
+from riskbound.certification.catalogue import FLEXIBLE, HOLDING_OUT, THEOREMS
 from riskbound.certification.data.dependence import OVERRIDE, Dependence, Holdout, report_times
 from riskbound.certification.data.fingerprint import Fingerprint, hash_inputs
 from riskbound.certification.data.groups import Groups
-from riskbound.certification.data.rows import as_labels, count_rows, take_columns, take_rows
+from riskbound.certification.data.rows import (
+    Labelled,
+    as_labels,
+    count_rows,
+    take_columns,
+    take_rows,
+)
 from riskbound.certification.evidence.evidence import Evidence
 from riskbound.certification.fitting import methods
 from riskbound.certification.fitting.task import Outcome, Searched, Task, check_classes
-from riskbound.certification.search.defaults import Request, default_plan
-from riskbound.certification.search.plan import Plan
-from riskbound.certification.search.search import as_seconds
-from riskbound.certification.settings import FLEXIBLE
-from riskbound.certification.wrappers.costs import Costs
 from riskbound.certification.wrappers.lookup import encoder_of, takes_kernel
 from riskbound.models.inputs import read_labels
 from riskbound.runtime.arrays import Floats, Ints
@@ -45,19 +46,22 @@ def search_rows(
     importance: bool,
 ) -> Searched:
     """What `CertifiedClassifier`, whose `settings` these are, needs to keep."""
-    task = _task(settings, X, y, weights, seed)
-    encoder, groups = encoder_of(clone(settings._given_estimator())), Groups.of(groups, len(task.y))
-    dependence = Dependence.of(
-        task.X, task.truth, encoder, seed, groups, times, settings.independent
+    rows, classes = _labelled(X, y, weights)
+    task, groups = (
+        Task.of(settings, classes, seed, time.monotonic()),
+        Groups.of(groups, len(rows.y)),
     )
+    encoder, independent = encoder_of(clone(settings._given_estimator())), settings.independent
+    dependence = Dependence.of(rows.X, rows.truth, encoder, seed, groups, times, independent)
     groups = dependence.groups
     unused = groups.column if groups and groups.is_identifier and encoder else None
     if unused is not None:
-        task = replace(task, planner=partial(_plan, _without(settings, unused)))
+        task = replace(task, settings=_without(settings, unused))
     with recording() as findings:
         _report(dependence, settings.method, unused, was_told_times=times is not None)
-        used, ties, split = _divide(settings, task, dependence)
-    outcome = _run_method(settings, task.take(used), ties, split, unlabelled)
+        used, ties, split = _divide(task, rows.truth, dependence)
+    taken = rows if len(used) == len(rows.y) else rows.take(used)
+    outcome = _run_method(task, taken, ties, split, unlabelled)
 
     model, is_holdout = outcome.winner.model, settings.method == "holdout"
     if unused is not None and (encoder := encoder_of(model)):
@@ -69,31 +73,17 @@ def search_rows(
             shown = max(split.tests, key=lambda test: len(test) == certificate.rows)
         outcome = replace(outcome, certificate=dependence.scoped(certificate, shown))
     kernel_columns = fitted_on if takes_kernel(model) else None
-    X = task.X if kernel_columns is None else take_columns(task.X, kernel_columns)
-    evidence = Evidence.of(
-        model,
-        take_rows(X, shown),
-        task.truth[shown],
-        task.classes,
-        held_out=is_holdout,
-        importance=importance,
-    )
-    hashes = hash_inputs(model, X, task.truth)
+    X = rows.X if kernel_columns is None else take_columns(rows.X, kernel_columns)
+    X_shown, truth = take_rows(X, shown), rows.truth[shown]
+    evidence = Evidence.of(model, X_shown, truth, classes, is_holdout, importance)
+    hashes = hash_inputs(model, X, rows.truth)
     is_known = dependence.exchangeable(used[split.training])
-    return Searched(
-        outcome,
-        task.classes,
-        len(task.y),
-        len(fitted_on),
-        Fingerprint.of(hashes[is_known], hashes[~is_known]),
-        evidence,
-        findings,
-        groups,
-        kernel_columns,
-    )
+    seen, sizes = Fingerprint.of(hashes[is_known], hashes[~is_known]), (len(rows.y), len(fitted_on))
+    return Searched(outcome, classes, *sizes, seen, evidence, findings, groups, kernel_columns)
 
 
-def _task(settings: Any, X: Any, y: Any, weights: Any, seed: int) -> Task:
+def _labelled(X: Any, y: Any, weights: Any) -> tuple[Labelled, list[Any]]:
+    """The rows, checked, and their classes."""
     (X,) = indexable(X)
     y = as_labels(y, count_rows(X))
     labels, truth = read_labels(y)
@@ -104,18 +94,7 @@ def _task(settings: Any, X: Any, y: Any, weights: Any, seed: int) -> Task:
             f"Only rows of the class {listed(labels[weighted])} have any weight. A classifier "
             "needs two classes."
         )
-    return Task(
-        X,
-        y,
-        weights,
-        classes,
-        truth,
-        None if settings.cost is None else Costs.of(settings.cost, settings.positive, classes),
-        float(settings.confidence),
-        seed,
-        end=time.monotonic() + as_seconds(settings.budget),
-        planner=partial(_plan, settings),
-    )
+    return Labelled(X, y, weights, truth), classes
 
 
 def _report(dependence: Dependence, method: str, unused: str | None, was_told_times: bool) -> None:
@@ -152,14 +131,15 @@ def _without(settings: Any, column: str) -> Any:
     return settings
 
 
-def _divide(settings: Any, task: Task, dependence: Dependence) -> tuple[Ints, Dependence, Holdout]:
+def _divide(task: Task, truth: Ints, dependence: Dependence) -> tuple[Ints, Dependence, Holdout]:
     """The rows that the method gets, what ties them, and their split."""
-    used: Ints = np.arange(len(task.y))
+    settings = task.settings
+    used: Ints = np.arange(len(truth))
     if settings.method not in FLEXIBLE:  # These count every row that they get.
         used, dependence = dependence.one_of_each_group()
     split = dependence.split(settings.holdout)
-    if settings.method in ("holdout", "disagreement"):
-        absent = np.delete(np.array(task.classes, object), task.truth[used[split.training]])
+    if settings.method in HOLDING_OUT:
+        absent = np.delete(np.array(task.classes, object), truth[used[split.training]])
         check_classes(task.classes, absent.tolist())
     return used, dependence, split
 
@@ -173,28 +153,18 @@ def _as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     return weights
 
 
-def _plan(settings: Any, task: Task, rows: Ints) -> Plan:
-    if (preprocessing := settings._preprocessing()) is None:
-        return Plan(settings.estimator, settings.param_grid, settings.prior)
-    request = Request(preprocessing, settings.family, settings.probability, task.seed, task.costs)
-    seen = take_rows(task.X, rows), task.y[rows]
-    if settings.method in theorems.METHODS:
-        return theorems.default_plan(settings.method, request, *seen, len(task.y) - len(rows))
-    return default_plan(request, *seen)
-
-
 def _run_method(
-    settings: Any, task: Task, dependence: Dependence, split: Holdout, unlabelled: Any
+    task: Task, rows: Labelled, dependence: Dependence, split: Holdout, unlabelled: Any
 ) -> Outcome:
+    settings = task.settings
     if settings.method == "none":
-        return methods.by_cross_validation(task, dependence)
-    if settings.method in theorems.METHODS:
+        return methods.by_cross_validation(task, rows, dependence)
+    if settings.method in THEOREMS:
         default = 0 if settings._preprocessing() is None else theorems.DEFAULT_SET_ASIDE
         share = default if settings.set_aside is None else settings.set_aside
         aside = replace(dependence, originals=None).split(share).judged if share else np.arange(0)
-        return methods.by_theorem(task, settings.method, aside, dependence.originals)
+        return methods.by_theorem(task, rows, aside, dependence.originals)
     if settings.method == "disagreement":
-        return methods.by_disagreement(
-            task, split, unlabelled, dependence.exchangeable(split.training)
-        )
-    return methods.by_holdout(task, split)
+        is_known = dependence.exchangeable(split.training)
+        return methods.by_disagreement(task, rows, split, unlabelled, is_known)
+    return methods.by_holdout(task, rows, split)

@@ -1,18 +1,19 @@
 """What a certification method is given, and what it hands back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.data.fingerprint import Fingerprint
 from riskbound.certification.data.groups import Groups
-from riskbound.certification.data.rows import take_rows
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.search.defaults import Request
 from riskbound.certification.search.plan import Plan
-from riskbound.certification.search.trials import Split, Trial
+from riskbound.certification.search.search import as_seconds
+from riskbound.certification.search.trials import Trial
 from riskbound.certification.wrappers.costs import Costs
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
@@ -21,33 +22,33 @@ from riskbound.runtime.notices import counted, listed, notify
 
 @dataclass(frozen=True)
 class Task:
-    X: Any
-    y: np.ndarray
-    sample_weight: Floats | None
+    """A `CertifiedClassifier`'s settings, applied to some classes. It holds no rows."""
+
+    settings: Any
     classes: list[Any]
-    truth: Ints  # Each row's position in `classes`.
     costs: Costs | None
-    confidence: float
     seed: int
     end: float  # When the budget runs out, by `time.monotonic`.
-    planner: Callable[["Task", Ints], Plan]
 
-    def plan_from(self, rows: Ints) -> Plan:
-        """The candidates, which may depend on these rows alone."""
-        return self.planner(self, rows)
+    @classmethod
+    def of(cls, settings: Any, classes: list[Any], seed: int, start: float) -> Self:
+        cost, end = settings.cost, start + as_seconds(settings.budget)
+        costs = None if cost is None else Costs.of(cost, settings.positive, classes)
+        return cls(settings, classes, costs, seed, end)
 
-    def take(self, rows: Ints) -> "Task":
-        if len(rows) == len(self.y):
-            return self
-        weights = None if self.sample_weight is None else self.sample_weight[rows]
-        X, y, truth = take_rows(self.X, rows), self.y[rows], self.truth[rows]
-        return replace(self, X=X, y=y, sample_weight=weights, truth=truth)
+    @property
+    def confidence(self) -> float:
+        return float(self.settings.confidence)
 
-    def split(self, training: Ints, held_out: Ints) -> Split:
-        return Split(self.X, self.y, self.sample_weight, training, held_out)
+    def plan(self, built_in: Callable[[Request], Plan]) -> Plan:
+        """The user's candidates if there are any, and else the built-in ones."""
+        given = self.settings
+        if (steps := given._preprocessing()) is None:
+            return Plan(given.estimator, given.param_grid, given.prior)
+        return built_in(Request(steps, given.family, given.probability, self.seed, self.costs))
 
-    def stakes(self, rows: Ints) -> Floats | None:
-        return None if self.costs is None else self.costs.at_stake(self.y[rows])
+    def stakes(self, labels: np.ndarray) -> Floats | None:
+        return None if self.costs is None else self.costs.at_stake(labels)
 
 
 @dataclass(frozen=True)
@@ -86,25 +87,3 @@ def check_classes(classes: list[Any], absent: list[Any]) -> None:
             f"Every row of {counted(len(absent), 'class')} was held out: {listed(absent)}. "
             "The model never predicts them, and the bound counts those rows as errors."
         )
-
-
-def tabulate(
-    plan: Plan, trials: dict[int, Trial], figures: Callable[[Trial], dict[str, Any]]
-) -> list[dict[str, Any]]:
-    """A row of `results_` for each trial. `figures` gives a fitted one's bound, and any more."""
-    results = []
-    for index, trial in sorted(trials.items()):
-        result: dict[str, Any] = {
-            "params": plan.params[index],
-            "weight": float(plan.weights[index]),
-            "status": trial.status,
-            **dict.fromkeys(("errors", "empirical_risk", "confidence_term", "bound")),
-            "failure": trial.failure and f"{type(trial.failure).__name__}: {trial.failure}",
-        }
-        if trial.status == "fitted":
-            risk = float(trial.wrong.mean())
-            result |= {"errors": int(trial.wrong.sum()), "empirical_risk": risk, **figures(trial)}
-            if result["bound"] is not None:
-                result["confidence_term"] = result["bound"] - result["empirical_risk"]
-        results.append(result)
-    return results

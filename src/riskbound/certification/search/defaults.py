@@ -4,7 +4,7 @@ Each family is a lattice, scaled to the data. A search starts at the family's li
 climbs, so it reaches far from there only when the data leads it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.search import value_cost
 from riskbound.certification.wrappers.costs import Costs
 from riskbound.certification.wrappers.subsampled import Subsampled
+from riskbound.design.pieces import draw_positions
 from riskbound.models.delta_rule import DeltaRuleClassifier
 from riskbound.models.lda import LinearDiscriminantAnalysis
 from riskbound.models.least_squares_classifier import LeastSquaresClassifier
@@ -52,6 +53,13 @@ class Request:
     seed: int
     costs: Costs | None
 
+    def plan(
+        self, models: Sequence[Any], prior: Any, allowance: float | None = None, basis: Any = None
+    ) -> Plan:
+        between = [] if basis is None else [("basis", basis)]
+        steps = [("encoder", self.preprocessing), *between, ("model", models[0])]
+        return Plan(Pipeline(steps), [{"model": models}], prior, allowance)
+
 
 def default_plan(request: Request, X: Any, y: np.ndarray) -> Plan:
     """`X` and `y` must be the training part alone."""
@@ -67,8 +75,7 @@ def default_plan(request: Request, X: Any, y: np.ndarray) -> Plan:
     else:
         weighted = _linear(request.family, request)
     models, weights = map(list, zip(*weighted, strict=True))
-    pipeline = Pipeline([("encoder", request.preprocessing), ("model", models[0])])
-    return Plan(pipeline, [{"model": models}], weights, _RBF_ALLOWANCE)
+    return request.plan(models, weights, _RBF_ALLOWANCE)
 
 
 def _linear(family: str, request: Request) -> Weighted:
@@ -104,8 +111,7 @@ def _lda(request: Request, X: Any, y: np.ndarray) -> Weighted:
 
 def _probe(request: Request, X: Any, y: np.ndarray) -> Matrix:
     """A sample of the rows, as the candidates will see them."""
-    n_rows = count_rows(X)
-    rows = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, _PROBED_ROWS), False))
+    rows = draw_positions(count_rows(X), _PROBED_ROWS)
     with catching(DataWarning):
         return clone(request.preprocessing).fit_transform(take_rows(X, rows), y[rows])
 

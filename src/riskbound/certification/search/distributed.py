@@ -11,19 +11,19 @@ from concurrent.futures import CancelledError
 from functools import cached_property
 from typing import Any
 
-from riskbound.certification.search.trials import Bench, Trial, attempt
+from riskbound.certification.search.evaluator import CandidateEvaluator
+from riskbound.certification.search.trials import Trial, attempt
 from riskbound.runtime import cluster
 from riskbound.runtime.progress import listening
 
-Result = tuple[Trial, list[Any]]  # With what each bench would start a neighbour from.
+Result = tuple[Trial, list[Any]]  # With what each evaluator would start a neighbour from.
 
-_one_at_a_time = (
-    threading.Lock()
-)  # A worker's threads share the benches, and a trial uses every core.
+# A worker's threads share the evaluators, and a trial uses every core.
+_one_at_a_time = threading.Lock()
 
 
 class _Job:
-    """The rows and the candidates. A worker opens it once, so its benches keep what they share."""
+    """The rows and the candidates. A worker opens it once, so that shared work is kept."""
 
     def __init__(self, pickled: bytes) -> None:
         self._pickled = pickled
@@ -35,24 +35,21 @@ class _Job:
         return 2 * len(self._pickled)
 
     @cached_property
-    def opened(self) -> tuple[Callable[[int], Trial], Sequence[Bench]]:
+    def opened(self) -> tuple[Callable[[int], Trial], Sequence[CandidateEvaluator]]:
         return pickle.loads(self._pickled)
 
 
-class Spread:
-    def __init__(self, client: Any, run: Callable[[int], Trial], benches: Sequence[Bench]) -> None:
+class DistributedSearch:
+    def __init__(
+        self, client: Any, run: Callable[[int], Trial], evaluators: Sequence[CandidateEvaluator]
+    ) -> None:
         import cloudpickle
 
         cluster.check_workers()
-        self._client, self._run, self._benches = client, run, benches
-        job = _Job(cloudpickle.dumps((run, benches)))
+        self._client, self._run, self._evaluators = client, run, evaluators
+        job = _Job(cloudpickle.dumps((run, evaluators)))
         self._job = client.scatter(job, broadcast=True, hash=False)
         self._futures: dict[int, Any] = {}
-
-    @classmethod
-    def if_possible(cls, run: Callable[[int], Trial], benches: Sequence[Bench]) -> "Spread | None":
-        client = cluster.current_client()
-        return cls(client, run, benches) if client and client.nthreads() else None
 
     def expect(self, indices: Iterable[int]) -> None:
         """Begin the trials that the search is likely to want, the first of them first."""
@@ -75,7 +72,7 @@ class Spread:
         try:
             if self._job is not None:
                 trial, starts = cluster.result_of(self._futures[index])
-                _remember(self._benches, index, starts)
+                _remember(self._evaluators, index, starts)
                 return trial
         except CancelledError:  # The rows were lost with the workers that held them.
             self.close()
@@ -87,12 +84,12 @@ class Spread:
         self._job, self._futures = None, {}
 
     def _parent(self, index: int) -> int | None:
-        return self._benches[0].parent(index) if self._benches else None
+        return self._evaluators[0].parent(index) if self._evaluators else None
 
 
-def _remember(benches: Sequence[Bench], index: int, starts: list[Any]) -> None:
-    for bench, start in zip(benches, starts, strict=True):
-        bench.starts[index] = start
+def _remember(evaluators: Sequence[CandidateEvaluator], index: int, starts: list[Any]) -> None:
+    for evaluator, start in zip(evaluators, starts, strict=True):
+        evaluator.starts[index] = start
 
 
 def _trial(version: str, job: _Job, index: int, parent: int | None, earlier: Any) -> Result:
@@ -107,15 +104,15 @@ def _trial(version: str, job: _Job, index: int, parent: int | None, earlier: Any
             raise _Unwanted
 
     with _one_at_a_time, listening(stop_if_unwanted):
-        run, benches = job.opened
+        run, evaluators = job.opened
         if parent is not None:
-            _remember(benches, parent, earlier[1])
+            _remember(evaluators, parent, earlier[1])
         try:
             stop_if_unwanted()
             trial = attempt(index, lambda: run(index))
         except _Unwanted:
             trial = Trial(index, "failed", failure=CancelledError())
-        return trial, [bench.starts.get(index) for bench in benches]
+        return trial, [evaluator.starts.get(index) for evaluator in evaluators]
 
 
 class _Unwanted(BaseException):

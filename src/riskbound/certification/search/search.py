@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.certification.search.distributed import Spread
+from riskbound.certification.search.distributed import DistributedSearch
+from riskbound.certification.search.evaluator import CandidateEvaluator
 from riskbound.certification.search.plan import Plan
-from riskbound.certification.search.trials import Bench, Trial, attempt
+from riskbound.certification.search.trials import Trial, attempt
 from riskbound.certification.wrappers.costs import threshold_work
 from riskbound.certification.wrappers.lookup import last_step
-from riskbound.models.series import follows_a_path
 from riskbound.models.svc import SVC
+from riskbound.models.warm_starts import follows_a_path
+from riskbound.runtime import cluster
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.nesting import core
@@ -32,9 +34,9 @@ SPARSE_FEATURE_COST = 8
 class Search:
     """Runs trials until the plan or the time is used up. Only the best keeps its model.
 
-    `run` fits and scores a candidate. `bench`, if given, has the warm starts and the pilots, and
-    `stakes` what each judged row costs when wrong. `others` are any more benches that `run` uses.
-    With `spread`, and a Dask client, the workers run the trials.
+    `run` fits and scores a candidate, with the `evaluators`, which have the warm starts and the
+    pilots. `stakes` is what each judged row costs when wrong. With `distribute`, and a Dask client,
+    the workers run the trials.
     """
 
     def __init__(
@@ -42,20 +44,19 @@ class Search:
         plan: Plan,
         run: Callable[[int], Trial],
         end: float,
-        bench: Bench | None = None,
+        evaluators: Sequence[CandidateEvaluator] = (),
         stakes: Floats | None = None,
-        *,
-        others: Sequence[Bench] = (),
-        spread: bool = True,
+        distribute: bool = True,
     ) -> None:
-        self._plan, self._end = plan, end
-        self._bench, self._stakes = bench, stakes
-        benches = [bench, *others] if bench else []
-        self._spread = Spread.if_possible(run, benches) if spread and len(plan) > 1 else None
-        self._run = self._spread.trial if self._spread else run
+        self._plan, self._end, self._stakes = plan, end, stakes
+        self._evaluator = evaluators[0] if evaluators else None
+        client = cluster.current_client() if distribute and len(plan) > 1 else None
+        has_workers = client and client.nthreads()
+        self._remote = DistributedSearch(client, run, evaluators) if has_workers else None
+        self._run = self._remote.trial if self._remote else run
         self._work = 0.0
         self._best: Trial | None = None
-        self.trials: dict[int, Trial] = {}
+        self._trials: dict[int, Trial] = {}
 
     def best(self) -> Trial:
         """The trial with the least score. A tie goes to the earlier candidate."""
@@ -64,26 +65,43 @@ class Search:
             self._climb() if is_lattice else self._sweep()
         except OutOfTime:
             for index in () if is_lattice else range(len(self._plan)):
-                self.trials.setdefault(index, Trial(index, "out of time"))
+                self._trials.setdefault(index, Trial(index, "out of time"))
         finally:
-            if self._spread:
-                self._spread.close()
+            if self._remote:
+                self._remote.close()
         report_progress(1.0)
         if self._best is None:
-            raise next(t.failure for _, t in sorted(self.trials.items()) if t.failure)
+            raise next(t.failure for _, t in sorted(self._trials.items()) if t.failure)
         return self._best
 
+    def results(self) -> list[dict[str, Any]]:
+        """A row of `results_` for each trial."""
+        return [self._result(trial) for _, trial in sorted(self._trials.items())]
+
+    def _result(self, trial: Trial) -> dict[str, Any]:
+        result: dict[str, Any] = {
+            "params": self._plan.params[trial.index],
+            "weight": float(self._plan.weights[trial.index]),
+            "status": trial.status,
+            **dict.fromkeys(("errors", "empirical_risk", "confidence_term", "bound")),
+            "failure": trial.failure and f"{type(trial.failure).__name__}: {trial.failure}",
+        }
+        result |= trial.figures
+        if result["bound"] is not None:
+            result["confidence_term"] = result["bound"] - result["empirical_risk"]
+        return result
+
     def _expect(self, indices: Iterable[int]) -> None:
-        if self._spread:
-            self._spread.expect(indices)
+        if self._remote:
+            self._remote.expect(indices)
 
     def _sweep(self) -> None:
         self._expect(self._plan.order())
         for index in self._plan.order():
-            if index not in self.trials and self._is_hopeless(index):
-                self.trials[index] = Trial(index, "hopeless")
-                if self._spread:
-                    self._spread.forget(index)
+            if index not in self._trials and self._is_hopeless(index):
+                self._trials[index] = Trial(index, "hopeless")
+                if self._remote:
+                    self._remote.forget(index)
             else:
                 self._try(index, len(self._plan))
 
@@ -107,13 +125,13 @@ class Search:
         return None
 
     def _try(self, index: int, expected: int) -> None:
-        if index in self.trials and self.trials[index].status != "hopeless":
+        if index in self._trials and self._trials[index].status != "hopeless":
             return
-        if self._bench and (parent := self._bench.parent(index)) is not None:
+        if self._evaluator and (parent := self._evaluator.parent(index)) is not None:
             self._try(parent, expected)
-        done = len(self.trials)
+        done = len(self._trials)
         with stage(done, max(expected, done + 1)), self._time_limit():
-            trial = self.trials[index] = attempt(index, lambda: self._run(index))
+            trial = self._trials[index] = attempt(index, lambda: self._run(index))
         if trial.failure is not None:
             return
         machine = core(trial.model)
@@ -131,8 +149,9 @@ class Search:
 
     def _is_hopeless(self, index: int) -> bool:
         """Whether a costly kernel machine is all but sure to lose to the best so far."""
-        bench, model = self._bench, last_step(self._plan.models[index])
-        if not (bench and bench.is_costly and type(model) is SVC and follows_a_path(model)):
+        evaluator, model = self._evaluator, last_step(self._plan.models[index])
+        is_kernel_machine = type(model) is SVC and follows_a_path(model)
+        if not (is_kernel_machine and evaluator and evaluator.split.is_costly):
             return False
         if self._best is None or self._plan.weights[index] > self._plan.weights[self._best.index]:
             return False
@@ -144,20 +163,17 @@ class Search:
         if self._stakes is not None:  # A pilot has no threshold, so says nothing of costs.
             return False
         with listening(None), self._time_limit():
-            pilot = attempt(index, lambda: Trial(index, wrong=bench.pilot(index))).wrong
+            pilot = attempt(index, lambda: Trial(index, wrong=evaluator.pilot(index))).wrong
         best = self._best.wrong
         return len(pilot) > 0 and pilot.mean() - best.mean() > _SIGNIFICANT * math.sqrt(
             pilot.var() / len(pilot) + best.var() / len(best)
         )
 
     def _losses(self, index: int) -> Floats:
-        return self.trials[index].wrong * (1.0 if self._stakes is None else self._stakes)
+        return self._trials[index].wrong * (1.0 if self._stakes is None else self._stakes)
 
     def _mean_loss(self, index: int) -> float:
-        if index not in self.trials or self.trials[index].status != "fitted":
-            return math.inf
-        known = self.trials[index].mean_loss
-        return float(self._losses(index).mean()) if known is None else known
+        return self._trials[index].mean_loss if index in self._trials else math.inf
 
 
 def is_surely_positive(differences: Floats) -> bool:

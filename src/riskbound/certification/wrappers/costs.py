@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import get_tags
 
-from riskbound.certification.certificate import Mistakes, holdout_bound
+from riskbound.certification.certificate import holdout_bound
 from riskbound.certification.data.rows import take_columns, take_rows, weight_arguments
 from riskbound.certification.wrappers.base import Wrapper
 from riskbound.models.logistic import LogisticRegression
@@ -60,8 +60,8 @@ class Costs:
         self, details: Mapping[str, Any], rows: int, confidence: float, weight: float
     ) -> float:
         """Each kind of mistake is binomial among all the rows, and gets half of the risk."""
-        missed = holdout_bound(Mistakes(details["false_negatives"], rows), confidence, weight / 2)
-        raised = holdout_bound(Mistakes(details["false_positives"], rows), confidence, weight / 2)
+        missed = holdout_bound(details["false_negatives"], rows, confidence, weight / 2)
+        raised = holdout_bound(details["false_positives"], rows, confidence, weight / 2)
         return self.false_negative * missed + self.false_positive * raised
 
     def details(self, errors: Ints, rows: Ints, classes: Sequence[Any]) -> dict[str, Any]:

@@ -8,7 +8,9 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from riskbound.certification.data.rows import count_rows
 from riskbound.certification.wrappers.costs import Thresholded
+from riskbound.runtime.errors import InputError
 from riskbound.runtime.nesting import find, first_step, is_ours, walk
 from riskbound.tables.encoder import TableEncoder
 
@@ -50,3 +52,10 @@ def safe_from(estimator: Any, X: Any) -> Any:
     if is_safe or (isinstance(X, np.ndarray) and not X.flags.writeable):
         return X
     return X.copy() if hasattr(X, "copy") else copy(X)
+
+
+def predictions(model: Any, X: Any) -> np.ndarray:
+    predicted, n_rows = np.asarray(model.predict(safe_from(model, X))), count_rows(X)
+    if predicted.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(f"predict must return one label a row, not the shape {predicted.shape}.")
+    return predicted.ravel()

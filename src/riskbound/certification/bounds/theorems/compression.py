@@ -21,12 +21,15 @@ from typing import Any
 import numpy as np
 
 from riskbound.certification.bounds.theorems import families
+from riskbound.certification.bounds.theorems.defaults import rbf_machines
 from riskbound.certification.bounds.theorems.lifted import lifted_gram
 from riskbound.certification.bounds.theorems.pipelines import kind_of, require_fixed
-from riskbound.certification.bounds.theorems.proof import SET_ASIDE, Proof, Sample, refusal
+from riskbound.certification.bounds.theorems.proof import SET_ASIDE, Proof, Sample, Theorem, refusal
+from riskbound.certification.search.defaults import Request
 from riskbound.kernels.gram import Gram
 from riskbound.models.duels import Outcome, step_limit
 from riskbound.models.inputs import Targets, read_targets, training_data
+from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.threads import threads
 from riskbound.solvers.smo.solver import Programme, smo
@@ -49,8 +52,18 @@ class NearOptimum:
     kept: Bools  # Holds every row whose exact margin is 1 or less.
 
 
+def defaults(family: str, request: Request, X: Matrix, rows: int) -> list[Any]:
+    if request.probability:
+        reason = "covers the machine's own threshold, which probabilities would move"
+        raise refusal("compression", reason, "Do without them", ("pac-bayes",))
+    if family == "linear-svm":
+        return [SVC(C=C, kernel="linear") for C in (0.1, 1.0, 10.0)]
+    # A large C and a smooth kernel keep the fewest rows.
+    settings = (10.0, 0.25), (100.0, 0.0625), (100.0, 0.25), (10.0, 1.0), (1000.0, 0.0625)
+    return rbf_machines(settings, request, X)
+
+
 def check(steps: Sequence[Any], model: Any, has_aside: bool) -> None:
-    families.require_known("compression", model)
     if kind_of(model) == "riskbound.LinearSVC":
         raise refusal(
             "compression", "fits a machine of its own", "Use SVC(kernel='linear')", ("vc", "occam")
@@ -174,3 +187,16 @@ def _deploy(model: Any, X: Matrix, targets: Targets, machine: NearOptimum, gamma
     outcome = Outcome(np.arange(len(beta)), solution, margin, machine.duality_gap)
     model._gamma = gamma
     model._keep(X, len(beta), targets, [outcome])
+
+
+THEOREM = Theorem(
+    summary="The compression bound (Campi and Garatti), which counts the rows on or inside the "
+    "margin.",
+    families=("svm", "linear-svm"),
+    needs="needs the hinge loss of a support vector machine",
+    auto=("svm",),
+    defaults=defaults,
+    check=check,
+    prove=prove,
+    labels={"kept_rows": "rows in the compression set"},
+)

@@ -12,15 +12,18 @@ import numpy as np
 from sklearn.base import clone
 
 from riskbound.certification.bounds.theorems import families
+from riskbound.certification.bounds.theorems.defaults import HYPERPLANES, usual_models
 from riskbound.certification.bounds.theorems.pipelines import require_fixed
-from riskbound.certification.bounds.theorems.proof import Proof, Sample, refusal
+from riskbound.certification.bounds.theorems.proof import Proof, Sample, Theorem, refusal
 from riskbound.certification.bounds.theorems.rounding import (
     INTERCEPT_SPACING,
     Roundings,
     round_weights,
 )
+from riskbound.certification.search.defaults import Request
 from riskbound.models.inputs import read_targets
 from riskbound.models.linear_svc import LinearSVC
+from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.runtime.threads import spans
 from riskbound.theory.binomial import occam_bound
@@ -38,8 +41,14 @@ _BLOCK_ROWS = 2**14
 _KEPT_ATTRIBUTES = ("classes_", "n_features_in_", "feature_names_in_", "converged_")
 
 
+def defaults(family: str, request: Request, X: Matrix, rows: int) -> list[Any]:
+    if family != "logistic":
+        return usual_models(family)
+    lassos = [LogisticRegression(C=C, l1_ratio=1.0) for C in (0.03, 0.2)]  # Zeros take few bits.
+    return [*lassos, LogisticRegression(C=1.0)]
+
+
 def check(steps: Sequence[Any], model: Any, has_aside: bool) -> None:
-    families.require_known("occam", model)
     if not families.is_linear(model):
         others = ("compression",) if families.has_feature_space(model) else ()
         raise refusal(
@@ -143,3 +152,16 @@ def _coded_scale(scale: float) -> float:
     exponent = math.floor(math.log2(scale))
     choices = np.ldexp(np.append(_MANTISSAS, 2.0), exponent)
     return float(choices[np.abs(choices - scale).argmin()])
+
+
+THEOREM = Theorem(
+    summary="The Occam bound, which charges for each bit that it takes to write the weights.",
+    families=HYPERPLANES,
+    needs="rounds the weights of a linear model",
+    auto=("logistic",),
+    defaults=defaults,
+    check=check,
+    prove=prove,
+    labels={"code_bits": "bits in the code", "unrounded_errors": "errors before rounding"},
+    afterwards="The weights were then rounded.",
+)

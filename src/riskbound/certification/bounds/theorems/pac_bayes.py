@@ -16,10 +16,13 @@ from scipy.special import ndtr
 from sklearn.base import clone
 
 from riskbound.certification.bounds.theorems import families
+from riskbound.certification.bounds.theorems.defaults import HYPERPLANES, rbf_machines, usual_models
 from riskbound.certification.bounds.theorems.pipelines import require_fixed
-from riskbound.certification.bounds.theorems.proof import Proof, Sample, refusal
+from riskbound.certification.bounds.theorems.proof import Proof, Sample, Theorem, refusal
+from riskbound.certification.search.defaults import Request
 from riskbound.kernels.expansion import Expansion
 from riskbound.kernels.kernel import Kernel
+from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.arrays import Floats, Matrix, dense
 from riskbound.runtime.catching import catching
 from riskbound.theory.pac_bayes import expected_loss_bound, pac_bayes_bound
@@ -69,8 +72,16 @@ class Hyperplane:
         return math.sqrt(max(self.dot(self), 0.0))
 
 
+def defaults(family: str, request: Request, X: Matrix, rows: int) -> list[Any]:
+    """A small C gives the widest margins."""
+    if family == "logistic":
+        return [LogisticRegression(C=C) for C in (0.01, 0.1, 1.0)]
+    if family == "svm":
+        return rbf_machines([(0.3, 0.25), (1.0, 0.25), (1.0, 1.0)], request, X)
+    return usual_models(family)
+
+
 def check(steps: Sequence[Any], model: Any, has_aside: bool) -> None:
-    families.require_known("pac-bayes", model)
     if not (families.is_linear(model) or families.has_feature_space(model)):
         raise refusal(
             "pac-bayes",
@@ -138,3 +149,15 @@ def fit_prior(model: Any, kernel: Kernel, X: Matrix, y: np.ndarray) -> Hyperplan
     except ValueError:
         return None
     return prior if 0 < prior.length() < math.inf else None
+
+
+THEOREM = Theorem(
+    summary="The PAC-Bayes-kl bound, carried over from a randomised classifier to this one.",
+    families=(*HYPERPLANES, "svm"),
+    needs="needs a hyperplane in a space with an inner product",
+    auto=("logistic", "svm"),
+    defaults=defaults,
+    check=check,
+    prove=prove,
+    labels={"kl": "KL divergence"},
+)

@@ -52,7 +52,7 @@ def kind_of(estimator: Any) -> str:
 
 
 def unpack(candidate: Any) -> tuple[list[Any], Any]:
-    """The preprocessing steps and the model, however the pipelines are nested."""
+    """The steps and the model. Unlike `leaves`, it opens no wrapper and no subclass."""
     if type(candidate) is not Pipeline:
         return [], candidate
     leaves = []

@@ -1,11 +1,13 @@
-"""What a theorem is given, and what it answers."""
+"""`Theorem`, with what it is given and what it answers."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from riskbound.runtime.arrays import Floats, Ints
+from riskbound.certification.search.defaults import Request
+from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 
 SET_ASIDE = "Give set_aside=0.15, so that it is learned from rows that the bound does not count"
@@ -55,6 +57,24 @@ class Proof:
     details: dict[str, float]
     covers: str
     assumptions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Theorem:
+    """All that the rest of the library knows of a bound that trains on every row."""
+
+    summary: str  # For the report.
+    families: tuple[str, ...]  # The built-in ones that it covers. The first is suggested.
+    needs: str  # Why it covers no others, as in "method='vc' needs …".
+    auto: tuple[str, ...]  # What the family "auto" stands for.
+    # A family's candidates, from the encoded rows set aside and the number of counted rows.
+    defaults: Callable[[str, Request, Matrix, int], list[Any]]
+    # Refuses unfitted steps and a model that it cannot cover, given whether rows are set aside.
+    check: Callable[[Sequence[Any], Any, bool], None]
+    # Fits the model, and bounds its error at the risk whose logarithm is given.
+    prove: Callable[[Any, Sample, float], Proof]
+    labels: Mapping[str, str]  # For those of the proof's details whose keys read badly.
+    afterwards: str = ""  # What it does to the model once the solver has finished.
 
 
 def refusal(method: str, reason: str, remedy: str = "", others: tuple[str, ...] = ()) -> InputError:

@@ -22,7 +22,7 @@ def follows_a_path(model: Any) -> bool:
     return type(model) is SVC and model.kernel in ("rbf", "poly")
 
 
-class Series:
+class WarmStartPath:
     """What it shares depends on `models` and the rows alone, never on which of them are fitted."""
 
     def __init__(self, X: Any, y: np.ndarray, models: Sequence[Any]) -> None:
@@ -36,10 +36,7 @@ class Series:
         self._distances: Distances | None = None
 
     def fit(self, model: Any, start: Any, arguments: dict[str, Any]) -> Any:
-        """Fit `model` from what an earlier call returned, and return a start for a later one."""
-        if not follows_a_path(model):
-            model.fit(self._X, self._y, **arguments)
-            return None
+        """Fit a model that `follows_a_path` from an earlier call's result, and return its own."""
         if type(model) is SVC:
             with keeping_absent_classes(model, self._y, arguments.get("sample_weight")):
                 return model._fit(self._X, self._y, start, self._shared_distances, **arguments)

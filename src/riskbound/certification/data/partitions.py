@@ -1,4 +1,4 @@
-"""The hold-out split of rows in partitions."""
+"""Split and hash labelled rows in partitions."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -9,28 +9,17 @@ import numpy as np
 
 from riskbound.certification.data.content import plain_columns
 from riskbound.certification.data.dependence import latest_start
-from riskbound.certification.data.fingerprint import hash_rows
+from riskbound.certification.data.fingerprint import hash_inputs, hash_rows
 from riskbound.certification.data.rows import SPLIT_STREAM, as_labels, require_both_sides
 from riskbound.certification.data.survey import Survey
 from riskbound.design.partitioned import classes_of
 from riskbound.design.parts import Parts
 from riskbound.design.pieces import take
-from riskbound.runtime.arrays import Bools, Floats
+from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.tables.checks.chronology import Times, read_times
 
 _PROBED_ROWS = 32  # Of a partition, to see that its rows are in the order that they were.
-
-
-class Side(NamedTuple):
-    """One side of the split."""
-
-    rows: Parts  # Of X, y, and the weights or None.
-    class_rows: Counter[Any]
-
-    @property
-    def n_rows(self) -> int:
-        return self.class_rows.total()
 
 
 class _Count(NamedTuple):
@@ -50,8 +39,12 @@ def labelled_parts(X: Any, y: Any, weights: Any) -> Parts:
     return parts.like(parts.head()).checked(_labelled, parts.beside(y, "y"), weights)
 
 
-def split_parts(rows: Parts, holdout: float, seed: int, survey: Survey) -> tuple[Side, Side]:
-    """The training and the held-out rows: the latest, or else each by a coin of its own.
+def split_parts(
+    rows: Parts, holdout: float, seed: int, survey: Survey
+) -> tuple[list[Parts], list[Counter[Any]]]:
+    """The training and the held-out rows, and their counts by class.
+
+    The latest rows are held out, or else each by a coin of its own.
 
     Given their number, those rows are a uniform draw from all the rows. A fixed share of each
     partition would not be: if the rows are sorted by class, that is a stratified split.
@@ -63,21 +56,31 @@ def split_parts(rows: Parts, holdout: float, seed: int, survey: Survey) -> tuple
     counts = [count or _Count(Counter(), Counter(), 0) for count in counts]
     orders = Parts([count.order for count in counts])
 
-    def side(held: bool) -> Side:
-        chosen = rows.map(partial(_chosen, rule, held), rows.positions, orders)
+    sides: list[Parts] = []
+    totals: list[Counter[Any]] = []
+    for held in False, True:
         tallies = [count.held_out if held else count.training for count in counts]
-        chosen.lengths = np.array([tally.total() for tally in tallies])
-        return Side(chosen, sum(tallies, Counter()))
+        chosen = rows.map(partial(_chosen, rule, held), rows.positions, orders)
+        sides.append(chosen.with_lengths(np.array([tally.total() for tally in tallies])))
+        totals.append(sum(tallies, Counter()))
+    n_training, n_held = (each.total() for each in totals)
+    require_both_sides(n_training + n_held, holdout, n_training, n_held)
+    return sides, totals
 
-    training, held_out = side(False), side(True)
-    require_both_sides(training.n_rows + held_out.n_rows, holdout, training.n_rows, held_out.n_rows)
-    return training, held_out
 
-
-def period_of(side: Side, times: Times) -> Times:
+def period_of(rows: Parts, times: Times) -> Times:
     """The first and the last time of these rows."""
-    ends = side.rows.map(partial(_ends, times.name, times.order)).fold(np.append)
+    ends = rows.map(partial(_ends, times.name, times.order)).fold(np.append)
     return times._replace(values=np.array([ends.min(), ends.max()]))
+
+
+def hash_parts(model: Any, codes: dict[Any, int], X: Parts, y: Parts) -> Parts:
+    return X.map(lambda rows, labels: hash_inputs(model, rows, coded(labels, codes)), y)
+
+
+def coded(y: np.ndarray, codes: dict[Any, int]) -> Ints:
+    labels, places = classes_of(y)
+    return np.array([codes[label] for label in labels.tolist()])[places]
 
 
 def _labelled(X: Any, y: Any, weights: Any) -> tuple[Any, ...]:

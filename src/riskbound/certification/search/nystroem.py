@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from riskbound.basis.nystroem import NystroemBasis
 from riskbound.certification.search.defaults import (
@@ -23,8 +22,8 @@ from riskbound.certification.search.defaults import (
 )
 from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.search import is_surely_positive
-from riskbound.design.parts import Parts
 from riskbound.design.pieces import take
+from riskbound.design.rows import Rows
 from riskbound.models.linear_svc import LinearSVC
 from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.catching import catching
@@ -36,7 +35,7 @@ _ROWS_PER_COMPONENT = 10
 _REACHES, _STRENGTHS = (0.1, 0.5, 2.5), (1.0, 30.0)  # gamma · the total variance, and C.
 
 
-def partitioned_plan(request: Request, training: Parts) -> Plan:
+def partitioned_plan(request: Request, training: Rows) -> Plan:
     """`training` has the X, y and weights of the training part alone."""
     if request.family in ("qda", "delta-rule") or (
         request.family == "linear-svm" and request.probability
@@ -54,8 +53,7 @@ def partitioned_plan(request: Request, training: Parts) -> Plan:
         return default_plan(replace(request, family="logistic"), X, y)
     rungs = ladder(10, -2, 2)
     models = [clone(machine).set_params(C=rounded(machine.C * step)) for step, _ in rungs]
-    steps = [("encoder", request.preprocessing), ("basis", basis), ("model", models[0])]
-    return Plan(Pipeline(steps), [{"model": models}], [weight for _, weight in rungs], np.inf)
+    return request.plan(models, [weight for _, weight in rungs], np.inf, basis)
 
 
 def _best_kernel(request: Request, X: Any, y: np.ndarray) -> tuple[NystroemBasis, Any, bool]:
