@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from riskbound import read_table
-from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.encoding.numeric import learn_numbers
 from riskbound.tables.encoding.units import TrainingRange
 
 FACTORS = (1000, 100, 12, 2.2, 1 / 2.2, 0.1, 0.01, 0.001)
@@ -42,8 +42,9 @@ def segments(table: pl.DataFrame, rng: np.random.Generator) -> Iterator[np.ndarr
 def trials(
     old: pl.DataFrame, new: pl.DataFrame, rng: np.random.Generator
 ) -> Iterator[tuple[str, bool]]:
-    learnt = (NumberColumn.learn(column) for column in old if column.dtype.is_numeric())
-    seen = {each.name: each.seen for each in learnt if each}
+    numbers = [(column, {}) for column in old if column.dtype.is_numeric()]
+    learnt = learn_numbers(numbers) if numbers else {}
+    seen = {name: learnt[name].seen for name in old.columns if name in learnt}
     values = {name: new[name].cast(pl.Float64).to_numpy() for name in seen}
     batches = list(segments(new, rng)) if seen else []
     for at in rng.permutation(len(batches))[:MOST_SEGMENTS]:

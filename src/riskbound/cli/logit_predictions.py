@@ -95,7 +95,5 @@ class LogitScorer:
             far = far_out(values, profile)
             outcome = f"Training had {low:g} to {high:g}. Check its unit."
             outcome = outcome if profile["kind"] == "number" else "The model is extrapolating."
-            drift.add(
-                name, "is out of range", outcome, far, lambda rows: map(str, column.filter(rows))
-            )
+            drift.add(name, "is out of range", outcome, far, map(str, column.filter(far)))
         return gaps

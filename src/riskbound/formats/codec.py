@@ -26,13 +26,13 @@ class UnknownTypeError(LookupError):
 
 def encode(value: Any, block: bytearray, where: str) -> Any:
     """The tree for `value`. Array bytes are appended to `block`; `where` names it in errors."""
+    kind = type(value)
+    if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+        return value
 
     def each(items: Any) -> list[Any]:
         return [encode(item, block, where) for item in items]
 
-    kind = type(value)
-    if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
-        return value
     if kind is float:
         return {"type": "float", "value": str(value)}
     if kind is list:
@@ -136,9 +136,8 @@ def decode(tree: Any, block: memoryview) -> Any:
         case "RandomState":
             generator, state = np.random.RandomState(), part("value")
             generator.set_state(state)
-            if (
-                not 0 <= generator.get_state(legacy=False)["state"]["pos"] <= _GENERATOR_WORDS
-            ):  # NumPy trusts it.
+            position = generator.get_state(legacy=False)["state"]["pos"]
+            if not 0 <= position <= _GENERATOR_WORDS:  # NumPy trusts it.
                 raise ValueError("a random generator outside its own state")
             return generator
     if name not in RECORDS:

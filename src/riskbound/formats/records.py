@@ -46,6 +46,10 @@ class Record:
     def attributes(self) -> dict[str, str]:
         return {name: each.attribute or f"{name}_" for name, each in self.fitted.items()}
 
+    @cached_property
+    def _param_fields(self) -> Mapping[str, Fitted]:
+        return {name: Fitted(each) for name, each in self.params.items()}
+
     def contents(self, instance: Any) -> Contents:
         state = dict(vars(instance))
         params = {name: state.pop(name) for name in self.params}
@@ -78,9 +82,9 @@ class Record:
                 vars(instance)[self.attributes[name]] = value
 
     def _check(self, contents: Contents) -> None:
-        sections = [({name: Fitted(each) for name, each in self.params.items()}, contents.params)]
+        sections = [(self._param_fields, contents.params)]
         if contents.fitted is not None:
-            sections.append((dict(self.fitted), contents.fitted))
+            sections.append((self.fitted, contents.fitted))
         owner, sizes = self.cls.__name__, Sizes()
         for declared, values in sections:
             if missing := declared.keys() - values.keys():

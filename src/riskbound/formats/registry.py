@@ -331,7 +331,7 @@ _TABLES = {
         "riskbound.tables.encoding.numeric:NumberColumn", _LARGEST_NUMBER
     ),
     "DateColumn": _number_column(
-        "riskbound.tables.encoding.dates:DateColumn", _MOST_DAYS, order=or_none(TEXT)
+        "riskbound.tables.encoding.numeric:DateColumn", _MOST_DAYS, order=or_none(TEXT)
     ),
     "CategoryColumn": Record(
         "riskbound.tables.encoding.categorical:CategoryColumn",

@@ -1,9 +1,11 @@
 """What new rows hold that training did not, summed by column over any number of chunks."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.notices import counted, listed, notify
+from riskbound.tables.parsing import cellwise
 from riskbound.tables.parsing.gaps import GAPS
 
 _EXAMPLES = 3
@@ -56,8 +59,9 @@ class DriftCounts:
     ) -> None:
         self.unit, self.every_gap, self._known_gaps = unit, every_gap, known_gaps
         self.remarks: list[str] = []  # Findings that belong to no column.
-        self._tallies: dict[tuple[str, str, str], Tally] = {}
-        self._majorities: dict[tuple[str, str, str], tuple[Tally, int]] = {}
+        self.filled: Counter[str] = Counter()  # The rows of each column that have a value.
+        self._tallies: dict[tuple[str, str, str], Tally] = defaultdict(Tally)
+        self._majorities: dict[tuple[str, str, str], Tally] = defaultdict(Tally)
         self._places: Ints | None = None
         self._inspected: set[str] = set()
 
@@ -78,31 +82,16 @@ class DriftCounts:
         return is_first
 
     def add(
-        self,
-        column: str,
-        finding: str,
-        outcome: str,
-        rows: Bools,
-        values: Iterable[str] | Callable[[Bools], Iterable[str]] = (),
+        self, column: str, finding: str, outcome: str, rows: Bools, values: Iterable[str] = ()
     ) -> None:
         if rows.any():
-            tally = self._tallies.setdefault((column, finding, outcome), Tally())
-            tally.add(self._places_of(rows), values(rows) if callable(values) else values)
+            self._tallies[column, finding, outcome].add(self._places_of(rows), values)
 
     def add_if_most(
-        self,
-        column: str,
-        finding: str,
-        outcome: str,
-        rows: Bools,
-        values: Callable[[Bools], Iterable[str]],
-        among: int,
+        self, column: str, finding: str, outcome: str, rows: Bools, values: Iterable[str]
     ) -> None:
-        """Rows that count, in place of those given to `add`, only if they are most of all rows."""
-        tally, before = self._majorities.get(key := (column, finding, outcome), (Tally(), 0))
-        if rows.any():
-            tally.add(self._places_of(rows), values(rows))
-        self._majorities[key] = tally, before + among
+        """Rows that count, in place of those given to `add`, only if most `filled` rows do."""
+        self._majorities[column, finding, outcome].add(self._places_of(rows), values)
 
     def add_gaps(self, column: str, gaps: Bools, had_gaps: bool, outcome: str) -> None:
         if column in self._known_gaps:
@@ -119,8 +108,8 @@ class DriftCounts:
         """Of many columns with one finding, only the worst is told in full, unless asked."""
         tallies = self._tallies | {
             key: tally
-            for key, (tally, among) in self._majorities.items()
-            if among >= _ROWS_TO_SHOW_A_SHIFT and tally.count > among / 2
+            for key, tally in self._majorities.items()
+            if _ROWS_TO_SHOW_A_SHIFT <= self.filled[key[0]] < 2 * tally.count
         }
         alike: dict[tuple[str, str], list[tuple[str, Tally]]] = {}
         for column, finding, outcome in sorted(tallies, key=lambda key: (-tallies[key].count, key)):
@@ -143,6 +132,9 @@ class DriftCounts:
             notify(message)
 
 
+Drifts = Sequence[DriftCounts | None]  # For each column, where its findings go, if anywhere.
+
+
 class _Unwatched(DriftCounts):
     def first_look(self, column: str) -> bool:
         return False
@@ -154,12 +146,11 @@ def unwatched() -> AbstractContextManager[None]:
 
 
 def columns_with_gaps(X: object) -> tuple[str, ...]:
-    def has_gaps(cells: pl.Series) -> bool:
-        if cells.dtype.is_float():
-            return bool(np.isnan(cells.to_numpy()).any())
-        return cells.has_nulls() or (cells.dtype == pl.String and cells.is_in(GAPS).any())
-
-    return tuple(each.name for each in X if has_gaps(each)) if isinstance(X, pl.DataFrame) else ()
+    columns = X.get_columns() if isinstance(X, pl.DataFrame) else []
+    texts = [each for each in columns if isinstance(each.dtype, pl.String)]
+    marked = {x.name for x in compress(texts, cellwise.counts(lambda x: x.is_in(GAPS), texts))}
+    marked |= {x.name for x in columns if x.dtype.is_float() and np.isnan(x.to_numpy()).any()}
+    return tuple(each.name for each in columns if each.has_nulls() or each.name in marked)
 
 
 def _so_too(columns: list[tuple[str, Tally]]) -> str:

@@ -1,6 +1,6 @@
 """`TableEncoder`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -17,12 +17,12 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed, notify, recording
 from riskbound.tables.checks.identifiers import is_identifier
 from riskbound.tables.checks.leaks import find_leaks
-from riskbound.tables.columns.cells import holds_units
+from riskbound.tables.columns.cells import report_units
 from riskbound.tables.columns.reader import ColumnReader
-from riskbound.tables.drift import DriftCounts, counting_drift, unwatched
+from riskbound.tables.drift import counting_drift, unwatched
 from riskbound.tables.encoding.categorical import FEWEST_ROWS, CategoryColumn
-from riskbound.tables.encoding.dates import DateColumn
-from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.encoding.matrix import Encoding, encode_table, is_wide
+from riskbound.tables.encoding.numeric import is_dated, learn_numbers
 from riskbound.tables.encoding.scaling import (
     Ranges,
     report_far_values,
@@ -32,15 +32,10 @@ from riskbound.tables.encoding.scaling import (
 from riskbound.tables.io.frames import as_frame, has_names
 from riskbound.tables.io.header import position_name
 from riskbound.tables.options import DateOrder, DecimalMark, FileOptions, MissingValues
+from riskbound.tables.parsing import cellwise
 from riskbound.tables.parsing.gaps import Declared
 from riskbound.tables.parsing.matching import assign_roles, require_names
 from riskbound.tables.schema_sample import MOST_SAMPLED_ROWS, sample_size, schema_sample
-
-Encoding = NumberColumn | CategoryColumn
-
-# Dense solvers are quicker unless a matrix is both wide and mostly zeros.
-_WIDE = 200
-_SPARSE_SHARE = 0.1
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -123,8 +118,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 self._sparse_ranges: Ranges = sparse_ranges(X)
             else:
                 raise InputError("categorical, numeric and drop need a table, but X is sparse.")
-        width = sum(len(encoding.features) for encoding in self._columns)
-        self._is_wide: bool = width > max(_WIDE, sum(map(_slots, self._columns)) / _SPARSE_SHARE)
+        self._is_wide: bool = is_wide(self._columns)
         return self
 
     def _options(self) -> FileOptions:
@@ -145,12 +139,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         all_names = table.columns
         wanted = (column for column in table if roles.get(column.name) != "drop")
         reader = ColumnReader(wanted, self._options(), Declared.of(self.missing, all_names))
-        for name in all_names:
-            learnt = self._learn(reader, name, roles.get(name), all_names, n_rows or table.height)
-            if isinstance(learnt, str):
-                self.dropped_[name] = learnt
-            else:
-                self._columns.append(learnt)
+        for group in cellwise.groups(all_names, table.height):
+            learnt = self._learn(reader, group, roles, all_names, n_rows or table.height)
+            for name in group:
+                if isinstance(found := learnt.get(name) or "constant", str):
+                    self.dropped_[name] = found
+                else:
+                    self._columns.append(found)
         if not self._columns:
             raise InputError(
                 f"No column is left to learn from: in {counted(table.height, 'sample')}, each of "
@@ -162,35 +157,44 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self._drop_leaks(table if n_rows is None or y is None else table[: len(y)], y, roles)
 
     def _learn(
-        self, reader: ColumnReader, name: str, role: str | None, all_names: list[str], n_rows: int
-    ) -> Encoding | str:
-        """The column's encoding, or the reason to drop it."""
-        if role == "drop":
-            return "requested"
-        column, notation, declared = reader.typed(name, role), reader.notation, reader.declared
-        if holds_units(column):
-            notify(
-                f"Column {name!r} is read as text, because its numbers have a unit, as in "
-                f"{listed(column.drop_nulls()[:1])}. Remove the unit to use them as numbers."
-            )
-        if len(all_names) > 1 and role is None and is_identifier(column, all_names, n_rows):
-            return "identifier"
-        learnt: Encoding | None
-        if column.dtype in (pl.Date, pl.Datetime):
-            order = notation.date_orders.get(name, self.date_order)
-            learnt = DateColumn.learn(column, self.log_scale, order=order)
-        elif column.dtype.is_numeric() or column.dtype.is_temporal():
-            column, codes = reader.without_codes(column)
-            learnt = NumberColumn.learn(
-                column,
-                self.log_scale,
-                decimal_comma=notation.has_decimal_comma(name),
-                codes=codes,
-                seeks_codes=column.dtype.is_numeric() and not declared.speaks_of(name),
-            )
-        else:
-            learnt = CategoryColumn.learn(column, self.max_levels, declared.texts(name))
-        return learnt or "constant"
+        self,
+        reader: ColumnReader,
+        names: Sequence[str],
+        roles: dict[str, str],
+        all_names: list[str],
+        n_rows: int,
+    ) -> Mapping[str, Encoding | str | None]:
+        """Each column's encoding, or the reason to drop it. A constant one has neither."""
+        learnt: dict[str, Encoding | str | None] = {}
+        numbers: list[tuple[pl.Series, dict[str, Any]]] = []
+        for name in names:
+            if (role := roles.get(name)) == "drop":
+                learnt[name] = "requested"
+                continue
+            report_units(column := reader.typed(name, role))
+            if len(all_names) > 1 and role is None and is_identifier(column, all_names, n_rows):
+                learnt[name] = "identifier"
+            elif column.dtype.is_numeric() or column.dtype.is_temporal():
+                numbers.append(self._with_notation(reader, column))
+            else:
+                declared = reader.declared.texts(name)
+                learnt[name] = CategoryColumn.learn(column, self.max_levels, declared)
+        return learnt | learn_numbers(numbers, self.log_scale) if numbers else learnt
+
+    def _with_notation(
+        self, reader: ColumnReader, column: pl.Series
+    ) -> tuple[pl.Series, dict[str, Any]]:
+        """A column of numbers or dates without its codes, and how it was written."""
+        name = column.name
+        if is_dated(column):
+            return column, {"order": reader.notation.date_orders.get(name, self.date_order)}
+        column, codes = reader.without_codes(column)
+        return column, {
+            "decimal_comma": reader.notation.has_decimal_comma(name),
+            "codes": codes,
+            "seeks_codes": column.dtype.is_numeric() and not reader.declared.speaks_of(name),
+            "is_time": isinstance(column.dtype, pl.Time),
+        }
 
     def _drop_leaks(self, table: pl.DataFrame, y: object, roles: dict[str, str]) -> None:
         """A column whose type was named is wanted, and stays."""
@@ -229,15 +233,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             scaled.data *= self._sparse_factors[scaled.indices]
             return scaled
         columns = self._find_columns(X.toarray() if sparse.issparse(X) else X)
-        edges = np.cumsum([0, *(len(encoding.features) for encoding in self._columns)])
         with counting_drift() as drift:
-            watchers = [drift if drift.first_look(c.name) else None for c in columns]
-            if self._is_wide:
-                return _encode_sparsely(self._columns, columns, edges, watchers)
-            encoded = np.zeros((len(columns[0]), edges[-1]))
-            for j, encoding in enumerate(self._columns):
-                encoding.encode(columns[j], encoded[:, edges[j] : edges[j + 1]], watchers[j])
-            return encoded
+            drifts = [drift if drift.first_look(each.name) else None for each in self._columns]
+            return encode_table(self._columns, columns, self._is_wide, drifts)
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         check_is_fitted(self)
@@ -260,8 +258,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             table.columns = self._input_names()
         wanted = [encoding.name for encoding in self._columns]
         found = require_names(wanted, table.columns, "The table")
-        columns = [table[match].alias(name) for name, match in zip(wanted, found, strict=True)]
-        return list(map(Declared.of(self.missing, wanted, strict=False).emptied, columns))
+        columns = table.to_dict()
+        named = (
+            columns[old] if old == new else columns[old].alias(new)
+            for new, old in zip(wanted, found, strict=True)
+        )
+        return list(map(Declared.of(self.missing, wanted, strict=False).emptied, named))
 
     def _as_csr(self, X: Any, *, reset: bool) -> Matrix:
         X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, copy=True)
@@ -288,30 +290,3 @@ def _in_memory(X: Any, y: Any) -> tuple[Any, Any, int | None]:
     labels = None if y is None else parts.beside(y, "y")
     table, y = schema_sample(parts.map(as_frame, same_rows=True), labels, size, FEWEST_ROWS)
     return table if has_names(head) else table.to_numpy(), y, n_rows
-
-
-def _slots(encoding: Encoding) -> int:
-    """How many of a column's features may differ from 0 in one row."""
-    return 1 if isinstance(encoding, CategoryColumn) else len(encoding.features)
-
-
-def _encode_sparsely(
-    encodings: list[Encoding],
-    columns: list[pl.Series],
-    edges: np.ndarray,
-    watchers: list[DriftCounts | None],
-) -> Matrix:
-    starts = np.cumsum([0, *map(_slots, encodings)])
-    n_rows, n_slots = len(columns[0]), int(starts[-1])
-    values, features = np.empty((n_rows, n_slots)), np.empty((n_rows, n_slots), np.int32)
-    for j, encoding in enumerate(encodings):
-        if isinstance(encoding, CategoryColumn):
-            codes = encoding.codes(columns[j], watchers[j])
-            values[:, starts[j]], features[:, starts[j]] = codes >= 0, edges[j] + codes.clip(0)
-        else:
-            encoding.encode(columns[j], values[:, starts[j] : starts[j + 1]], watchers[j])
-            features[:, starts[j] : starts[j + 1]] = np.arange(edges[j], edges[j + 1])
-    row_starts = np.arange(n_rows + 1) * n_slots
-    matrix = sparse.csr_matrix((values.ravel(), features.ravel(), row_starts), (n_rows, edges[-1]))
-    matrix.eliminate_zeros()
-    return matrix

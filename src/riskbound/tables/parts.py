@@ -16,6 +16,7 @@ from riskbound.runtime.notices import counted, notify, recording
 from riskbound.runtime.threads import spans
 from riskbound.tables.columns.labels import as_classes, non_labels, taken_for_gaps
 from riskbound.tables.columns.reader import ColumnReader
+from riskbound.tables.io.chunk import Chunk
 from riskbound.tables.io.frames import as_text, require_plain
 from riskbound.tables.io.limits import MOST_CLASSES
 from riskbound.tables.io.opening import open_table
@@ -23,7 +24,7 @@ from riskbound.tables.io.parquet import parquet_rows, parquet_schema
 from riskbound.tables.io.records import is_figure
 from riskbound.tables.io.source import FileSource
 from riskbound.tables.io.svmlight import is_svmlight
-from riskbound.tables.io.table import Chunk, FileTable
+from riskbound.tables.io.table import FileTable
 from riskbound.tables.layout import Layout
 from riskbound.tables.options import ColumnOptions, FileOptions
 from riskbound.tables.parsing.gaps import Declared

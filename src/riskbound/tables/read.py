@@ -8,11 +8,12 @@ import polars as pl
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import recording
 from riskbound.tables.columns.reader import ColumnReader
+from riskbound.tables.io.chunk import Chunk
 from riskbound.tables.io.header import looks_like_header
 from riskbound.tables.io.opening import open_table
 from riskbound.tables.io.source import Expected, FileSource, open_source
 from riskbound.tables.io.svmlight import is_svmlight
-from riskbound.tables.io.table import Chunk, FileTable
+from riskbound.tables.io.table import FileTable
 from riskbound.tables.io.text import FilePath
 from riskbound.tables.layout import Layout
 from riskbound.tables.options import (

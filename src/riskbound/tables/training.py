@@ -16,13 +16,14 @@ from riskbound.tables.columns.reader import ColumnReader
 from riskbound.tables.drift import Tally
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.encoding.categorical import distinct_spellings
+from riskbound.tables.io.chunk import Chunk
 from riskbound.tables.io.frames import as_text, is_text, require_plain
 from riskbound.tables.io.header import looks_like_header
 from riskbound.tables.io.opening import open_table
 from riskbound.tables.io.outline import Rows
 from riskbound.tables.io.source import Expected, FileSource, open_source
 from riskbound.tables.io.svmlight import index_base, is_svmlight, svmlight_chunks
-from riskbound.tables.io.table import Chunk, FileTable
+from riskbound.tables.io.table import FileTable
 from riskbound.tables.io.text import FilePath
 from riskbound.tables.layout import Layout as Layout
 from riskbound.tables.options import ColumnOptions, FileOptions
@@ -220,7 +221,7 @@ def read_weights(reader: ColumnReader, rows: Chunk, name: str, table: FileTable)
     weights = values.to_numpy(writable=True)
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
         raise InputError(
-            f"{table.name}, {table.unit} {rows.lines[int(bad[0])]}: the weight in column {name!r} "
+            f"{table.source.place(rows.lines[int(bad[0])])}: the weight in column {name!r} "
             f"is {listed([cells[int(bad[0])]])}. Give each row a number, 0 or more."
         )
     return weights
@@ -231,7 +232,7 @@ def group_names(cells: pl.Series, lines: pl.Series, source: FileSource) -> np.nd
     spellings, rows = distinct_spellings(require_plain(cells), SYMBOLS)
     if len(gaps := lines.filter(spellings.is_null().gather(rows))):
         raise InputError(
-            f"{source.name}, {source.unit} {gaps[0]}: {cells.name!r} is missing. "
+            f"{source.place(gaps[0])}: {cells.name!r} is missing. "
             "Give each row its group, or remove the row."
         )
     return np.array([group_name(each) for each in spellings], dtype=object)[rows]
@@ -243,6 +244,6 @@ def refuse_infinity(columns: pl.DataFrame, lines: pl.Series, table: FileTable) -
         if column.dtype.is_float() and (rows := np.isinf(column.to_numpy())).any():
             line = lines[int(rows.argmax())]
             raise InputError(
-                f"{table.name}, {table.unit} {line}: column {column.name!r} is infinite. "
+                f"{table.source.place(line)}: column {column.name!r} is infinite. "
                 "Give a finite number, or leave the cell empty."
             )

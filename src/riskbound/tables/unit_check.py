@@ -1,6 +1,5 @@
 """Refuse a batch of any length in which a column has changed its unit, decimal mark or century."""
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -17,6 +16,7 @@ from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.encoding.numeric import NumberColumn, as_floats
 from riskbound.tables.encoding.units import TrainingRange
 from riskbound.tables.io.header import position_name
+from riskbound.tables.parsing.date_text import spell_day
 
 _VALUES_KEPT = 2**21
 _FEWEST_KEPT, _MOST_KEPT = 2**8, 2**13  # For one column.
@@ -118,4 +118,4 @@ def _span(seen: TrainingRange) -> str:
 
 
 def _spell(value: float, seen: TrainingRange) -> str:
-    return str(np.datetime64(math.floor(value), "D")) if seen.is_date else f"{value:.8g}"
+    return spell_day(value) if seen.is_date else f"{value:.8g}"

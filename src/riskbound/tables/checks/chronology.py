@@ -14,10 +14,10 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import listed, recording
 from riskbound.tables.checks.identifiers import words_of
 from riskbound.tables.columns.reader import typed
-from riskbound.tables.encoding.numeric import as_floats
+from riskbound.tables.encoding.numeric import as_floats, is_dated
 from riskbound.tables.io.frames import is_text
 from riskbound.tables.options import DateOrder, FileOptions
-from riskbound.tables.parsing.date_text import shown_order
+from riskbound.tables.parsing.date_text import shown_order, spell_day
 
 _TIME_NAME = re.compile(
     r"(.* )?(date|datetime|timestamp|epoch|ts|yyyymm(dd)?)( key| id)?|(.* )?(created|updated) at"
@@ -25,7 +25,8 @@ _TIME_NAME = re.compile(
 )
 _PART_OF_A_YEAR = r"^(\d{4})[-/ ]?[QWMH](\d{1,2})$"
 _BIRTH = re.compile(r"birth|\b(dob|born)\b")
-_DATE_START = r"^\s*(\d{1,4}[-/. ]\w|\pL{3,9}[-/.,]? ?\w{0,9} ?\d)"  # Spares parsing plain words.
+# Spares parsing plain words.
+_DATE_START = re.compile(r"\s*(\d{1,4}[-/. ]\w|[^\W\d_]{3,9}[-/.,]? ?\w{0,9} ?\d)")
 _FILLED, _ONE_WAY = 0.5, 0.7  # Late entries, and several series end to end, turn back at times.
 _FEWEST_ROWS, _FEWEST_TIMES = 30, 3
 _SERIAL_CORRELATION = 0.5
@@ -39,7 +40,7 @@ class Times(NamedTuple):
     order: DateOrder | None = None  # Of dates as text, for further rows that do not show it.
 
     def spell(self, value: float) -> str:
-        return str(np.datetime64(int(value // 1), "D")) if self.are_dates else f"{value:.15g}"
+        return spell_day(value) if self.are_dates else f"{value:.15g}"
 
 
 def read_times(column: pl.Series, order: DateOrder | None) -> Times:
@@ -50,16 +51,14 @@ def read_times(column: pl.Series, order: DateOrder | None) -> Times:
             year, part = (text.str.extract(_PART_OF_A_YEAR, k).cast(pl.Float64) for k in (1, 2))
             return Times(column.name or None, (year + part / 100).to_numpy(), False)
         with recording(quietly=True):
-            column, order = (
-                typed(text, FileOptions(date_order=order)),
-                shown_order(text, order) or order,
-            )
+            column = typed(text, FileOptions(date_order=order))
+        order = shown_order(text, order) or order
     if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
         raise InputError(
             f"The time of a row must be a date or a number, not {listed(column.drop_nulls()[:1])}. "
             "If a date does not show the order of day and month, give --date-order."
         )
-    are_dates = column.dtype in (pl.Date, pl.Datetime)
+    are_dates = is_dated(column)
     return Times(column.name or None, as_floats(column, are_dates), are_dates, order)
 
 
@@ -90,9 +89,10 @@ def _may_hold_times(column: pl.Series) -> bool:
     name = words_of(column.name)
     if _BIRTH.search(name):
         return False
-    if is_text(column) and column.drop_nulls()[:20].cast(pl.String).str.contains(_DATE_START).any():
+    filled = column.drop_nulls() if column.has_nulls() else column
+    if is_text(column) and any(map(_DATE_START.match, filled[:20].to_list())):
         return True
-    return column.dtype in (pl.Date, pl.Datetime) or bool(_TIME_NAME.fullmatch(name))
+    return is_dated(column) or bool(_TIME_NAME.fullmatch(name))
 
 
 def _is_sorted(times: Floats) -> bool:

@@ -28,7 +28,7 @@ _PERSON_NAME = re.compile(
 _ANY_ID_NAME = re.compile(rf".* {_NUMBER}|(session|visit|order|device|loan)id|g?uu?id|id .*")
 # These count or classify, as number_of_users and product_type_id do.
 _OTHER_NAME = re.compile(r"\b(per|n|of|is|has|type|category|class|status|reason|country|region)\b")
-_HEXADECIMAL = r"^[0-9a-fA-F-]{16,}$"
+_HEXADECIMAL = re.compile("[0-9a-fA-F-]{16,}")
 _FEWEST_PERSONS = 5
 _HARMLESS_SHARE = 0.01
 # With more rows each than this, a few dozen shops or products are a category that new rows share.
@@ -97,8 +97,8 @@ def repeated_identifier(table: pl.DataFrame) -> str | None:
 
 
 def _holds_hashes(column: pl.Series) -> bool:
-    head = column[:_FEWEST_IDENTIFIERS]
-    return head.dtype == pl.String and bool(head.str.contains(_HEXADECIMAL).fill_null(False).all())
+    head = column[:_FEWEST_IDENTIFIERS].to_list() if column.dtype == pl.String else [None]
+    return all(cell and _HEXADECIMAL.fullmatch(cell) for cell in head)
 
 
 def words_of(name: str) -> str:

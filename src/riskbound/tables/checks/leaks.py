@@ -1,14 +1,17 @@
 """Find columns that know the outcome, as a cancellation date does for churn."""
 
 import re
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from riskbound.runtime.arrays import Bools, Ints
-from riskbound.tables.encoding.categorical import CategoryColumn, distinct_spellings
+from riskbound.runtime.arrays import Bools, Floats, Ints
+from riskbound.tables.encoding.categorical import distinct_spellings
+from riskbound.tables.encoding.matrix import Encoding
 from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.parsing import cellwise
 from riskbound.tables.parsing.gaps import is_gap_among_values
 from riskbound.tables.parsing.matching import truth_value
 
@@ -28,17 +31,17 @@ class _Pattern(NamedTuple):
     least_share: float
     contrast: float  # The others' share is at most s² over this: the rarer, the more exclusive.
 
-    def holds(self, filled: Bools, classes: Ints) -> bool:
-        if not 0 < np.count_nonzero(filled) <= len(filled) - _FEWEST_ERRORS:
-            return False
+    def holds(self, filled: Bools, classes: Ints) -> Bools:
+        """For each column, which is a row of `filled`."""
         rows = np.bincount(classes)
-        own = np.bincount(classes[filled], minlength=len(rows))
-        others, other_rows, share = own.sum() - own, rows.sum() - rows, own / rows
+        own = filled @ (classes[:, None] == np.arange(len(rows))).astype(float)
+        others, other_rows, share = own.sum(axis=1)[:, None] - own, rows.sum() - rows, own / rows
         allowed = share**2 / self.contrast * other_rows
         is_common = (share >= self.least_share) & (own >= _FEWEST_ERRORS)
         # With too few other rows to allow even half of one, an empty column there shows nothing.
         is_exclusive = (np.maximum(others, 0.5) <= allowed) & (others <= own / 4)
-        return bool((is_common & is_exclusive).any())
+        has_blanks = own.sum(axis=1) <= len(classes) - _FEWEST_ERRORS
+        return has_blanks & (is_common & is_exclusive).any(axis=1)
 
 
 # Honest columns that stay: the word "george", in 28% of personal mail and 0.4% of spam; a foul
@@ -51,19 +54,22 @@ class Leaks(NamedTuple):
     decisive: list[str]  # Right about nearly every row, which an honest column may be too.
 
 
-def find_leaks(table: pl.DataFrame, encodings: list[Any], y: Any) -> Leaks:
+def find_leaks(table: pl.DataFrame, encodings: list[Encoding], y: Any) -> Leaks:
     """From a sample of the rows. A table's only column is all that there is to learn from."""
     rows, classes = _sample(y, table.height)
     found = Leaks([], [])
-    sample = table[rows]
-    for encoding in encodings if len(rows) and len(encodings) > 1 else ():
-        column = sample[encoding.name]
-        is_number = isinstance(encoding, NumberColumn)
-        values = encoding.values(column) if is_number else encoding.codes(column)
-        if _follows_outcome(encoding, column, values, classes):
-            found.after_outcome.append(encoding.name)
-        elif _is_decisive(values, is_number, classes):
-            found.decisive.append(encoding.name)
+    if not len(rows) or len(encodings) < 2:
+        return found
+    sample = table[rows].to_dict()
+    for group in cellwise.groups(encodings, len(rows) * (classes.max() + 1)):
+        is_number = np.array([isinstance(each, NumberColumn) for each in group])
+        values = np.array([_values(each, sample[each.name]) for each in group], np.float64)
+        gaps, zeros = np.isnan(values), values == _placeholders(values)[:, None]
+        for j in np.flatnonzero(~is_number).tolist():
+            gaps[j], zeros[j] = _empty_levels(sample[group[j].name])
+        follows, names = _follow_outcome(values, gaps, zeros, classes), [x.name for x in group]
+        found.after_outcome.extend(compress(names, follows))
+        found.decisive.extend(compress(names, ~follows & _are_decisive(values, is_number, classes)))
     if len(found.after_outcome) > min(_MOST_LEAKS, len(encodings) - 1):
         return Leaks([], found.decisive)
     return found
@@ -85,27 +91,27 @@ def _guessing(classes: Ints) -> int:
     return len(classes) - int(np.bincount(classes).max())
 
 
-def _follows_outcome(encoding: Any, column: pl.Series, values: np.ndarray, classes: Ints) -> bool:
-    if isinstance(encoding, CategoryColumn):
-        gaps, zeros = _empty_levels(column)
-    else:
-        gaps, zeros = np.isnan(values), values == _placeholder(values)
+def _values(encoding: Encoding, column: pl.Series) -> np.ndarray:
+    return encoding.values(column) if isinstance(encoding, NumberColumn) else encoding.codes(column)
+
+
+def _follow_outcome(values: Floats, gaps: Bools, zeros: Bools, classes: Ints) -> Bools:
     # A closing date is blank for one class and filled for all the others.
-    if _ENTRY.holds(~gaps, classes) or _FLAG.holds(gaps, classes):
-        return True
+    by_gaps = _ENTRY.holds(~gaps, classes) | _FLAG.holds(gaps, classes)
     filled = ~gaps & ~zeros
-    if filled.any() and np.ptp(values[filled]) > 0:
-        return _ENTRY.holds(filled, classes)
+    entries = np.where(filled, values, np.nan)
+    is_varied = np.fmax.reduce(entries, axis=1) > np.fmin.reduce(entries, axis=1)
     # Among many classes, a flag that marks one is ordinary: only birds have feathers.
-    return classes.max() == 1 and _FLAG.holds(filled, classes)
+    as_flag = (classes.max() == 1) & _FLAG.holds(filled, classes)
+    return by_gaps | np.where(is_varied, _ENTRY.holds(filled, classes), as_flag)
 
 
-def _placeholder(values: np.ndarray) -> float:
+def _placeholders(values: Floats) -> Floats:
     """0, or what stands in for it among many values: −1, or the last day of the year 9999."""
-    known = np.sort(values[~np.isnan(values)])
-    if np.count_nonzero(np.diff(known)) < _FEWEST_ERRORS or not known.all():
-        return 0.0
-    return max(known[0], known[-1], key=lambda end: np.count_nonzero(known == end))
+    is_varied = (np.diff(np.sort(values)) > 0).sum(axis=1) >= _FEWEST_ERRORS
+    low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    n_low, n_high = ((values == end[:, None]).sum(axis=1) for end in (low, high))
+    return np.where(is_varied & values.all(axis=1), np.where(n_high > n_low, high, low), 0.0)
 
 
 def _empty_levels(column: pl.Series) -> tuple[Bools, Bools]:
@@ -120,20 +126,24 @@ def _empty_levels(column: pl.Series) -> tuple[Bools, Bools]:
     return is_blank[rows], np.array(says_no)[rows]
 
 
-def _is_decisive(values: np.ndarray, is_ordered: bool, classes: Ints) -> bool:
-    """Each distinct value predicts its commonest class."""
-    distinct, groups = np.unique(values, return_inverse=True)
-    counts = _cross_table(groups, classes)
-    errors = len(values) - counts.max(axis=1).sum()
+def _are_decisive(values: Floats, is_ordered: Bools, classes: Ints) -> Bools:
+    """Each distinct value of a column predicts its commonest class."""
+    order = np.argsort(values)
+    ordered = np.take_along_axis(values, order, axis=1)
+    is_new = np.ones(values.shape, bool)
+    is_new[:, 1:] = (ordered[:, 1:] != ordered[:, :-1]) & ~np.isnan(ordered[:, :-1])
+    # From here on, an entry for each distinct value of each column.
+    columns, is_known = is_new.nonzero()[0], ~np.isnan(ordered[is_new])
+    counts = _cross_table(classes[order.ravel()], is_new.cumsum() - 1)
+    errors = len(classes) - np.bincount(columns, counts.max(axis=0))
     # Distinct values are all pure, so the rule pays for each piece that it has to memorise.
-    if is_ordered:
-        runs = 1 + np.count_nonzero(np.diff(counts.argmax(axis=1)[~np.isnan(distinct)]))
-        errors += max(0, runs - counts.shape[1])
-    else:
-        errors += max(0, np.count_nonzero(counts.sum(axis=1) == 1) - counts.shape[1])
-    return bool(errors <= (1 - _ERRORS_REMOVED) * _guessing(classes))
+    turns = (np.diff(counts.argmax(axis=0)) != 0) & (np.diff(columns) == 0) & is_known[1:]
+    runs = 1 + np.bincount(columns[1:], turns, len(values))
+    pieces = np.where(is_ordered, runs, np.bincount(columns, counts.sum(axis=0) == 1))
+    errors += np.maximum(0, pieces - len(counts))
+    return errors <= (1 - _ERRORS_REMOVED) * _guessing(classes)
 
 
-def _cross_table(groups: Ints, classes: Ints) -> Ints:
-    height, width = groups.max() + 1, classes.max() + 1
-    return np.bincount(groups * width + classes, minlength=height * width).reshape(height, width)
+def _cross_table(classes: Ints, groups: Ints) -> Ints:
+    height, width = classes.max() + 1, groups.max() + 1
+    return np.bincount(classes * width + groups, minlength=height * width).reshape(height, width)

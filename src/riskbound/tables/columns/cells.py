@@ -84,10 +84,14 @@ def report_unread(cells: pl.Series, values: pl.Series) -> None:
         )
 
 
-def holds_units(column: pl.Series) -> bool:
-    """Whether most cells are like `12 kg`."""
-    if column.dtype != pl.String or not any(
-        x and x.lstrip("-+")[:1].isdigit() for x in column[:50]
+def report_units(column: pl.Series) -> None:
+    """Of a typed column in which most cells are like `12 kg`."""
+    head = column[:50] if isinstance(column.dtype, pl.String) else ()
+    if (
+        any(x and x.lstrip("-+")[:1].isdigit() for x in head)
+        and column.str.contains(_WITH_A_UNIT).sum() > column.count() / 2
     ):
-        return False
-    return column.str.contains(_WITH_A_UNIT).sum() > column.count() / 2
+        notify(
+            f"Column {column.name!r} is read as text, because its numbers have a unit, as in "
+            f"{listed(column.drop_nulls()[:1])}. Remove the unit to use them as numbers."
+        )

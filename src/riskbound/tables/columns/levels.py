@@ -16,10 +16,11 @@ _SLIP_SHARE, _FEWEST_DELIBERATE = 0.1, 3
 def count_spellings(text: pl.Series) -> Counter[str]:
     """The commonest first. Row order has no effect."""
     if len(text) < 1000:
-        pairs = Counter(text.drop_nulls().to_list()).items()
+        counts = Counter(text.to_list())
     else:
-        pairs = text.drop_nulls().alias("text").value_counts().iter_rows()  # type: ignore[assignment]
-    return Counter(dict(sorted(pairs, key=lambda pair: (-pair[1], pair[0]))))
+        counts = Counter(dict(text.alias("text").value_counts().iter_rows()))
+    del counts[None]
+    return Counter(dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))))
 
 
 def levels_of(counts: Counter[str], is_declared: bool = False) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from riskbound.runtime.arrays import Bools, Floats, Ints
+from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.notices import counted, notify
 from riskbound.tables.columns.levels import count_spellings, levels_of, report_merged
 from riskbound.tables.columns.reader import as_words
@@ -111,11 +111,6 @@ class CategoryColumn:
         if self.baseline is not None:
             return ", ".join(["true or false", *notes])
         return ", ".join(["category", counted(len(self.levels), "level"), *notes])
-
-    def encode(self, column: pl.Series, out: Floats, drift: DriftCounts | None = None) -> None:
-        codes = self.codes(column, drift)
-        rows = np.flatnonzero(codes >= 0)
-        out[rows, codes[rows]] = 1.0
 
     def codes(self, column: pl.Series, drift: DriftCounts | None = None) -> Ints:
         """The feature that is 1 in each row, or −1 for none."""

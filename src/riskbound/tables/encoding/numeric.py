@@ -1,18 +1,22 @@
-"""How a column of numbers is encoded."""
+"""How columns of numbers and dates are encoded. Short columns are taken many at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from operator import attrgetter
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
 from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.errors import InputError
-from riskbound.tables.drift import DriftCounts
+from riskbound.tables.drift import DriftCounts, Drifts
 from riskbound.tables.encoding.reading import Reading, check_unread, wrong_kind
 from riskbound.tables.encoding.units import TrainingRange, measure
 from riskbound.tables.io.frames import is_text
+from riskbound.tables.options import DateOrder
+from riskbound.tables.parsing import cellwise
+from riskbound.tables.parsing.date_text import MICROSECONDS_A_DAY, spell_day
 from riskbound.tables.parsing.gaps import without_gaps
 
 # A normal column's kurtosis is 3 and an exponential's 9. Far above that, a few values set the
@@ -20,7 +24,6 @@ from riskbound.tables.parsing.gaps import without_gaps
 _HEAVY_KURTOSIS = 12.0
 _NORMAL_QUARTILE = 0.674
 _LARGEST = 1e150
-_MICROSECONDS_A_DAY = 86_400e6
 _HEAVY_TAIL_SPANS = 5  # A heavy tail often sets a new record by more than its whole range.
 
 
@@ -49,31 +52,6 @@ class NumberColumn:
     codes: tuple[float, ...] = ()  # This and the next two are as in `Reading`.
     seeks_codes: bool = False
     is_plain: bool = True
-
-    @classmethod
-    def learn(cls, column: pl.Series, log_scale: bool = True, **notation: Any) -> Self | None:
-        """None if the column is the same in every row."""
-        values = as_floats(column, cls.is_date)
-        x = values[~np.isnan(values)]
-        has_gaps = len(x) < len(values)
-        ordered = np.sort(x)
-        if not len(x) or (ordered[0] == ordered[-1] and not has_gaps):
-            return None
-        low, high = float(ordered[0]), float(ordered[-1])
-        median = float(ordered[(len(x) - 1) // 2] + ordered[len(x) // 2]) / 2
-        sizes, step = ((), 0.0) if cls.is_date else measure(x, low, high)
-        pivot, knee = 0.0, None
-        if ((x == low) | (x == high)).all():  # A rare flag must not become a huge number.
-            centre, scale = low, (high - low) or 1.0
-        else:
-            centre, scale = _moments(x)
-            if log_scale and np.square(np.square((x - centre) / scale)).mean() > _HEAVY_KURTOSIS:
-                pivot = 0.0 if low >= 0 and not cls.is_date else median  # 1970 is no origin.
-                knee = float(np.quantile(np.abs(x[x != pivot] - pivot), 0.25))
-                centre, scale = _moments(np.arcsinh((x - pivot) / knee))
-        form: dict[str, Any] = {"is_time": column.dtype == pl.Time, "is_plain": False}
-        figures = low, high, median, has_gaps, pivot, knee, centre, scale
-        return cls(column.name, *figures, sizes=sizes, step=step, **notation | form)
 
     @property
     def seen(self) -> TrainingRange:
@@ -114,23 +92,10 @@ class NumberColumn:
         how = self.codes, self.seeks_codes, self.is_plain, self.decimal_comma
         return Reading(kind, self.low, self.high, *how)
 
-    def encode(self, column: pl.Series, out: Floats, drift: DriftCounts | None = None) -> None:
-        x = self.values(column, drift)
-        gaps = np.isnan(x)
-        if drift is not None:
-            filled = f"Filled with the median, {self.spell(self.fill)}."
-            drift.add_gaps(self.name, gaps, self.has_gaps, filled)
-            self.report_out_of_range(x, drift)
-        if self.has_gaps:
-            out[:, 1] = gaps
-        x = np.where(gaps, self.fill, x)
-        if self.knee is not None:
-            x = np.arcsinh((x - self.pivot) / self.knee)
-        out[:, 0] = (x - self.centre) / self.scale
-
     def values(self, column: pl.Series, drift: DriftCounts | None = None) -> Floats:
         """Floats with NaN for gaps, whatever type the column comes in."""
-        return self.reading.without_codes(self.as_written(column, drift))
+        x = self.as_written(column, drift)
+        return self.reading.without_codes(x) if self.codes else x
 
     def as_written(self, column: pl.Series, drift: DriftCounts | None = None) -> Floats:
         """The same, with any codes for "missing" still in place."""
@@ -140,37 +105,125 @@ class NumberColumn:
             check_unread(cells, column, drift)
         return as_floats(column, self.is_date)
 
-    def report_out_of_range(self, x: Floats, drift: DriftCounts) -> None:
-        """New data strays a little. A change of unit strays far, or with most of its rows."""
-
-        def examples(rows: Bools) -> Iterator[str]:
-            return map(self.spell, x[rows][:100])
-
-        excess = np.maximum(self.low - x, x - self.high)
-        far = excess > (1 if self.knee is None else _HEAVY_TAIL_SPANS) * (self.high - self.low)
-        outcome = f"Training had {self.spell(self.low)} to {self.spell(self.high)}. " + (
-            "The model is extrapolating." if self.is_date else "Check its unit."
-        )
-        drift.add(self.name, "is out of range", outcome, far, examples)
-        if not self.is_date:  # New rows are mostly later than old ones.
-            among = int(np.count_nonzero(~np.isnan(x)))
-            drift.add_if_most(self.name, "is out of range", outcome, excess > 0, examples, among)
-
     def spell(self, value: float) -> str:
         if self.is_time:
             return "{:02}:{:02}".format(*divmod(int(value / 60e9), 60))
         return f"{value:.6g}"
 
 
+@dataclass(frozen=True)
+class DateColumn(NumberColumn):
+    """The number of days since 1970 in UTC, with the time of day as its fraction."""
+
+    is_date: ClassVar[bool] = True
+
+    order: DateOrder | None = None  # For text that does not show it.
+
+    @property
+    def reading(self) -> Reading:
+        return Reading("date", self.low, self.high, order=self.order)
+
+    def spell(self, value: float) -> str:
+        return spell_day(value)
+
+
+def learn_numbers(
+    given: Sequence[tuple[pl.Series, Mapping[str, Any]]], log_scale: bool = True
+) -> dict[str, NumberColumn]:
+    """The encodings of typed columns, but for those that are the same in every row.
+
+    Each is `given` with the fields that say how it was written.
+    """
+    columns, notations = zip(*given, strict=True)
+    kinds = [DateColumn if is_dated(each) else NumberColumn for each in columns]
+    block = cellwise.as_block([as_floats(each, is_dated(each)) for each in columns])
+    learnt = {}
+    for places, x in cellwise.packed(block, ~np.isnan(block)):
+        ordered, n = np.sort(x), x.shape[1]
+        lows, highs, has_gaps = ordered[:, :1], ordered[:, -1:], n < block.shape[1]
+        medians = (ordered[:, [(n - 1) // 2]] + ordered[:, [n // 2]]) / 2
+        centres, scales = _moments(x)
+        is_heavy = np.square(np.square((x - centres) / scales)).mean(axis=1) > _HEAVY_KURTOSIS
+        is_flag = ((x == lows) | (x == highs)).all(axis=1)
+        figures = np.hstack([lows, highs, medians, centres, scales]).tolist()
+        for i, j in enumerate(places.tolist()):
+            (low, high, median, centre, scale), kind, name = figures[i], kinds[j], columns[j].name
+            if low == high and not has_gaps:
+                continue
+            pivot, knee = 0.0, None
+            if is_flag[i]:  # A rare flag must not become a huge number.
+                centre, scale = low, (high - low) or 1.0
+            elif log_scale and is_heavy[i]:
+                pivot = 0.0 if low >= 0 and not kind.is_date else median  # 1970 is no origin.
+                knee = float(np.quantile(np.abs(x[i][x[i] != pivot] - pivot), 0.25))
+                centre, scale = (
+                    each.item() for each in _moments(np.arcsinh((x[i] - pivot) / knee))
+                )
+            sizes, step = ((), 0.0) if kind.is_date else measure(x[i], low, high)
+            scaling = low, high, median, has_gaps, pivot, knee, centre, scale
+            learnt[name] = kind(
+                name, *scaling, sizes=sizes, step=step, is_plain=False, **notations[j]
+            )
+    return learnt
+
+
+def encode_numbers(
+    encodings: Sequence[NumberColumn], columns: Sequence[pl.Series], drifts: Drifts
+) -> tuple[Floats, Bools]:
+    """The encoded values and the gaps, with a row for each column."""
+    x = cellwise.as_block(list(map(NumberColumn.values, encodings, columns, drifts)))
+    gaps = np.isnan(x)
+    if any(drifts):
+        _count_drift(encodings, x, gaps, drifts)
+    fill, centre, scale = _fields(encodings, "fill", "centre", "scale")
+    x = np.where(gaps, fill, x)
+    for j, each in enumerate(encodings):
+        if each.knee is not None:
+            x[j] = np.arcsinh((x[j] - each.pivot) / each.knee)
+    return (x - centre) / scale, gaps
+
+
+def _fields(encodings: Sequence[NumberColumn], *names: str) -> Floats:
+    """For each name, a column of its values."""
+    return np.array(list(map(attrgetter(*names), encodings))).T[:, :, None]
+
+
+def _count_drift(encodings: Sequence[NumberColumn], x: Floats, gaps: Bools, drifts: Drifts) -> None:
+    """New data strays a little. A change of unit strays far, or with most of its rows."""
+    low, high = _fields(encodings, "low", "high")
+    excess = np.maximum(low - x, x - high)
+    n_gaps, is_outside = np.count_nonzero(gaps, axis=1).tolist(), (excess > 0).any(axis=1)
+    for j, (each, drift) in enumerate(zip(encodings, drifts, strict=True)):
+        if drift is None:
+            continue
+        drift.filled[each.name] += x.shape[1] - n_gaps[j]
+        if n_gaps[j]:
+            filled = f"Filled with the median, {each.spell(each.fill)}."
+            drift.add_gaps(each.name, gaps[j], each.has_gaps, filled)
+        if not is_outside[j]:
+            continue
+        far = excess[j] > (1 if each.knee is None else _HEAVY_TAIL_SPANS) * (each.high - each.low)
+        remedy = "The model is extrapolating." if each.is_date else "Check its unit."
+        outcome = f"Training had {each.spell(each.low)} to {each.spell(each.high)}. {remedy}"
+        finding = each.name, "is out of range", outcome
+        drift.add(*finding, far, map(each.spell, x[j, far][:100]))
+        if not each.is_date:  # New rows are mostly later than old ones.
+            drift.add_if_most(*finding, rows := excess[j] > 0, map(each.spell, x[j, rows][:100]))
+
+
+def is_dated(column: pl.Series) -> bool:
+    return isinstance(column.dtype, (pl.Date, pl.Datetime))
+
+
 def as_floats(column: pl.Series, is_date: bool) -> Floats:
     """A typed column with NaN for its gaps. Dates count days from 1970, and durations days."""
     dtype = column.dtype
-    if is_date != isinstance(dtype, pl.Date | pl.Datetime) and column.count():
+    if is_date != isinstance(dtype, (pl.Date, pl.Datetime)) and column.count():
         raise wrong_kind(column, "date" * is_date)
     if is_date:
-        column = column.cast(pl.Datetime("us")).dt.epoch("us") / _MICROSECONDS_A_DAY
+        column = column.cast(pl.Datetime("us")).dt.epoch("us") / MICROSECONDS_A_DAY
     elif isinstance(dtype, pl.Duration):
-        column = column.dt.total_microseconds() / _MICROSECONDS_A_DAY
+        column = column.dt.total_microseconds() / MICROSECONDS_A_DAY
     elif not isinstance(dtype, pl.Float64):
         column = (column.to_physical() if isinstance(dtype, pl.Time) else column).cast(pl.Float64)
     x = column.to_numpy()
@@ -182,7 +235,10 @@ def as_floats(column: pl.Series, is_date: bool) -> Floats:
     return x
 
 
-def _moments(x: Floats) -> tuple[float, float]:
-    """The mean and the standard deviation."""
-    size = np.abs(x).max()  # Dividing first keeps the squares from overflowing or vanishing.
-    return float(x.mean()), float((x / size).std() * size) or 1.0
+def _moments(x: Floats) -> tuple[Floats, Floats]:
+    """The mean and the standard deviation of each row."""
+    size = np.abs(x).max(axis=-1, keepdims=True)
+    size[size == 0] = 1.0
+    # Dividing first keeps the squares from overflowing or vanishing.
+    deviation = (x / size).std(axis=-1, keepdims=True) * size
+    return x.mean(axis=-1, keepdims=True), np.where(deviation > 0, deviation, 1.0)

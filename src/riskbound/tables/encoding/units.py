@@ -50,6 +50,11 @@ def measure(x: Floats, low: float, high: float) -> tuple[tuple[float, ...], floa
     return tuple(quantiles.tolist()), step
 
 
+def _quantiles(x: Floats, levels: Sequence[float]) -> Floats:
+    """As `np.quantile`, whose own overhead would be most of the time for a wide table."""
+    return np.interp(np.multiply(levels, len(x) - 1), np.arange(len(x)), np.sort(x))
+
+
 def _divides(step: Floats | float, sizes: Floats, rounding: float = 1e-12) -> Bools:
     steps = sizes / step
     return np.abs(steps - np.rint(steps)) <= rounding * steps
@@ -121,7 +126,7 @@ class TrainingRange:
 
     def _counts_on(self, x: Floats) -> bool:
         """As the number of a day or an order does, evenly from where training ended."""
-        first, early, last = np.quantile(x, [0, 0.1, 1])
+        first, early, last = _quantiles(x, [0, 0.1, 1])
         is_even = early - first <= (last - first) / 6
         return bool(is_even and 0 < first - self.high <= (self.high - self.low) / 10)
 
@@ -132,7 +137,7 @@ class TrainingRange:
         """
         least, greatest = self._extremes()
         yield sizes < least / _LEAST_FACTOR, 0.5
-        is_wider = np.ptp(np.quantile(sizes, [0.05, 0.95])) > greatest - least  # Not just later.
+        is_wider = np.ptp(_quantiles(sizes, [0.05, 0.95])) > greatest - least  # Not just later.
         if is_wider and (self.sizes or least):
             yield sizes > greatest * _LEAST_FACTOR, 0.8
         yield sizes > greatest * _FAR, 0.2 / filled
@@ -141,7 +146,7 @@ class TrainingRange:
         if not self.sizes:
             return
         (least, greatest), (small, median, large) = self._extremes(), self.sizes[1::2]
-        quantiles = np.quantile(sizes, _LEVELS)
+        quantiles = _quantiles(sizes, _LEVELS)
         factor = quantiles[3] / median
         is_usual = False  # The smallest amounts, with their usual decimals, are a segment.
         if self.step:  # Rounding to float32 adds no decimals.

@@ -9,8 +9,9 @@ from typing import Any
 import polars as pl
 
 from riskbound.runtime.errors import InputError
+from riskbound.tables.io.chunk import Chunk, Skipped
 from riskbound.tables.io.source import BLOCK_SIZE, FileSource
-from riskbound.tables.io.table import Chunk, FileTable, Skipped, typed_table
+from riskbound.tables.io.table import FileTable, typed_table
 
 _DECLARATION = re.compile(r"\s*(@relation|@attribute)\s+(.*?)\s*", re.I)
 _TYPE = re.compile(r"('[^']*'|\"[^\"]*\"|\S+)\s+(?:(date)\b|integer\b|real\b|numeric\b).*", re.I)

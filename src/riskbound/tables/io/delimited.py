@@ -8,6 +8,7 @@ from itertools import islice
 import polars as pl
 
 from riskbound.runtime.errors import InputError
+from riskbound.tables.io.chunk import QUOTED, Chunk, Skipped
 from riskbound.tables.io.dialect import Dialect, quoting_style, sniff
 from riskbound.tables.io.footer import Footer
 from riskbound.tables.io.outline import (
@@ -22,7 +23,7 @@ from riskbound.tables.io.outline import (
 )
 from riskbound.tables.io.records import Record, Splitter, has_figures_of
 from riskbound.tables.io.source import FileSource, block_size
-from riskbound.tables.io.table import QUOTED, Chunk, FileTable, Skipped
+from riskbound.tables.io.table import FileTable
 from riskbound.tables.parsing.gaps import MARKERS
 
 
@@ -67,7 +68,7 @@ class _Body:
             is_literal = self._quoting == "text" or len(block) > len(raw)
             if not notes and (cells := splitter.grid(block, len(names))) is not None:
                 cells.columns = names
-                yield Chunk(cells, pl.int_range(line, line + cells.height, eager=True), is_literal)
+                yield Chunk.numbered(cells, line, is_literal)
             elif records := list(self._regular(splitter.records(line, block), notes, skipped)):
                 lines, rows = zip(*records, strict=True)
                 columns = zip(names, zip(*rows, strict=True), strict=True)

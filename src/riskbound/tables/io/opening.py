@@ -4,18 +4,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-import polars as pl
-
 from riskbound.design.pieces import require_same_columns
 from riskbound.runtime.errors import InputError, NoRowsError
 from riskbound.tables.io.arff import is_arff, open_arff
+from riskbound.tables.io.chunk import Chunk, Skipped
 from riskbound.tables.io.delimited import open_delimited
 from riskbound.tables.io.outline import HeaderTest
 from riskbound.tables.io.parquet import open_parquet
 from riskbound.tables.io.patterns import partition_of
 from riskbound.tables.io.source import FileSource, Folder
 from riskbound.tables.io.statistical import open_statistical
-from riskbound.tables.io.table import Chunk, FileTable, Skipped
+from riskbound.tables.io.table import FileTable
 
 
 def open_table(source: FileSource, is_header: HeaderTest) -> FileTable:
@@ -65,9 +64,8 @@ def _open_folder(folder: Folder, is_header: HeaderTest) -> FileTable:
         for table in tables:
             with suppress(NoRowsError):
                 for chunk in table.chunks():
-                    end = start + len(chunk.lines)
-                    yield Chunk(chunk.cells.select(names), pl.int_range(start, end, eager=True))
-                    start = end
+                    yield Chunk.numbered(chunk.cells.select(names), start)
+                    start += len(chunk.lines)
 
     def count_rows() -> int:
         return sum(table.count_rows() for table in tables)

@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 import polars as pl
 
 from riskbound.runtime.errors import InputError
+from riskbound.tables.io.chunk import Chunk, Skipped
 from riskbound.tables.io.source import FileSource, block_size
-from riskbound.tables.io.table import Chunk, FileTable, Skipped, typed_table
+from riskbound.tables.io.table import FileTable, typed_table
 
 _CHARACTERS_A_CELL = 4  # So that a chunk is about as large as one of a CSV file.
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split()  # noqa: SIM905
@@ -59,7 +60,7 @@ def _rows(source: FileSource, names: list[str], start: int, length: int) -> Chun
     with _refusing_damage(source):
         cells = _scan(source).slice(start, length).collect()
         cells = pl.DataFrame([_plain(x).alias(name) for x, name in zip(cells, names, strict=True)])
-    return Chunk(cells, pl.int_range(start + 1, start + 1 + cells.height, eager=True))
+    return Chunk.numbered(cells, start + 1)
 
 
 def _plain(column: pl.Series) -> pl.Series:

@@ -120,6 +120,9 @@ class FileSource:
         """What a place in it is called."""
         return "line" if self.kind == "text" else "row"
 
+    def place(self, line: int) -> str:
+        return f"{self.name}, {self.unit} {line}"
+
     @cached_property
     def sha256(self) -> str:
         with self.path.open("rb") as file:

@@ -6,9 +6,10 @@ from typing import Any
 import polars as pl
 
 from riskbound.runtime.errors import InputError
+from riskbound.tables.io.chunk import Chunk, Skipped
 from riskbound.tables.io.frames import narrowed
 from riskbound.tables.io.source import FileSource
-from riskbound.tables.io.table import Chunk, FileTable, Skipped, typed_table
+from riskbound.tables.io.table import FileTable, typed_table
 from riskbound.tables.parsing.matching import match_names
 
 _READERS = {
@@ -39,7 +40,7 @@ def open_statistical(source: FileSource) -> FileTable:
     def read(_: Skipped) -> Iterator[Chunk]:
         rows = pl.DataFrame([labelled(_plain(column)) for column in cells])
         rows.columns = table.outline.columns
-        yield Chunk(rows, pl.int_range(1, rows.height + 1, eager=True))
+        yield Chunk.numbered(rows)
 
     table = typed_table(source, names, read, cells.height)
     return table

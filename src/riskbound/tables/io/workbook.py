@@ -12,16 +12,17 @@ import polars as pl
 
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import listed, notify, recording
+from riskbound.tables.io.chunk import Chunk
 from riskbound.tables.io.outline import HEAD_RECORDS, HeaderTest, Outline, find_outline, is_blank
 from riskbound.tables.io.records import is_figure
 from riskbound.tables.io.sheet_xml import Geometry, geometry, sheet_parts
 from riskbound.tables.io.source import Expected, FileSource
-from riskbound.tables.io.table import Chunk, FileTable
+from riskbound.tables.io.table import FileTable
 from riskbound.tables.parsing import cellwise
+from riskbound.tables.parsing.date_text import MICROSECONDS_A_DAY
 from riskbound.tables.parsing.matching import match_names
 
 _DAY_ZERO = "1899-12-31 "  # A time of day is a date with this day.
-_MICROSECONDS_A_DAY = 86_400e6
 _SHORT_SHEET, _MUCH_LONGER = 50, 5
 _DAMAGE = (
     fastexcel.FastExcelError,
@@ -44,7 +45,7 @@ def open_workbook(source: FileSource, is_header: HeaderTest) -> FileTable:
         raise InputError(f"The sheet {source.sheet!r} of {source.name} is empty. Give --sheet.")
     outline = _outline(cells, source, is_header)
     cells.columns = outline.columns
-    body = Chunk(cells, pl.int_range(1, cells.height + 1, eager=True)).slice(outline.first_line - 1)
+    body = Chunk.numbered(cells).slice(outline.first_line - 1)
     body = Chunk(_with_times(body.cells, source.expected), body.lines)
     return FileTable(source, outline, None, lambda _: iter([body]), lambda: cells.height)
 
@@ -159,7 +160,7 @@ def _with_times(cells: pl.DataFrame, expected: Expected) -> pl.DataFrame:
         is_timed = (dates != dates.dt.truncate("1d")).any() or (dates.dt.year() < 1900).any()
         are_durations = column.name in numbers or (is_long and is_timed)
         if are_durations and column.name not in times and (dates.dt.year() <= 1900).all():
-            days = (dates - datetime(1899, 12, 31)).dt.total_microseconds() / _MICROSECONDS_A_DAY
+            days = (dates - datetime(1899, 12, 31)).dt.total_microseconds() / MICROSECONDS_A_DAY
             days += dates >= datetime(1900, 3, 1)  # Excel counts a 29 February 1900.
             columns[j] = days.cast(pl.String).fill_null(column)
         elif not is_long:

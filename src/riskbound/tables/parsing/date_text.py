@@ -1,5 +1,6 @@
 """Dates as people and programs write them. Whether 01/02/2024 is in January is never guessed."""
 
+import numpy as np
 import polars as pl
 
 from riskbound.tables.options import DateOrder
@@ -46,6 +47,7 @@ _CLOCK = r"(?i)^[0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.,][0-9]+)?)?( ?[ap]\.?m\.?)?$"
 _SLIPS = 20  # One cell in so many may go against the rest.
 _DAYS_SPAN = 27  # From the first of a month to its end.
 LAST_SHORT_YEAR = 2068  # As in POSIX, where nothing says more.
+MICROSECONDS_A_DAY = 86_400e6
 
 
 def parse_dates(
@@ -75,6 +77,11 @@ def parse_times(cells: pl.Series) -> pl.Series:
     """Times of day, and null for all other text."""
     clocks = cells.set(~cells.str.contains(_CLOCK).fill_null(False), None)
     return parse_dates("1970-01-01 " + clocks).dt.time().alias(cells.name)
+
+
+def spell_day(days: float) -> str:
+    """The date that is so many days after the start of 1970."""
+    return str(np.datetime64(int(days // 1), "D"))
 
 
 def may_be_date(cells: pl.Series) -> pl.Series:
