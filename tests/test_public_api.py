@@ -1,4 +1,7 @@
-"""Every public name is kept for good. `public_api.txt` lists them all, one a line.
+"""What the manual shows is kept for good. `public_api.txt` lists it, one name a line.
+
+The API reference shows each exported name with its signature, and the members that have a
+docstring. Any other member, flag or JSON field is public only if the manual names it in code.
 
 A line may be added, but never changed or removed. `python tests/test_public_api.py` writes the
 list again, and its diff is what a review must agree to.
@@ -7,6 +10,7 @@ list again, and its diff is what a review must agree to.
 import inspect
 import io
 import json
+import re
 import shlex
 import warnings
 from contextlib import chdir, redirect_stdout, suppress
@@ -24,6 +28,7 @@ from riskbound import cli
 from riskbound.cli import app
 
 LIST = Path(__file__).with_name("public_api.txt")
+ROOT = Path(__file__).parents[1]
 MODULES = ["riskbound", "riskbound.basis", "riskbound.plot", "riskbound.theory"]
 # Settings under which an estimator has the most attributes.
 FULLEST = {
@@ -36,6 +41,23 @@ FULLEST = {
 # JSON objects whose keys come from the user's data or model.
 FREE_KEYS = {"parameters", "dropped", "references", "separation"}
 FREE_KEYS |= {"class_bounds", "class_errors", "class_rows"}
+
+
+def words_in_code():
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    prose = "".join(page.read_text("utf-8") for page in pages if page.name != "architecture.md")
+    code = re.findall(r"(?s)```.*?```|`[^`]+`|members: \[.*?\]", prose)
+    code += [script.read_text("utf-8") for script in (ROOT / "examples").glob("*.py")]
+    return set(re.findall(r"\w+|(?<![\w-])--?[a-z][\w-]*", " ".join(code)))
+
+
+IN_MANUAL = words_in_code()
+
+
+def is_shown(kind, member):
+    own = inspect.getattr_static(kind, member, None)
+    has_entry = (inspect.isfunction(own) or isinstance(own, property)) and own.__doc__
+    return member in IN_MANUAL or has_entry or re.search(rf"\b{member}\b", kind.__doc__ or "")
 
 
 def parameters(name, function):
@@ -56,6 +78,8 @@ def members(name, instance):
         if member.startswith("_") or (member.startswith("set_") and member.endswith("_request")):
             continue
         if isinstance(instance, BaseEstimator) and member in instance.get_params(deep=False):
+            continue
+        if not is_shown(type(instance), member):
             continue
         if inspect.isfunction(method := getattr(type(instance), member, None)):
             yield from parameters(f"{name}.{member}", method)
@@ -115,7 +139,7 @@ def flags():
                 continue
             default = argument.field_info.default
             shown = "required" if argument.required else repr(default)
-            yield from (f"{name} {flag} ({shown})" for flag in argument.names)
+            yield from (f"{name} {flag} ({shown})" for flag in argument.names if flag in IN_MANUAL)
             yield from (f"{name} {argument.name} {choice}" for choice in choices(argument.hint))
 
 
@@ -129,9 +153,9 @@ def keys(value, path):
     if isinstance(value, list):
         yield from (key for item in value for key in keys(item, f"{path}[]"))
     elif isinstance(value, dict):
-        for key, item in value.items():
+        for key in value.keys() & IN_MANUAL:
             yield f"{path}.{key}"
-            yield from () if key in FREE_KEYS else keys(item, f"{path}.{key}")
+            yield from () if key in FREE_KEYS else keys(value[key], f"{path}.{key}")
 
 
 def json_fields():
@@ -160,9 +184,7 @@ def surface():
 def test_the_public_surface_is_the_one_listed():
     listed, found = set(LIST.read_text(encoding="utf-8").splitlines()), surface()
     assert sorted(listed - found) == [], "These are gone or changed, which breaks users' programs."
-    assert sorted(found - listed) == [], (
-        "These are new. Make them private, or add them to the list."
-    )
+    assert sorted(found - listed) == [], "The manual now shows these. Add them to the list."
 
 
 if __name__ == "__main__":
