@@ -17,6 +17,7 @@ from riskbound.design.pieces import (
     columns_of,
     count_rows,
     draw_positions,
+    require_length,
     require_rows,
     require_same_columns,
     stack,
@@ -139,7 +140,7 @@ class Parts:
         if not isinstance(values, Parts):
             self._require_same_order(other, name, is_cut_alike)
         if not is_cut_alike:
-            self._require_rows(other.lengths.sum(), name)
+            require_length(self.lengths.sum(), (other.lengths.sum(),), name)
             arrays = other.map(np.asarray, same_rows=True).to_dask()
             other = Parts.of(arrays.rechunk({0: tuple(self.lengths.tolist())}))
         paired = self.positions.map(partial(_beside, name), self, other)
@@ -233,15 +234,9 @@ class Parts:
     def _knows_lengths(self) -> bool:
         return "lengths" in vars(self)
 
-    def _require_rows(self, count: int, name: str) -> None:
-        if count != (own := self.lengths.sum()):
-            raise InputError(f"X has {own:,} rows, but {name} has {count:,}.")
-
     def _cut(self, values: np.ndarray, name: str) -> "Parts":
         """An array from the client's memory, cut as these rows are, and sent once."""
-        if not values.ndim:
-            raise InputError(f"Give {name} as an array with an entry for each row.")
-        self._require_rows(len(values), name)
+        require_length(self.lengths.sum(), values.shape, name)
         return Parts(np.split(values, np.cumsum(self.lengths)[:-1])).kept(values.nbytes)
 
     def _view(self, function: Callable[..., Any], *others: "Parts") -> "Parts":

@@ -26,6 +26,14 @@ def require_rows(summary: Any) -> Any:
     return summary
 
 
+def require_length(n_rows: int, shape: tuple[int, ...], name: str) -> None:
+    """Of an array that is to have an entry for each row."""
+    if not shape:
+        raise InputError(f"Give {name} as an array with an entry for each row.")
+    if shape[0] != n_rows:
+        raise InputError(f"X has {n_rows:,} rows, but {name} has {shape[0]:,}.")
+
+
 def add(left: Any, right: Any) -> Any:
     """The sum of numbers, of arrays, or of tuples of them."""
     return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right

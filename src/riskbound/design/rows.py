@@ -10,9 +10,15 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from riskbound.design.parts import Parts, is_partitioned, refuse_unpaired
-from riskbound.design.pieces import add, count_rows, draw_positions, require_rows, take
+from riskbound.design.pieces import (
+    add,
+    count_rows,
+    draw_positions,
+    require_length,
+    require_rows,
+    take,
+)
 from riskbound.runtime.arrays import Ints, is_empty
-from riskbound.runtime.errors import InputError
 
 
 class Rows(Protocol):
@@ -124,10 +130,7 @@ class InMemory:
     def beside(self, values: Any, name: str) -> "InMemory":
         refuse_unpaired(**{name: values})
         values = np.asarray(values)
-        if not values.ndim:
-            raise InputError(f"Give {name} as an array with an entry for each row.")
-        if len(values) != (own := self.lengths[0]):
-            raise InputError(f"X has {own:,} rows, but {name} has {len(values):,}.")
+        require_length(self.lengths[0], values.shape, name)
         return InMemory(values)
 
     def split(self, count: int) -> list["InMemory"]:

@@ -1,6 +1,7 @@
 """A table's columns as a formula's values. A column is read in the same way at prediction."""
 
 from collections.abc import Container, Iterable, Mapping
+from itertools import count
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -190,8 +191,7 @@ def reading_of(profile: Profile) -> Reading:
         return Reading("text")
     low, high = profile.get("range", (-np.inf, np.inf))
     if profile["kind"] in _MICROSECONDS:
-        days = _MICROSECONDS[profile["kind"]] / _MICROSECONDS["days"]
-        return Reading("date", low * days, high * days, order=profile.get("order"))
+        return Reading("date", *_range_in_days(profile), order=profile.get("order"))
     return Reading(
         "time" if profile.get("is_time") else "flag" if (low, high) == (0, 1) else "number",
         low,
@@ -212,12 +212,12 @@ def read_again(series: pl.Series, profile: Profile) -> tuple[Any, Bools]:
         factor = _factor(series, gaps=set(GAPS) - set(known))
         matches = match_levels(factor.levels, known)
         if kind == "truth":
-            codes = np.array([*matches, -1])[factor.codes]
+            codes = factor.recoded(known, matches).codes
             return codes == 1, codes < 0
         unseen = [level for level, at in zip(factor.levels, matches, strict=True) if at < 0]
-        places = iter(range(len(known), len(known) + len(unseen)))
-        codes = np.array([*(at if at >= 0 else next(places) for at in matches), -1])[factor.codes]
-        return Factor([*known, *unseen], codes), codes < 0
+        places = count(len(known))
+        factor = factor.recoded([*known, *unseen], (next(places) if k < 0 else k for k in matches))
+        return factor, factor.codes < 0
     if not (series.dtype.is_numeric() or series.dtype.is_temporal() or series.dtype == pl.Boolean):
         cells = as_text(series).str.strip_chars()
         series = reading.parse_alone(cells)
@@ -247,12 +247,15 @@ def seen_in(profile: Profile) -> TrainingRange | None:
         return None
     if profile["kind"] == "number" and "range" in profile:
         return TrainingRange(*profile["range"], *profile.get("sizes", ()))
-    if profile["kind"] not in _MICROSECONDS:
-        return None
-    low, high = (
-        end * _MICROSECONDS[profile["kind"]] / _MICROSECONDS["days"] for end in profile["range"]
-    )
-    return TrainingRange(low, high, is_date=True)
+    if profile["kind"] in _MICROSECONDS:
+        return TrainingRange(*_range_in_days(profile), is_date=True)
+    return None
+
+
+def _range_in_days(profile: Profile) -> tuple[float, float]:
+    low, high = profile.get("range", (-np.inf, np.inf))
+    days = _MICROSECONDS[profile["kind"]] / _MICROSECONDS["days"]
+    return low * days, high * days
 
 
 def far_out(values: Any, profile: Profile) -> Bools:

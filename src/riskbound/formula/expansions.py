@@ -20,12 +20,12 @@ def median(memory: Memory, x: Any) -> float:
 
 
 def sd(memory: Memory, x: Any) -> float:
-    return _spread(memory, column(x) - mean(memory, x))
+    return spread(memory, column(x) - mean(memory, x))
 
 
 def scale(memory: Memory, x: Any, center: Any = True, scale: Any = True) -> Floats:
     centred = column(x) - (mean(memory, x) if center is True else numbers(center))
-    return centred / (_spread(memory, centred) if scale is True else float(numbers(scale)) or 1.0)
+    return centred / (spread(memory, centred) if scale is True else float(numbers(scale)) or 1.0)
 
 
 def poly(memory: Memory, x: Any, degree: Any = 1, raw: Any = False) -> Expansion:
@@ -72,10 +72,13 @@ def ns(
     x, inner = column(x), 0 if df is None else whole(df, "df", 1) - 1
     splines = _splines(memory, x, inner, knots, Boundary_knots, 3)
     boundary = splines.t[[0, -1]]
-    within = np.clip(x, *boundary)
-    values = splines(within) + (x - within)[:, None] * splines(within, nu=1)
     straight = np.linalg.qr(splines(boundary, nu=2)[:, 1:].T, mode="complete")[0][:, 2:]
-    return Expansion(values[:, 1:] @ straight)
+    return Expansion(straight_beyond(boundary, splines, x)[:, 1:] @ straight)
+
+
+def straight_beyond(boundary: Floats, splines: Any, x: Floats) -> Floats:
+    within = np.clip(x, *boundary)
+    return splines(within) + (x - within)[:, None] * splines(within, nu=1)
 
 
 def _splines(memory: Memory, x: Floats, count: int, knots: Any, boundary: Any, degree: int) -> Any:
@@ -102,8 +105,8 @@ def _splines(memory: Memory, x: Floats, count: int, knots: Any, boundary: Any, d
     return BSpline(padded, np.eye(len(padded) - degree - 1), degree)
 
 
-def _spread(memory: Memory, centred: Floats) -> float:
-    return memory.recall("sd", lambda weights: np.sqrt(weights @ centred**2 / (weights.sum() - 1)))
+def spread(memory: Memory, centred: Floats, ddof: int = 1) -> float:
+    return memory.recall("sd", lambda w: np.sqrt(w @ centred**2 / (w.sum() - ddof)))
 
 
 def _quantiles(x: Floats, weights: Floats, shares: Any) -> Floats:

@@ -29,16 +29,8 @@ from riskbound.tables.parsing.matching import match_names
 # What a model file holds besides the formula's state. Nothing here has an entry for each row.
 _SAVED = (
     *("formula", "method", "classes", "terms", "aliased", "converged", "coef", "covariance", "se"),
-    *("deviance", "null_deviance", "aic", "bic", "log_evidence"),
-    *(
-        "_known",
-        "_rows",
-        "_class_totals",
-        "_whole_weights",
-        "_maxima",
-        "_squashed",
-        "_offset_argument",
-    ),
+    *("deviance", "null_deviance", "aic", "bic", "log_evidence", "_known", "_rows"),
+    *("_class_totals", "_whole_weights", "_maxima", "_squashed", "_offset_argument"),
 )
 
 
@@ -138,10 +130,8 @@ class LogitFit(Results):
         shown = {"term": text("term"), heading: with_interval("effect"), "SE": number("se", 3)}
         if self.method != "prior":
             with np.errstate(invalid="ignore"):
-                columns["p"], shown["p"] = (
-                    chdtrc(1, (columns["effect"] / columns["se"]) ** 2),
-                    p_value,
-                )
+                columns["p"] = chdtrc(1, (columns["effect"] / columns["se"]) ** 2)
+            shown["p"] = p_value
         notes = [f"{name} is cut into steps, so it has no slope." for name in found["skipped"]]
         if self.aliased and np.isnan(effect).any():
             notes.append("An effect is n/a if it cannot be told from that of an aliased column.")
@@ -197,10 +187,6 @@ class LogitFit(Results):
             return np.zeros(source.n_rows)
         series = source.argument(self._offset_argument if offset is None else offset, "offset")
         return read_again(series, {"kind": "number"})[0]
-
-    def _require_errors(self) -> None:
-        if self.method == "prior" and np.isnan(self.se).all():
-            raise InputError(f"There are no intervals. {report.NOT_SMOOTH}")
 
     def _to_data(self) -> dict[str, Any]:
         """For a model file. The summary is made first, since a loaded fit could not make it."""

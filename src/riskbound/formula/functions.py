@@ -43,9 +43,7 @@ def _comparable(value: Any) -> Any:
 
 
 def _is_in(memory: Memory, x: Any, values: Any) -> Any:
-    if isinstance(values, Factor | np.ndarray):
-        raise Unusable('Constants are needed here, as in c("a", "b").')
-    values = values if isinstance(values, list) else [values]
+    values = _constants(values)
     if not isinstance(x, Factor):
         return np.isin(numbers(x), [numbers(value) for value in values])
     if memory.weights is not None:  # A misspelt level would be false in every row.
@@ -67,15 +65,20 @@ def _factor(memory: Memory, x: Any, levels: Any = None, labels: Any = None) -> F
     factor = Factor.of(x)
     if levels is None:
         levels = memory.recall("levels", lambda _: factor.without_unused().levels)
-    places = match_levels(map(level_name, factor.levels), _as_names(levels))
-    codes = np.array([*places, -1])[factor.codes]
-    return _labelled(Factor(_as_names(levels), codes), labels)
+    names = _as_names(levels)
+    return _labelled(
+        factor.recoded(names, match_levels(map(level_name, factor.levels), names)), labels
+    )
+
+
+def _constants(values: Any) -> list[Any]:
+    if isinstance(values, Factor | np.ndarray):
+        raise Unusable('Constants are needed here, as in c("a", "b").')
+    return values if isinstance(values, list) else [values]
 
 
 def _as_names(constants: Any) -> list[str]:
-    if isinstance(constants, Factor | np.ndarray):
-        raise Unusable('Constants are needed here, as in c("a", "b").')
-    return list(map(level_name, constants if isinstance(constants, list) else [constants]))
+    return list(map(level_name, _constants(constants)))
 
 
 def _labelled(factor: Factor, labels: Any) -> Factor:
@@ -84,7 +87,7 @@ def _labelled(factor: Factor, labels: Any) -> Factor:
     if len(names) != len(factor.levels):
         raise Unusable(f"labels must name each level, in this order: {listed(factor.levels, 10)}.")
     distinct = list(dict.fromkeys(names))
-    return Factor(distinct, np.array([*map(distinct.index, names), -1])[factor.codes])
+    return factor.recoded(distinct, map(distinct.index, names))
 
 
 def _with_levels(x: Any, levels: Any) -> Factor:

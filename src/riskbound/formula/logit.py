@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from riskbound.design.parts import is_partitioned
 from riskbound.formula.fit import LogitFit
-from riskbound.formula.specification import Cases, specify
+from riskbound.formula.specification import TrainingCases, specify
 from riskbound.formula.values import Factor
 from riskbound.inference import report
 from riskbound.inference.columns import extreme_values
@@ -115,7 +115,7 @@ def _estimate(
     return posterior(sample, penalty) if penalty else estimate(sample, method)
 
 
-def _giveaway(rows: Cases, labels: Ints) -> str:
+def _giveaway(rows: TrainingCases, labels: Ints) -> str:
     """Firth's method is no remedy for a column that the outcome was cut from."""
     for name in rows.predictors if len(rows.predictors) > 1 else []:
         if not isinstance(values := rows.columns[name], Factor):
@@ -129,7 +129,7 @@ def _giveaway(rows: Cases, labels: Ints) -> str:
     return ""
 
 
-def _warn(fit: LogitFit, found: Estimate, study: Study, rows: Cases) -> None:
+def _warn(fit: LogitFit, found: Estimate, study: Study, rows: TrainingCases) -> None:
     if study.dropped:
         dropped = counted(study.dropped, "row")
         notify(f"Dropped {dropped} with missing values in {listed(study.missing)}.")
@@ -141,9 +141,8 @@ def _warn(fit: LogitFit, found: Estimate, study: Study, rows: Cases) -> None:
     if fit._squashed:
         notify(extreme_values(fit._squashed))
     if fit.separation:
-        cause = (
-            _giveaway(rows, found.in_memory("separation").labels) if fit.separation.complete else ""
-        )
+        labels = found.in_memory("separation").labels
+        cause = _giveaway(rows, labels) if fit.separation.complete else ""
         message = f"{fit.separation} {cause}{report.FIRTH_REMEDY}"
         warnings.warn(message, SeparationWarning, stacklevel=3)
     smooth = not found.penalty or found.penalty.l1 is None

@@ -16,30 +16,18 @@ import polars as pl
 from riskbound.design.partitioned import LabelledBlock, PartitionedDesign, Survey
 from riskbound.design.parts import Parts
 from riskbound.design.pieces import by_rows
-from riskbound.formula.columns import ColumnSource, Profile, read, read_again, take
+from riskbound.formula.columns import ColumnSource, Profile, read, read_again
 from riskbound.formula.encoding import MAX_COLUMNS, Encoding, require_defined
-from riskbound.formula.specification import Cases, Specification, require_numbers, specify
+from riskbound.formula.specification import Cases, Specification, TrainingCases, specify
 from riskbound.formula.syntax import Node
 from riskbound.formula.terms import Formula
 from riskbound.formula.values import Factor, level_name
 from riskbound.inference.sample import PartitionedSample
-from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import notify, recording
 from riskbound.tables.schema_sample import edge_rows, joined_tables, sample_size
 
 _STANDS_FOR = "\0rows"  # A column of a sample: how many of the table's rows each stands for.
-
-
-class _Usable(NamedTuple):
-    """A partition's rows that count."""
-
-    positions: Ints
-    columns: dict[str, Any]
-    weights: Floats
-    offset: Floats | None
-    missing: Counter[str]
-    dropped: int
 
 
 class _Census(NamedTuple):
@@ -75,9 +63,10 @@ def specify_partitioned(
     sample = tables.map(partial(_sample, quota, given), tables.positions).fold(joined_tables)
     is_whole = (sample[_STANDS_FOR] <= 1).all()
     with recording(quietly=True):
-        encoding, profiles = _provisional(
-            parsed, formula, ColumnSource(_padded(sample, head.names), missing), given
-        )
+        rows = TrainingCases(ColumnSource(_padded(sample, head.names), missing), parsed, given)
+        encoding, profiles = Encoding(formula, parsed.dot), rows.profiles
+        for node in _variables(parsed).values():  # This learns the knots, but not yet the levels.
+            encoding.value(node, rows.columns, rows.weights)
     census = tables.checked(partial(_census, encoding, profiles, given)).fold(_Census.joined)
     if not is_whole:
         examples = reduce(joined_tables, census.examples.values())
@@ -132,42 +121,18 @@ def _sample(quota: int, given: Mapping[str, str], table: pl.DataFrame, position:
     return table[rows].with_columns(pl.Series(_STANDS_FOR, stands_for))
 
 
-def _provisional(
-    parsed: Formula, text: str, sample: ColumnSource, given: Mapping[str, str]
-) -> tuple[Encoding, dict[str, Profile]]:
-    """An encoding that can evaluate the variables, but does not yet know their levels."""
-    rows, encoding = Cases(sample, parsed, given), Encoding(text, parsed.dot)
-    for node in _variables(parsed).values():
-        encoding.value(node, rows.columns, rows.weights)
-    return encoding, rows.profiles
-
-
 def _variables(formula: Formula) -> dict[str, Node]:
     return {"": formula.outcome, **formula.variables}
 
 
-def _usable(table: pl.DataFrame, profiles: Mapping[str, Profile], given: Mapping[str, str]) -> Any:
+def _cases(table: pl.DataFrame, profiles: Mapping[str, Profile], given: Mapping[str, str]) -> Cases:
     with recording(quietly=True):
         columns = {name: read_again(table[name], profile) for name, profile in profiles.items()}
-        extras = {role: read(table[name])[:2] for role, name in given.items()}
-    for role, extra in extras.items():
-        require_numbers(role, *extra)
-    counts = extras["weights"][0] != 0 if "weights" in extras else np.ones(len(table), bool)
-    named = columns | {given[role]: extra for role, extra in extras.items()}
-    gaps = {name: gap & counts for name, (_, gap) in named.items()}
-    rows = np.flatnonzero(counts & ~np.any([*gaps.values()], axis=0))
-    values = {role: np.array(extra[0][rows], float) for role, extra in extras.items()}
-    return _Usable(
-        rows,
-        {name: take(value, rows) for name, (value, _) in columns.items()},
-        values.get("weights", np.ones(len(rows))),
-        values.get("offset"),
-        +Counter({name: int(gap.sum()) for name, gap in gaps.items()}),
-        int(counts.sum()) - len(rows),
-    )
+        extras = {role: read(table[name]) for role, name in given.items()}
+    return Cases(len(table), columns, extras, given)
 
 
-def _factor(encoding: Encoding, node: Node, rows: _Usable) -> Factor | None:
+def _factor(encoding: Encoding, node: Node, rows: Cases) -> Factor | None:
     """None for numbers, unless they are the outcome."""
     value = encoding.value(node, rows.columns)
     require_defined(value, node, rows.positions)
@@ -182,7 +147,7 @@ def _census(
     given: Mapping[str, str],
     table: pl.DataFrame,
 ) -> _Census:
-    rows = _usable(table, profiles, given)
+    rows = _cases(table, profiles, given)
     variables = _variables(encoding.formula) if len(rows.positions) else {}
     factors = {name: _factor(encoding, node, rows) for name, node in variables.items()}
     totals: Counter[tuple[str, str]] = Counter()
@@ -195,7 +160,7 @@ def _census(
                 totals[key], firsts[key] = weights[code], int(rows.positions[first])
     _require_few_levels(firsts)
     examples = {key: table[[row]] for key, row in firsts.items()}
-    return _Census(rows.dropped, rows.missing, totals, examples)
+    return _Census(rows.dropped, Counter(rows.missing), totals, examples)
 
 
 def _require_few_levels(levels: Mapping[tuple[str, str], Any]) -> None:
@@ -211,16 +176,14 @@ def _block(
     classes: list[str],
     table: pl.DataFrame,
 ) -> LabelledBlock | None:
-    if not len((rows := _usable(table, profiles, given)).positions):
+    if not len((rows := _cases(table, profiles, given)).positions):
         return None
     X, offset, undefined = encoding.encode(rows.columns, len(rows.positions))
     if undefined.any():
         row = rows.positions[undefined][0] + 1
         raise InputError(f"The formula has no finite value in row {row:,}.")
-    if rows.offset is not None:
-        offset = rows.offset + (0.0 if offset is None else offset)
     outcome = _factor(encoding, encoding.formula.outcome, rows)
     assert outcome is not None
     outcome = outcome.without_unused()
     codes = np.array([classes.index(level_name(level)) for level in outcome.levels])
-    return LabelledBlock(by_rows(X), codes[outcome.codes], rows.weights, offset)
+    return LabelledBlock(by_rows(X), codes[outcome.codes], rows.weights, rows.offset_with(offset))

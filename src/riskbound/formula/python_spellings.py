@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.formula.expansions import mean
+from riskbound.formula.expansions import mean, spread, straight_beyond
 from riskbound.formula.values import Expansion, Factor, Memory, Unusable, column, numbers, whole
 from riskbound.runtime.arrays import Floats
 
@@ -44,8 +44,7 @@ def _contr_treatment(n: Any = None, base: Any = None) -> Treatment:
 
 
 def _std(memory: Memory, x: Any, *, ddof: Any = 0) -> float:
-    squares, ddof = (column(x) - mean(memory, x)) ** 2, whole(ddof, "ddof", 0, 1)
-    return memory.recall("sd", lambda weights: np.sqrt(weights @ squares / (weights.sum() - ddof)))
+    return spread(memory, column(x) - mean(memory, x), whole(ddof, "ddof", 0, 1))
 
 
 def _standardize(
@@ -64,8 +63,7 @@ def _cr(memory: Memory, x: Any, df: Any, *, constraints: Any = None) -> Expansio
     x, count = column(x), whole(df, "df", 2) + bool(constraints)
     knots = memory.recall("knots", lambda _: np.quantile(np.unique(x), np.linspace(0, 1, count)))
     splines = CubicSpline(knots, np.eye(count), bc_type="natural")
-    within = np.clip(x, knots[0], knots[-1])
-    values = splines(within) + (x - within)[:, None] * splines(within, nu=1)
+    values = straight_beyond(np.take(knots, [0, -1]), splines, x)
     if not constraints:
         return Expansion(values)
     means = memory.recall("means", lambda weights: np.average(values, axis=0, weights=weights))

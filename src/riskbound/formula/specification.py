@@ -21,7 +21,42 @@ MAX_CLASSES = 50
 
 
 class Cases:
-    """The rows that count: those with no gap in a column that is used, and a weight above 0."""
+    """The rows that count: those with no gap in a column that is used, and a weight above 0.
+
+    `columns` and `extras` hold each column's value and its gaps, by name and by role.
+    """
+
+    def __init__(
+        self,
+        n_rows: int,
+        columns: Mapping[str, tuple[Any, ...]],
+        extras: Mapping[str, tuple[Any, ...]],
+        given: Mapping[str, Any],
+    ) -> None:
+        for role in extras.keys() & {"weights", "offset"}:
+            _require_numbers(role, *extras[role][:2])
+        counts = extras["weights"][0] != 0 if "weights" in extras else np.ones(n_rows, bool)
+        named = {v if isinstance(v, str) else role: extras[role] for role, v in given.items()}
+        gaps = {
+            name: gap & counts for name, (_, gap, *_) in {**columns, **named}.items() if gap.any()
+        }
+        self.missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
+        self.positions = np.flatnonzero(counts & ~np.any([*gaps.values()], axis=0))
+        self.dropped = int(counts.sum()) - len(self.positions)
+
+        chosen = self.positions if len(self.positions) < n_rows else slice(None)
+        self.columns = {name: take(value, chosen) for name, (value, *_) in columns.items()}
+        values = {role: take(value, chosen) for role, (value, *_) in extras.items()}
+        self.weights: Floats = np.array(values.get("weights", np.ones(len(self.positions))), float)
+        self._offset: Floats | None = values.get("offset")
+
+    def offset_with(self, terms: Floats | None) -> Floats | None:
+        """The offset that was given, plus that of the formula's offset() terms."""
+        return terms if self._offset is None else self._offset + (0.0 if terms is None else terms)
+
+
+class TrainingCases(Cases):
+    """Those of a table in memory, whose cells decide how each column is read."""
 
     def __init__(self, source: ColumnSource, formula: Formula, given: Mapping[str, Any]) -> None:
         source.used_by([formula.outcome, *formula.mentioned.values()])
@@ -30,38 +65,18 @@ class Cases:
         outcome = formula.outcome.value if formula.outcome.kind == "name" else None
         columns = {x: read(source.series(x), source.declared, x == outcome) for x in names}
         extras = {role: read(source.argument(value, role)) for role, value in given.items()}
-        for role in extras.keys() & {"weights", "offset"}:
-            require_numbers(role, *extras[role][:2])
-
-        counts = (
-            np.ones(source.n_rows, bool) if "weights" not in extras else extras["weights"][0] != 0
-        )
-        labelled = {
-            v if isinstance(v := given[role], str) else role: x for role, x in extras.items()
-        }
-        gaps = {
-            name: gap & counts for name, (_, gap, _) in (columns | labelled).items() if gap.any()
-        }
-        self.missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
-        self.positions = np.flatnonzero(counts & ~np.any([*gaps.values()], axis=0))
-        self.dropped = int(counts.sum()) - len(self.positions)
+        super().__init__(source.n_rows, columns, extras, given)
         if not len(self.positions):
             reason = f"a missing value, in {listed(self.missing)}" if self.missing else "weight 0"
             raise InputError(f"No rows are left to fit: every row has {reason}.")
-
-        chosen = self.positions if len(self.positions) < source.n_rows else slice(None)
-        self.columns = {name: take(value, chosen) for name, (value, _, _) in columns.items()}
         self.profiles = {n: profile_of(self.columns[n], how) for n, (*_, how) in columns.items()}
-        values = {role: take(value, chosen) for role, (value, _, _) in extras.items()}
-        self.weights: Floats = np.array(values.get("weights", np.ones(len(self.positions))), float)
-        self.offset: Floats | None = values.get("offset")
         self.clusters: Ints | None = None
         if "cluster" in given:  # Long identifiers differ in digits that a float does not hold.
             ranks = source.argument(given["cluster"], "cluster").rank("dense").to_numpy()
-            self.clusters = np.unique(ranks[chosen], return_inverse=True)[1]
+            self.clusters = np.unique(ranks[self.positions], return_inverse=True)[1]
 
 
-def require_numbers(role: str, values: Any, gaps: Any) -> None:
+def _require_numbers(role: str, values: Any, gaps: Any) -> None:
     if isinstance(values, Factor):
         raise InputError(
             f"The {role} must be numbers, not text such as {listed(values.levels, 3)}."
@@ -104,7 +119,7 @@ def _classes(node: Node, encoding: Encoding, rows: Cases, event: Any, reference:
 
 
 class Specification(NamedTuple):
-    rows: Cases
+    rows: TrainingCases
     encoding: Encoding
     sample: Sample | PartitionedSample
     study: Study
@@ -123,7 +138,7 @@ def specify(
     source = ColumnSource(table, missing)
     named = {role: value for role, value in given.items() if isinstance(value, str)}
     parsed = Formula(formula, [name for name in source.names if name not in named.values()])
-    rows = Cases(source, parsed, given)
+    rows = TrainingCases(source, parsed, given)
     if stands_for is not None:
         rows.weights *= stands_for[rows.positions]
 
@@ -139,9 +154,7 @@ def specify(
     classes = _classes(outcome, encoding, rows, event, chosen)
 
     X, offsets, _ = encoding.learn(rows.columns, rows.weights, rows.positions, references)
-    if rows.offset is not None:
-        offsets = rows.offset + (0.0 if offsets is None else offsets)
-    count = len(classes.levels)
+    count, offsets = len(classes.levels), rows.offset_with(offsets)
     sample = Sample(X, classes.codes, count, rows.weights, parsed.intercept, offsets, rows.clusters)
     labels = {role: named.get(role, "as given") for role in given}
     offset_names = [*map(str, parsed.offsets), *filter(None, [labels.get("offset")])]

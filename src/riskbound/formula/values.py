@@ -1,6 +1,6 @@
 """What a part of a formula can evaluate to, besides constants and arrays of numbers or truths."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +31,7 @@ class Factor:
         codes[value != value] = -1
         plain = [_as_level(level) for level in levels.tolist() if level == level]
         places = {level: at for at, level in enumerate(dict.fromkeys(plain))}
-        return cls(list(places), np.array([*(places[level] for level in plain), -1])[codes])
+        return cls(plain, codes).recoded(list(places), map(places.__getitem__, plain))
 
     def position(self, level: object) -> int:
         level = int(level) if isinstance(level, float) and level.is_integer() else level
@@ -40,6 +40,10 @@ class Factor:
                 f"There is no level {level!r}. The levels are {listed(self.levels, 10)}."
             )
         return position
+
+    def recoded(self, levels: list[Any], places: Iterable[int]) -> "Factor":
+        """With other `levels`, among which the present ones have these `places`, or −1."""
+        return Factor(levels, np.array([*places, -1])[self.codes])
 
     def reordered(self, positions: list[int]) -> "Factor":
         """Only the levels at these positions, in this order."""

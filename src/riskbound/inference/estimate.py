@@ -23,8 +23,8 @@ from riskbound.objectives.restricted import Curved, LimitingLoss, Restricted
 from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.errors import InputError
 from riskbound.solvers.linalg.symmetric import SymmetricSolver
-from riskbound.solvers.newton.descent import newton
-from riskbound.solvers.newton.exact import exact_direction
+from riskbound.solvers.newton.descent import Step, newton
+from riskbound.solvers.newton.exact import negligible_slope
 from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.newton.partitioned import minimise_partitioned
 from riskbound.solvers.solution import Solution
@@ -113,23 +113,11 @@ def estimate(
     else:
         solution, covariance = _finish(likelihood, rough)
         theta = solution.coef
-    found = most_likely(sample, basis, likelihood, solution, theta, covariance)
+    deviance, optima = 2 * solution.state.value, [Optimum(theta, solution.state.value)]
+    found = Estimate(sample, basis, "ml", likelihood, theta, covariance, deviance, solution, optima)
     if cone:
         found.cone, found.limiting = cone, limiting
     return found
-
-
-def most_likely(
-    sample: Sample | PartitionedSample,
-    basis: Basis,
-    likelihood: Curved,
-    solution: Solution,
-    theta: Floats,
-    covariance: Floats,
-) -> Estimate:
-    value = solution.state.value
-    optima = [Optimum(theta, value)]
-    return Estimate(sample, basis, "ml", likelihood, theta, covariance, 2 * value, solution, optima)
 
 
 def posterior(
@@ -269,25 +257,18 @@ def _finish(objective: PenalisedObjective, found: Solution) -> tuple[Solution, F
 
 def _polish(objective: Objective, theta: Floats) -> tuple[Solution, Floats]:
     """Finish with exact Newton steps, usually one, and invert the Hessian of the last."""
-    recorded = _Recorded(objective)
-    direction = exact_direction(recorded)
-    is_short = (
-        objective.is_short if isinstance(objective, PenalisedObjective) else lambda step: False
-    )
-    solution = newton(recorded, theta, direction, TOLERANCE, MAX_ITERATIONS, is_short)
-    return solution, inverse(recorded.last_hessian)
+    hessian: Floats = np.empty((0, 0))
+
+    def direction(point: Point) -> Step:
+        nonlocal hessian
+        hessian = objective.hessian(point)
+        return newton_step(objective, point, hessian)
+
+    is_short = objective.is_short if isinstance(objective, PenalisedObjective) else lambda _: False
+    solution = newton(objective, theta, direction, TOLERANCE, MAX_ITERATIONS, is_short)
+    return solution, inverse(hessian)
 
 
-class _Recorded:
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-
-    def at(self, theta: Floats) -> Point:
-        return self._objective.at(theta)
-
-    def size(self, point: Point) -> float:
-        return self._objective.size(point)
-
-    def hessian(self, point: Point) -> Floats:
-        self.last_hessian = self._objective.hessian(point)
-        return self.last_hessian
+def newton_step(objective: Objective, point: Point, hessian: Floats) -> Step:
+    ascent = SymmetricSolver(hessian).solve(point.gradient, negligible_slope(objective, point))
+    return Step(-ascent, float(point.gradient @ ascent))

@@ -11,7 +11,7 @@ from riskbound.inference.cone import MOST_TAKEN, find_cone
 from riskbound.inference.estimate import estimate, require_mode
 from riskbound.inference.margins import Margins
 from riskbound.inference.sample import Sample
-from riskbound.inference.separation import MOST_NAMED, SeparationWarning, describe, leading_limits
+from riskbound.inference.separation import MOST_NAMED, SeparationWarning, describe, growth
 from riskbound.inference.study import coefficient_name
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.pairs import against_reference, with_reference
@@ -122,9 +122,7 @@ class CheckedFit:
         return solution, f"The classes appear to be separated: {self._growth(direction)}"
 
     def _growth(self, direction: Floats) -> str:
-        slopes = self.objective.design.slopes
-        leaders = leading_limits(direction[:, slopes], self.classes, self.columns[slopes])
-        return f"the coefficients grow without limit, led by {leaders}."
+        return growth(direction, self.classes, self.columns, self.objective.design.slopes)
 
     def _warn_of_columns(self, basis: Basis) -> None:
         if squashed := [self.columns[j] for j in basis.kept[squashed_columns(basis.design)]]:

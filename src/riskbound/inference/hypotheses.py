@@ -46,8 +46,9 @@ def wald(estimate: Estimate, covariance: Floats) -> Statistic:
     return statistic
 
 
-def coefficient_tests(estimate: Estimate, statistic: Statistic) -> Floats:
-    """The χ², on one degree of freedom, for each coefficient alone."""
+def coefficient_tests(estimate: Estimate) -> Floats:
+    """The likelihood ratio's χ², on one degree of freedom, for each coefficient alone."""
+    statistic = likelihood_ratio(estimate)
     normals = estimate.contrasts / np.linalg.norm(estimate.contrasts, axis=1, keepdims=True)
     return np.maximum([statistic(normal[:, None]) for normal in normals], 0)
 

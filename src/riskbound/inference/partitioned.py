@@ -15,15 +15,15 @@ from riskbound.inference.estimate import (
     MAX_ITERATIONS,
     TOLERANCE,
     Estimate,
+    Optimum,
     approximated,
     inverse,
-    most_likely,
     require_columns,
     require_room,
 )
 from riskbound.inference.existence import MOST_FACTORED, warn_of_aliases, warn_of_separation
 from riskbound.inference.sample import PartitionedSample, Sample
-from riskbound.inference.separation import leading_limits
+from riskbound.inference.separation import growth
 from riskbound.inference.study import Study
 from riskbound.objectives.objective import Point
 from riskbound.objectives.pairs import against_reference
@@ -57,16 +57,17 @@ def estimate_partitioned(
         drift = drift @ basis.to_coef.T / np.linalg.norm(basis.to_coef, axis=1)
         names = [study.columns[j] for j in basis.kept]
         raise InputError(
-            f"{growth(drift, study.classes, names, design.slopes)} Infinite estimates are reported "
-            "only for a table in memory. Merge or drop those terms, or give a prior, such as "
-            "StudentTPrior()."
+            f"The classes are separated: {growth(drift, study.classes, names, design.slopes)} "
+            "Infinite estimates are reported only for a table in memory. Merge or drop those "
+            "terms, or give a prior, such as StudentTPrior()."
         )
     if penalty:
         return approximated(sample, basis, objective, solution)
-    covariance = inverse(objective.hessian(solution.state))
-    found = most_likely(sample, basis, objective, solution, solution.coef, covariance)
+    theta, value = solution.coef, solution.state.value
+    covariance, optima = inverse(objective.hessian(solution.state)), [Optimum(theta, value)]
+    found = Estimate(sample, basis, "ml", objective, theta, covariance, 2 * value, solution, optima)
     if study.robust:
-        meat = design.total(partial(_gradient_squares, sample.n_classes, found.theta))
+        meat = design.total(partial(_gradient_squares, sample.n_classes, theta))
         found.robust_covariance = covariance @ meat @ covariance
     return found
 
@@ -86,7 +87,7 @@ def checked_fit(
     solution, drift = checked_minimum(objective, start, objective.tol, max_iter)
     if drift is not None:
         finding = growth(against_reference(drift), classes, names, design.slopes)
-        warn_of_separation(finding, "Use a finite C.")
+        warn_of_separation(f"The classes are separated: {finding}", "Use a finite C.")
     return solution
 
 
@@ -127,12 +128,6 @@ def _keeps_masses(objective: PartitionedObjective, point: Point, step: Floats) -
 
 def _same(step: Step, _: object) -> Step:
     return step
-
-
-def growth(drift: Floats, classes: list[Any], names: list[str], slopes: slice) -> str:
-    """A sentence on the slopes that move most along `drift`, of shape (classes − 1, columns)."""
-    led = leading_limits(drift[:, slopes], classes, names[slopes])
-    return f"The classes are separated: the coefficients grow without limit, led by {led}."
 
 
 def independent_partitioned(design: PartitionedDesign) -> Basis | None:

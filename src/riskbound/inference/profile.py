@@ -14,16 +14,14 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from riskbound.inference.estimate import MAX_ITERATIONS, Estimate, inverse
+from riskbound.inference.estimate import MAX_ITERATIONS, Estimate, inverse, newton_step
 from riskbound.inference.firth import refined_direction
 from riskbound.objectives.firth import FirthObjective
 from riskbound.objectives.objective import Point
 from riskbound.objectives.restricted import Restricted
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.progress import listening, stage
-from riskbound.solvers.linalg.symmetric import SymmetricSolver
 from riskbound.solvers.newton.descent import Direction, Step, newton
-from riskbound.solvers.newton.exact import negligible_slope
 
 TOLERANCE = 3e-7  # The relative error in the value is its square.
 ROUGH_TOLERANCE = 3e-3  # Enough to see whether a start leads anywhere new.
@@ -176,8 +174,7 @@ def _bounded_direction(objective: Restricted) -> Direction:
     def direction(point: Point) -> Step:
         hessian = objective.hessian(point)
         hessian[np.diag_indices_from(hessian)] += np.linalg.norm(point.gradient) / LONGEST_STEP
-        ascent = SymmetricSolver(hessian).solve(point.gradient, negligible_slope(objective, point))
-        return Step(-ascent, float(point.gradient @ ascent))
+        return newton_step(objective, point, hessian)
 
     return direction
 

@@ -111,21 +111,15 @@ class Facts(NamedTuple):
 class Summary(ResultTable):
     """The table of coefficients, which prints with all that a reader needs to judge it."""
 
-    def __init__(
-        self, facts: Facts, study: Study, coefficients: Coefficients, tests: ResultTable | None
-    ) -> None:
+    def __init__(self, facts: Facts, coefficients: Coefficients, tests: ResultTable | None) -> None:
         shown = {"term": text("term"), "coef": _coefficient, "SE": number("se")}
         if np.isnan(coefficients.se).all():
             del shown["SE"]
         shown |= coefficients.shown()
         columns, notes = coefficients.columns(), coefficients.notes()
         super().__init__("Coefficients", columns, shown, notes, coefficients.subheading())
-        self._facts, self._study, self._coefficients, self._tests = (
-            facts,
-            study,
-            coefficients,
-            tests,
-        )
+        self._facts, self._study = facts, coefficients.study
+        self._coefficients, self._tests = coefficients, tests
 
     def to_json(self) -> str:
         """One object, with the table as its "coefficients"."""

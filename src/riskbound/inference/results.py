@@ -84,17 +84,12 @@ class Results:
         The default is "profile", unless the data is large, the errors are robust or there is a
         prior. Under a prior, "wald" gives the posterior intervals of Laplace's approximation.
         """
-        z = normal_quantile(level)
-        with np.errstate(invalid="ignore"):
-            ends: Floats = self.coef[..., None] + self.se[..., None] * [-z, z]
-        ends[np.isinf(self.se)] = -np.inf, np.inf
-        if self._interval_kind(method) == "profile":
-            profiled = self._once(
-                f"profile intervals at {level}", lambda e: profile_intervals(e, z)
-            )
-            ends[..., self._profiled, :] = self._shaped(profiled)[..., self._profiled, :]
-        elif self.method == "prior" and np.isnan(self.se).all():
-            raise InputError(f"There are no intervals. {report.NOT_SMOOTH}")
+        z, kind = normal_quantile(level), self._interval_kind(method)
+        self._require_errors()
+        ends = self._wald_ends(z)
+        if kind == "profile":
+            found = self._once(f"profile intervals at {level}", lambda e: profile_intervals(e, z))
+            ends[..., self._profiled, :] = self._shaped(found)[..., self._profiled, :]
         return ends
 
     def odds_ratios(
@@ -135,12 +130,13 @@ class Results:
         tests = None
         if self.method != "prior" and self._has_joint_tests:
             tests = self._term_tests(coefficients.kind)
-        return report.Summary(self._facts(), self._study, coefficients, tests)
+        return report.Summary(self._facts(), coefficients, tests)
 
     def influence(self) -> ResultTable:
         """The leverage and Cook's distance of each row that was used. Rows count from 0."""
         with threads(self._n_jobs):
-            return report.influence(self._positions, *influence(self._with_rows("leverage")))
+            measures = influence(self._with_rows("leverage"))
+        return report.influence(self._positions, *measures)
 
     def validate(self, resamples: int = 200, random_state: int | None = 0) -> ResultTable:
         """The AUC, calibration slope and Brier score, corrected for optimism by the bootstrap."""
@@ -156,24 +152,33 @@ class Results:
         return report.validation(found, resamples, self._study)
 
     def _coefficients(self, level: float, method: str | None) -> report.Coefficients:
-        kind, z = self._interval_kind(method), normal_quantile(level)
+        kind, p = self._interval_kind(method), None
         if self.method == "prior":
-            ends: Floats = self.coef[..., None] + self.se[..., None] * [-z, z]
-            return report.Coefficients(
-                self._study, self.terms, self.coef, self.se, ends, None, level, "posterior", "prior"
-            )
-        with np.errstate(invalid="ignore", divide="ignore"):
-            squares = (self.coef / self.se) ** 2
-        if kind == "profile":
-            ratios = self._once(
-                "likelihood-ratio tests of the coefficients",
-                lambda e: hypotheses.coefficient_tests(e, hypotheses.likelihood_ratio(e)),
-            )
-            squares[..., self._profiled] = self._shaped(ratios)[..., self._profiled]
-        ends, p = self.confint(level, kind), chdtrc(1, squares)
+            kind, ends = "posterior", self._wald_ends(normal_quantile(level))
+        else:
+            ends, p = self.confint(level, kind), self._p_values(kind)
         return report.Coefficients(
             self._study, self.terms, self.coef, self.se, ends, p, level, kind, self.method
         )
+
+    def _wald_ends(self, z: float) -> Floats:
+        with np.errstate(invalid="ignore"):
+            ends: Floats = self.coef[..., None] + self.se[..., None] * [-z, z]
+        ends[np.isinf(self.se)] = -np.inf, np.inf
+        return ends
+
+    def _p_values(self, kind: str) -> Floats:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            squares = (self.coef / self.se) ** 2
+        if kind == "profile":
+            what = "likelihood-ratio tests of the coefficients"
+            ratios = self._once(what, hypotheses.coefficient_tests)
+            squares[..., self._profiled] = self._shaped(ratios)[..., self._profiled]
+        return chdtrc(1, squares)
+
+    def _require_errors(self) -> None:
+        if self.method == "prior" and np.isnan(self.se).all():
+            raise InputError(f"There are no intervals. {report.NOT_SMOOTH}")
 
     def _term_tests(self, kind: str) -> ResultTable:
         def compute(estimate: Estimate) -> Floats:

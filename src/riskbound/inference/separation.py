@@ -1,7 +1,7 @@
 """Separation, as the user is told of it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,24 +17,15 @@ class SeparationWarning(ConvergenceWarning):
     """Some coefficients have no finite maximum-likelihood estimate."""
 
 
-class Separation(Mapping[str, float]):
+class Separation(dict[str, float]):
     """The limit of each coefficient that has no finite estimate, by name. Empty if there is none.
 
     A limit is inf, −inf, or NaN if the data does not even determine the sign.
     """
 
     def __init__(self, limits: Mapping[str, float], complete: bool = False) -> None:
-        self._limits = dict(limits)
+        super().__init__(limits)
         self.complete = complete  # Whether every row is predicted perfectly.
-
-    def __getitem__(self, name: str) -> float:
-        return self._limits[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._limits)
-
-    def __len__(self) -> int:
-        return len(self._limits)
 
     def __repr__(self) -> str:
         return describe(self, len(self), self.complete) if self else "No separation."
@@ -49,16 +40,16 @@ def describe(limits: Mapping[str, float], count: int, complete: bool) -> str:
     )
 
 
-def leading_limits(drift: Floats, classes: Sequence[Any], names: Sequence[str]) -> str:
-    """The slopes that move most along `drift`, of shape (classes − 1, names), with their limits."""
+def growth(drift: Floats, classes: Sequence[Any], names: Sequence[str], slopes: slice) -> str:
+    """A clause on the slopes that move most along `drift`, of shape (classes − 1, names)."""
+    drift, names = drift[:, slopes], names[slopes]
     order = np.argsort(-np.abs(drift), axis=None)[:MOST_NAMED]
-    return named_limits(
-        {
-            coefficient_name(classes, int(k), names[j]): np.copysign(np.inf, drift[k, j])
-            for k, j in zip(*np.unravel_index(order, drift.shape), strict=True)
-            if abs(drift[k, j]) > 0.1 * abs(drift.flat[order[0]])
-        }
-    )
+    leaders = {
+        coefficient_name(classes, int(k), names[j]): np.copysign(np.inf, drift[k, j])
+        for k, j in zip(*np.unravel_index(order, drift.shape), strict=True)
+        if abs(drift[k, j]) > 0.1 * abs(drift.flat[order[0]])
+    }
+    return f"the coefficients grow without limit, led by {named_limits(leaders)}."
 
 
 def named_limits(limits: Mapping[str, float]) -> str:
