@@ -10,7 +10,7 @@ TOOL = Path(__file__).parents[2] / "tools" / "optimum_search.py"
 # Between them, these take each route that does not need a table too large for a quick test.
 LARGER = [10537, 10818, 10912, 10967, 13098, 13154, 14751, 14970, 16637, 20355, 21340, 21550]
 LARGER += [23008, 23959, 24061]
-TOO_LARGE = {"pilot sample", "band by products", "least squares by conjugate gradients"}
+TOO_LARGE = {"pilot sample", "free set by products", "least squares by conjugate gradients"}
 # Each was once wrong, or crashed, or did not end.
 FOUND = [3020, 3502, 5136, 6275, 12543, 14908, 30170, 47965, 83429, 98511, 100094]
 

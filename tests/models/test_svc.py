@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import polars as pl
@@ -14,7 +16,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import MinMaxScaler, scale
 
 from riskbound import SVC, LogisticRegression
-from riskbound.models.duels import Duel
+from riskbound.models.binary_problems import BinaryProblem
 
 KERNELS = [
     {"kernel": "linear"},
@@ -259,14 +261,14 @@ def test_the_published_svmguide1_counts(data, scaled, C, gamma, correct):
 def test_a_start_that_is_already_optimal_ends_at_once(monkeypatch):
     """Some of Platt's folds hold out no support vector, and these kernel values are in millions."""
     X, y = make_blobs(100, centers=10, random_state=0)
-    steps, solve = [], Duel.solve
+    steps, solve = [], BinaryProblem.solve
 
-    def counted(duel, start=None, **options):
-        solution = solve(duel, start, **options | {"max_steps": 20_000})
+    def counted(problem, start=None):
+        solution = solve(replace(problem, max_steps=20_000), start)
         steps.append(solution.iterations)
         return solution
 
-    monkeypatch.setattr(Duel, "solve", counted)
+    monkeypatch.setattr(BinaryProblem, "solve", counted)
     SVC(kernel="poly", gamma=1, probability=True, random_state=0).fit(X[:80], y[:80])
     assert max(steps) < 20_000
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskbound.kernels.tiles import Recipe
+from riskbound.kernels.tiles import RowSource
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import parallel_map, spans
@@ -13,16 +13,16 @@ TASK_VALUES = 2**19
 SHORTEST_RUN = 512  # Of a row. Memory is slow to read in shorter pieces.
 
 
-class Block(NamedTuple):
-    """A square part of K. With a recipe, rows are filled on demand, in the order of need."""
+class KernelBlock(NamedTuple):
+    """A square part of K. With a `row_source`, rows are filled on demand, in the order of need."""
 
     table: Floats
     diagonal: Floats
-    recipe: Recipe | None
+    row_source: RowSource | None
     slots: Ints  # Where each row is in the table, or −1.
 
     @classmethod
-    def of(cls, table: Floats) -> "Block":
+    def of(cls, table: Floats) -> "KernelBlock":
         return cls(table, table.diagonal().astype(np.float64), None, np.arange(len(table)))
 
     def product(self, sources: Ints, weights: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """A bounded store of kernel rows, for data so wide that reading beats computing again."""
 
-from typing import Self
+from typing import Self, TypeGuard
 
 import numpy as np
 
@@ -17,15 +17,21 @@ GATHERED_ROWS = 128  # In one task.
 STAGING_VALUES = 2**17  # New values are turned into rows while still in the processor's cache.
 
 
+def is_worth_caching(gram: Gram, megabytes: float) -> TypeGuard[KernelGram]:
+    if not isinstance(gram, KernelGram) or gram.cost < WORTH_CACHING:
+        return False
+    return _capacity(gram, megabytes) >= MIN_SLOTS * len(gram.rows)
+
+
 def with_cache(gram: Gram, megabytes: float) -> Gram:
     """The same matrix, remembering rows if that pays."""
-    if not isinstance(gram, KernelGram):
-        return gram
-    n_rows = len(gram.rows)
-    capacity = int(min(megabytes * 2**20 / gram.points.dtype.itemsize, n_rows**2))
-    if gram.cost < WORTH_CACHING or capacity < MIN_SLOTS * n_rows:
-        return gram
-    return CachedGram(gram, capacity)
+    if is_worth_caching(gram, megabytes):
+        return CachedGram(gram, _capacity(gram, megabytes))
+    return gram
+
+
+def _capacity(gram: KernelGram, megabytes: float) -> int:
+    return int(min(megabytes * 2**20 / gram.points.dtype.itemsize, len(gram.rows) ** 2))
 
 
 class CachedGram(Gram):
@@ -43,8 +49,8 @@ class CachedGram(Gram):
         n_slots = min(n_rows, len(self._memory) // n_rows)
         self._table = self._memory[: n_slots * n_rows].reshape(n_slots, n_rows)
         self._slot_of, self._owner = np.full(n_rows, -1), np.full(n_slots, -1)
-        self._last_use, self._likely = np.zeros(n_slots, np.int64), self.rows[:0]
-        # While every row fits, a short row saves nothing: its end is needed to catch up.
+        self._last_use = np.zeros(n_slots, np.int64)
+        # While all rows fit, a short row saves nothing: reconstructing the gradient needs its end.
         self.worth_shrinking &= n_slots < n_rows
 
     def block(self, chosen: Ints) -> Floats:
@@ -58,7 +64,6 @@ class CachedGram(Gram):
             spans(len(chosen), GATHERED_ROWS),
         )
         _complete(slots, missing, corner, block)
-        self._likely = chosen[missing]
         return block
 
     def product(self, sources: Ints, weights: Floats, targets: Ints | None = None) -> Floats:
@@ -74,7 +79,6 @@ class CachedGram(Gram):
         slots = self._slot_of[sources]
         self._last_use[slots[slots >= 0]] = self._clock
         missing = sources[slots < 0]
-        missing = self._topped_up(missing, len(self._table) - len(sources))
         new_slots = self._allot(missing) if len(missing) else missing
         slots = self._slot_of[sources]
         points = self._gram.points
@@ -89,12 +93,6 @@ class CachedGram(Gram):
 
         reading = len(sources) * 4 / self.cost
         parallel_map(run, points.tasks(len(self.rows), len(missing) + reading))
-
-    def _topped_up(self, missing: Ints, room: int) -> Ints:
-        """Spare SIMD lanes cost nothing, so they go to the last block's other members."""
-        likely = np.setdiff1d(self._likely, missing, assume_unique=True)
-        spare = min(room, -len(missing) % MAX_LANES)
-        return np.concatenate([missing, likely[self._slot_of[likely] < 0][:spare]])
 
     def _allot(self, rows: Ints) -> Ints:
         slots = np.argsort(self._last_use, kind="stable")[: len(rows)]

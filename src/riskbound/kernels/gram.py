@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from riskbound.kernels.block import Block
+from riskbound.kernels.block import KernelBlock
 from riskbound.kernels.expansion import Expansion
 from riskbound.kernels.kernel import Kernel
 from riskbound.kernels.points import Points, choose_layout, precise_points
@@ -33,7 +33,7 @@ class Gram(ABC):
     rows: Ints
     is_precise = True  # Whether values are computed in float64.
     cost: float  # Of one value, in multiply-adds.
-    worth_shrinking = True  # Whether leaving rows out saves more than catching up on them costs.
+    worth_shrinking = True  # Whether that saves more than reconstructing the gradient costs.
 
     @abstractmethod
     def block(self, chosen: Ints) -> Floats:
@@ -44,8 +44,8 @@ class Gram(ABC):
         """The side of the largest `lazy_block` whose rows are filled on demand."""
         return 0
 
-    def lazy_block(self, chosen: Ints) -> Block:
-        return Block.of(self.block(chosen))
+    def lazy_block(self, chosen: Ints) -> KernelBlock:
+        return KernelBlock.of(self.block(chosen))
 
     @abstractmethod
     def product(self, sources: Ints, weights: Floats, targets: Ints | None = None) -> Floats:
@@ -101,17 +101,17 @@ class KernelGram(Gram):
 
     @property
     def lazy_rows(self) -> int:
-        return int(LAZY_PANEL_VALUES / self.cost) * self.points.has_recipes
+        return int(LAZY_PANEL_VALUES / self.cost) * self.points.fills_rows
 
-    def lazy_block(self, chosen: Ints) -> Block:
+    def lazy_block(self, chosen: Ints) -> KernelBlock:
         if len(chosen) > self.lazy_rows:
             return super().lazy_block(chosen)
         rows = self.rows[chosen]
-        recipe = self.points.recipe(rows)
-        bias = recipe[4]
+        row_source = self.points.row_source(rows)
+        bias = row_source[4]
         table = aligned(bias, len(rows) * len(bias)).reshape(len(rows), len(bias))
         diagonal = self._kernel.diagonal(self.points.squared_norms[rows])
-        return Block(table, diagonal, recipe, np.full(len(rows), -1))
+        return KernelBlock(table, diagonal, row_source, np.full(len(rows), -1))
 
     def block(self, chosen: Ints) -> Floats:
         rows = self.rows[chosen]

@@ -147,10 +147,10 @@ class Points:
         return panels
 
     @property
-    def has_recipes(self) -> bool:
+    def fills_rows(self) -> bool:
         return self._loop is tiles.dense_tiles
 
-    def recipe(self, rows: Ints) -> tiles.Recipe:
+    def row_source(self, rows: Ints) -> tiles.RowSource:
         data = (self._matrix, self._bias, self._depth, self._factor)
         panel, (bias, _) = tiles.pack_dense(*data, rows, _NO_WEIGHTS)
         return self._matrix, self._bias, rows, panel, bias, self._form

@@ -32,7 +32,7 @@ DENSE_TARGETS = 6  # Twelve accumulators and a source Vector just fit sixteen re
 
 Form = tuple[int, float]  # The link, and what a product of counts is worth in its argument.
 # What `fill_rows` needs: the matrix, its bias, some rows, their panel and bias, and the form.
-Recipe = tuple[Floats, Floats, Ints, Floats, Floats, Form]
+RowSource = tuple[Floats, Floats, Ints, Floats, Floats, Form]
 
 
 @jit
@@ -153,9 +153,9 @@ def dense_tiles(
 
 
 @jit
-def fill_rows(recipe: Recipe, members: Ints, out: Floats) -> None:
-    """Some rows of the square block between a recipe's rows."""
-    matrix, bias, rows, panel, source_bias, form = recipe
+def fill_rows(row_source: RowSource, members: Ints, out: Floats) -> None:
+    """Some rows of the square block between the rows that `row_source` names."""
+    matrix, bias, rows, panel, source_bias, form = row_source
     targets, no_sums = np.empty(len(members), np.intp), np.empty(0)
     for i in range(len(members)):
         targets[i] = rows[members[i]]

@@ -27,10 +27,9 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval, SparseCoefMixin, StrOptions
 from riskbound.runtime.threads import threads
-from riskbound.solvers.linear_svm.lasso import LassoMargin
-from riskbound.solvers.linear_svm.primal_dual import Goal, Machine
-from riskbound.solvers.linear_svm.solver import WidestMargin
-from riskbound.solvers.solution import Solution, Status
+from riskbound.solvers.linear_svm.primal_dual import PrimalDualPoint, StoppingRule
+from riskbound.solvers.linear_svm.solver import LinearSVMSolver
+from riskbound.solvers.solution import Solution, Status, route_name
 
 _REMEDY = "Lower C, raise tol, or scale the columns (with StandardScaler, say)."
 _OF_THE_HINGE = ("support_", "support_vectors_", "n_support_", "dual_coef_")
@@ -57,7 +56,7 @@ class LinearSVC(LinearScoresMixin, SparseCoefMixin, BaseEstimator):
     verbose : bool, default=False
         Draw a progress bar.
     max_iter : int, default=1000
-        The most Newton steps and passes of coordinate ascent, together, for one class.
+        The most Newton steps and passes of coordinate descent, together, for one class.
     n_jobs : int, optional
         Threads; every usable core by default. The result does not depend on it.
     dual, intercept_scaling, random_state
@@ -79,6 +78,8 @@ class LinearSVC(LinearScoresMixin, SparseCoefMixin, BaseEstimator):
         Whether the optimum was reached. If not, `fit` has warned.
     optimality_ : float
         The duality gap over the objective, which is within this share of its minimum.
+    solver_ : str
+        The stages that ran, such as "dual-cd".
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -142,12 +143,12 @@ class LinearSVC(LinearScoresMixin, SparseCoefMixin, BaseEstimator):
                 solutions, betas = zip(*self._solve(counted_rows(X, targets), targets), strict=True)
                 classes = targets.classes
 
-        machines: list[Machine] = [solution.state for solution in solutions]
+        points: list[PrimalDualPoint] = [solution.state for solution in solutions]
         self.classes_ = classes
-        self.coef_ = np.array([machine.slopes for machine in machines])
-        self.intercept_ = np.array([machine.intercept for machine in machines])
-        self.margin_ = one_or_each([machine.margin for machine in machines])
-        self.duality_gap_ = one_or_each([machine.duality_gap for machine in machines])
+        self.coef_ = np.array([point.slopes for point in points])
+        self.intercept_ = np.array([point.intercept for point in points])
+        self.margin_ = one_or_each([point.margin for point in points])
+        self.duality_gap_ = one_or_each([point.duality_gap for point in points])
         self.n_iter_ = max(solution.iterations for solution in solutions)
         for name in _OF_THE_HINGE:
             self.__dict__.pop(name, None)
@@ -155,6 +156,7 @@ class LinearSVC(LinearScoresMixin, SparseCoefMixin, BaseEstimator):
             self._keep_support(X, targets, np.array(betas))
         worst = worst_of(solutions)
         self.converged_, self.optimality_ = worst.converged, worst.optimality
+        self.solver_ = route_name(solutions)
         warn_unless_converged("LinearSVC", worst, self.tol, _REMEDY)
         return self
 
@@ -171,24 +173,23 @@ class LinearSVC(LinearScoresMixin, SparseCoefMixin, BaseEstimator):
 
     def _solve(self, X: Matrix, targets: Targets) -> list[tuple[Solution, Floats | None]]:
         """Each machine, and for the hinge its signs times its multipliers."""
-        kind = LassoMargin if self.penalty == "l1" else WidestMargin
-        solver = kind(X, intercept=bool(self.fit_intercept))
+        solver = LinearSVMSolver(X, intercept=bool(self.fit_intercept), l1=self.penalty == "l1")
         names, weights = targets.classes.tolist(), targets.weights
 
         def fit_one(label: int) -> tuple[Solution, Floats | None]:
             signs = np.where(targets.labels == label, 1.0, -1.0)
             hinge = Hinge(signs, weights, float(self.C), self.loss == "squared_hinge")
-            solution = solver.solve(hinge, Goal(self.tol), self.max_iter)
-            machine: Machine = solution.state
+            solution = solver.solve(hinge, StoppingRule(self.tol), self.max_iter)
+            point: PrimalDualPoint = solution.state
             if math.isinf(self.C) and solution.status is not Status.ITERATION_LIMIT:
                 sides = f"Class {names[label]!r} and the rest"
                 if len(names) == 2:
                     sides = f"Classes {names[0]!r} and {names[1]!r}"
                 plane = "by a hyperplane" + ("" if self.fit_intercept else " through the origin")
-                require_separated(solution, machine.margins.min(), sides, plane)
-            beta = None if hinge.squared else signs * weights * machine.forces
+                require_separated(solution, point.margins.min(), sides, plane)
+            beta = None if hinge.squared else signs * weights * point.alpha
             # With many classes and rows, the values for each row would add up to gigabytes.
-            slim = machine._replace(forces=np.empty(0), margins=np.empty(0))
+            slim = point._replace(alpha=np.empty(0), margins=np.empty(0))
             return replace(solution, state=slim), beta
 
         return side_by_side(fit_one, [1] if len(names) == 2 else range(len(names)))
@@ -204,7 +205,7 @@ class LinearSVC(LinearScoresMixin, SparseCoefMixin, BaseEstimator):
             )
         design, classes = labelled_design(self, X, y, weights)
         labels = [1] if len(classes) == 2 else range(len(classes))
-        settings, l1 = (float(self.C), Goal(self.tol), self.max_iter), self.penalty == "l1"
+        settings, l1 = (float(self.C), StoppingRule(self.tol), self.max_iter), self.penalty == "l1"
         solutions = side_by_side(lambda k: partitioned_margin(design, k, *settings, l1=l1), labels)
         return classes, tuple(solutions)
 

@@ -33,8 +33,8 @@ def worst_of(solutions: Iterable[Solution]) -> Solution:
     return max(solutions, key=lambda solution: (not solution.converged, solution.optimality))
 
 
-def one_or_each(values: Sequence[float]) -> float | Floats:
-    return values[0] if len(values) == 1 else np.array(values)
+def one_or_each(values: Sequence[float] | Floats) -> float | Floats:
+    return float(values[0]) if len(values) == 1 else np.array(values)
 
 
 def in_class_order(table: Floats, labels: Ints) -> tuple[Ints, Floats]:

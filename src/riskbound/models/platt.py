@@ -1,6 +1,6 @@
 """Probabilities from a support vector machine's scores.
 
-Each duel's scores go through a fitted sigmoid (Platt, 1999), and the duels' probabilities are then
+Each pair's scores go through a fitted sigmoid (Platt, 1999), and the pairs' probabilities are then
 coupled (Wu, Lin and Weng, 2004, second method).
 """
 
@@ -8,36 +8,41 @@ import numpy as np
 from scipy.special import expit
 
 from riskbound.design.design import Design
-from riskbound.models.duels import FOLDS, Duel, LinearDuel, Solve
+from riskbound.models.binary_problems import FOLDS, BinaryProblem, LinearBinaryProblem
 from riskbound.models.machines import side_by_side
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss
-from riskbound.runtime.arrays import Floats
+from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.threads import parallel_map, spans
 from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.solution import Solution
 
-LEAST_PROBABILITY = 1e-7  # Of a duel, so that coupling leaves no class with none.
+LEAST_PROBABILITY = 1e-7  # Of a pair, so that coupling leaves no class with none.
+
+
+def draw_folds(labels: Ints, rng: np.random.Generator) -> Ints:
+    """A fold for each row. Every class is spread evenly, and so is every pair of classes."""
+    shuffled = rng.permutation(len(labels))
+    folds = np.empty(len(labels), np.intp)
+    folds[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % FOLDS
+    return folds
 
 
 def held_out_scores(
-    duel: Duel | LinearDuel, solution: Solution, solve: Solve, rng: np.random.Generator
+    problem: BinaryProblem | LinearBinaryProblem, solution: Solution, folds: Ints
 ) -> tuple[Floats, list[Solution]]:
-    """Each row's score from a machine fitted without it, and those machines.
+    """Each row's score from a machine fitted without its fold, and those machines.
 
     With fewer rows in a class than folds such scores can point the wrong way, so the machine's
     own are used.
     """
-    sides = [np.flatnonzero(duel.signs == sign) for sign in (1, -1)]
-    if min(map(len, sides)) < FOLDS:
-        return duel.scores(solution), []
-    order = np.concatenate([rng.permutation(side) for side in sides])
-    scores = np.empty(len(order))
+    if min(np.count_nonzero(problem.signs == sign) for sign in (1, -1)) < FOLDS:
+        return problem.scores(solution), []
+    scores = np.empty(len(folds))
 
     def score(fold: int) -> Solution:
-        held_out = order[fold::FOLDS]
-        kept = np.delete(np.arange(len(order)), held_out)
-        fitted, scores[held_out] = duel.fold(solution, kept, held_out, solve)
+        kept, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        fitted, scores[held_out] = problem.fold(solution, kept, held_out)
         return fitted
 
     return scores, side_by_side(score, range(FOLDS))
@@ -59,17 +64,17 @@ def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, 
 
 
 def couple(log_odds: Floats, n_classes: int) -> Floats:
-    """The probabilities p that best fit each duel's r: least Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)², with Σp = 1."""
+    """The probabilities p that best fit each pair's r: least Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)², with Σp = 1."""
     first, second = np.triu_indices(n_classes, 1)
     classes = np.arange(n_classes)
 
     def solve(rows: slice) -> Floats:
         wins = np.clip(expit(log_odds[rows]), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-        duels = np.zeros((len(wins), n_classes, n_classes))
-        duels[:, first, second], duels[:, second, first] = wins, 1 - wins
+        pairs = np.zeros((len(wins), n_classes, n_classes))
+        pairs[:, first, second], pairs[:, second, first] = wins, 1 - wins
         system = np.ones((len(wins), n_classes + 1, n_classes + 1))
-        system[:, :-1, :-1] = -duels * duels.transpose(0, 2, 1)
-        system[:, classes, classes] = (duels**2).sum(axis=1)
+        system[:, :-1, :-1] = -pairs * pairs.transpose(0, 2, 1)
+        system[:, classes, classes] = (pairs**2).sum(axis=1)
         system[:, -1, -1] = 0
         return np.linalg.solve(system, np.eye(n_classes + 1)[-1])[:, :-1]
 

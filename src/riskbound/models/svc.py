@@ -1,64 +1,38 @@
 """The support vector classifier."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_matrix, issparse
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_consistent_length, check_random_state
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils import check_random_state
 
-from riskbound.kernels.distances import Distances
-from riskbound.kernels.gamma import resolve_gamma
-from riskbound.kernels.gram import Gram, KernelGram
 from riskbound.models import platt
 from riskbound.models.absent_classes import keeps_absent_classes
+from riskbound.models.binary_problems import BinaryProblem, LinearBinaryProblem, step_limit
 from riskbound.models.convergence import warn_unless_converged
-from riskbound.models.duels import (
-    Duel,
-    LinearDuel,
-    Outcome,
-    Solve,
-    class_pairs,
-    pack_dual_coef,
-    step_limit,
-)
-from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
-from riskbound.models.machines import one_or_each, require_separated, side_by_side, worst_of
+from riskbound.models.inputs import Targets, counted_rows, read_targets
+from riskbound.models.kernel_machine import SharedDistances
+from riskbound.models.machines import in_class_order, one_or_each, worst_of
+from riskbound.models.one_vs_one import OneVsOne, PairFits, ProblemOf
 from riskbound.models.parameters import QuickCheckMixin
-from riskbound.models.svc_kernels import called_kernel, dense_kernel, given_gram
-from riskbound.models.svc_scores import DuelScoresMixin
+from riskbound.models.svc_scores import OneVsOneMachine
 from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Ints, Matrix
-from riskbound.runtime.errors import InputError
-from riskbound.runtime.memory import usable_bytes
 from riskbound.runtime.progress import progress_bar
-from riskbound.runtime.sklearn_compat import (
-    Hidden,
-    Interval,
-    StrOptions,
-    num_samples,
-    safe_indexing,
-)
+from riskbound.runtime.sklearn_compat import Hidden, Interval, StrOptions, num_samples
 from riskbound.runtime.threads import MAX_THREADS, threads
-from riskbound.solvers.solution import Solution, Status
+from riskbound.solvers.solution import Solution, route_name
 
 _KERNELS = {"linear", "poly", "rbf", "sigmoid", "precomputed"}
-_HARMLESS_BYTES = 2**25
-_FEW_ROWS = 600  # Duels among so few are over before a thread could wake.
+_FEW_ROWS = 600  # A fit of so few is over before a thread could wake.
 _LINEAR_STEPS = 5000  # Hard problems take a few hundred.
 
-DuelOf = Callable[[Ints, Floats], Duel | LinearDuel]  # Given the rows and their signs.
-Start = tuple[float, dict[tuple[int, int], Floats]]  # A C, and each duel's β there.
-SharedDistances = Callable[[Matrix, float], Distances | None]  # Given the rows and the megabytes.
+Start = tuple[float, Floats]  # A C, and `PairFits.betas` there.
 
 
-class SVC(QuickCheckMixin, DuelScoresMixin, BaseEstimator):
+class SVC(QuickCheckMixin, OneVsOneMachine):
     """Minimises ½‖w‖² + C Σ weight · hinge loss, with a kernel and a free intercept.
 
     A replacement for scikit-learn's class of the same name. Many classes are one-vs-one.
@@ -107,6 +81,8 @@ class SVC(QuickCheckMixin, DuelScoresMixin, BaseEstimator):
         Whether the optimum was reached. If not, `fit` has warned.
     optimality_ : float
         The largest violation of the optimality conditions, found in float64.
+    solver_ : str
+        The stages that ran, such as "smo-float32".
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -181,131 +157,60 @@ class SVC(QuickCheckMixin, DuelScoresMixin, BaseEstimator):
     ) -> Start:
         """Fit from the multipliers at another C, if given, and return this fit's own."""
         self._validate_params()
-        for stale in ("support_", "_slopes", "_support_rows"):  # A refit that fails is no fit.
-            self.__dict__.pop(stale, None)
-        if callable(self.kernel):  # Its rows may be anything, such as strings.
-            check_consistent_length(X, y)
-            X, labels = X.tocsr() if issparse(X) else X, column_or_1d(y, warn=True)
-        else:
-            X, labels = training_data(self, X, y)
+        X, labels = self._training_data(X, y)
         targets = read_targets(labels, sample_weight, self.class_weight)
         tiny = len(labels) <= _FEW_ROWS and getattr(X, "size", 0) <= 100 * _FEW_ROWS
         n_jobs = 1 if tiny and self.n_jobs != 0 else self.n_jobs  # 0 is left to be refused.
+        fits = self._empty_fits(X, targets)
         with threads(n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
-            outcomes = self._fight(*self._arena(X, targets, shared), targets, start)
-        worst = self._keep(X, len(labels), targets, outcomes)
+            problem_of, folds = self._problems(X, targets, shared), self._folds(targets)
+            OneVsOne(problem_of, targets, self.C, folds, start, self.max_iter >= 0).fit(fits)
         remedy = "Scale the columns (with StandardScaler, say), lower C, or raise tol."
-        warn_unless_converged("SVC", worst, self.tol, remedy)
-        pairs = class_pairs(len(targets.classes))
-        return self.C, {
-            pair: each.solution.coef for pair, each in zip(pairs, outcomes, strict=True)
-        }
+        warn_unless_converged("SVC", self._keep(X, targets, fits), self.tol, remedy)
+        return self.C, fits.betas
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
-        return tags
-
-    def _arena(
-        self, X: Matrix, targets: Targets, shared: SharedDistances | None
-    ) -> tuple[DuelOf, Solve]:
-        """How to set up a duel, and how to solve it."""
-        weights, n_classes, self._gamma = targets.weights, len(targets.classes), 0.0
+    def _problems(self, X: Matrix, targets: Targets, shared: SharedDistances | None) -> ProblemOf:
+        weights, tol = targets.weights, float(self.tol)
         if self.kernel == "linear":
-            X = counted_rows(X, targets)
+            X, C = counted_rows(X, targets), float(self.C)
             steps = self.max_iter if self.max_iter >= 0 else _LINEAR_STEPS
-            return (
-                lambda rows, signs: LinearDuel(X[rows], Hinge(signs, weights[rows], float(self.C))),
-                partial(LinearDuel.solve, tol=self.tol, max_steps=steps),
+            return lambda rows, signs: LinearBinaryProblem(
+                X[rows], Hinge(signs, weights[rows], C), tol, steps
             )
-        gram, costs = self._gram(X, targets, shared), self.C * weights
-        megabytes = self._cache_megabytes(X) / min(math.comb(n_classes, 2), MAX_THREADS)
-        return (
-            lambda rows, signs: Duel(gram.take(rows), signs, costs[rows], megabytes),
-            partial(Duel.solve, tol=self.tol, max_steps=step_limit(self.max_iter, len(costs))),
-        )
+        gram, costs = self._gram(X, targets.rows, targets.sample_weights, shared), self.C * weights
+        megabytes = self._cache_megabytes(X) / min(math.comb(len(targets.classes), 2), MAX_THREADS)
+        limits = tol, step_limit(self.max_iter, len(costs)), megabytes
+        return lambda rows, signs: BinaryProblem(gram.take(rows), signs, costs[rows], *limits)
 
-    def _cache_megabytes(self, X: Matrix) -> float:
-        """`cache_size`, or less if that would put the process near a limit on its memory."""
-        if 8 * num_samples(X) ** 2 < _HARMLESS_BYTES:
-            return self.cache_size
-        return min(self.cache_size, usable_bytes() / 2 / 2**20)
+    def _folds(self, targets: Targets) -> Ints | None:
+        if not self._calibrates:
+            return None
+        seed = 0 if self.random_state is None else self.random_state
+        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        return platt.draw_folds(targets.labels, np.random.default_rng(int(seed)))
 
-    def _gram(self, X: Matrix, targets: Targets, shared: SharedDistances | None) -> Gram:
-        if callable(self.kernel):
-            matrix = called_kernel(self.kernel, X, X, (num_samples(X),) * 2)
-        elif self.kernel == "precomputed":
-            matrix = dense_kernel(X)
-            if X.shape[0] != X.shape[1]:
-                raise InputError(f"A precomputed kernel matrix must be square, not {X.shape}.")
-        else:
-            X = counted_rows(X, targets)
-            self._gamma = resolve_gamma(self.gamma, X, targets.sample_weights)
-            distances = (
-                shared(X, self._cache_megabytes(X)) if shared and self.kernel == "rbf" else None
-            )
-            known = distances.gram(self._kernel()) if distances else None
-            return known or KernelGram(self._kernel(), X)
-        return given_gram(matrix).take(np.arange(len(matrix))[targets.rows])
+    def _empty_fits(self, X: Matrix, targets: Targets) -> PairFits:
+        n_slopes = X.shape[1] if self.kernel == "linear" else 0
+        return PairFits(targets.labels, len(targets.classes), n_slopes)
 
-    def _fight(
-        self, duel_of: DuelOf, solve: Solve, targets: Targets, start: Start | None
-    ) -> list[Outcome]:
-        n_classes = len(targets.classes)
-        members = [np.flatnonzero(targets.labels == label) for label in range(n_classes)]
-        seed = check_random_state(self.random_state or 0).randint(2**31) if self._calibrates else 0
-
-        def fight(pair: tuple[int, int]) -> Outcome:
-            rows = np.concatenate([members[label] for label in pair])
-            signs = np.repeat([1.0, -1.0], [len(members[label]) for label in pair])
-            duel, carried = duel_of(rows, signs), None
-            if start and isinstance(duel, Duel):
-                carried = duel.carried(start[1][pair], self.C / start[0])
-            solution = solve(duel, carried)
-            cut_short = self.max_iter >= 0 and solution.status is Status.ITERATION_LIMIT
-            if np.isinf(self.C) and not cut_short:
-                sides = "Classes {!r} and {!r}".format(*targets.classes[list(pair)].tolist())
-                least = (signs * duel.scores(solution)).min()
-                require_separated(solution, least, sides, "with this kernel")
-            sigmoid, folds = None, list[Solution]()
-            if self._calibrates:
-                rng = np.random.default_rng([seed, *pair])
-                scores, folds = platt.held_out_scores(duel, solution, solve, rng)
-                sigmoid = platt.fit_sigmoid(scores, signs, targets.weights[rows])
-            margin, gap = duel.margin(solution), duel.duality_gap(solution)
-            return Outcome(rows, solution, margin, gap, sigmoid, folds)
-
-        return side_by_side(fight, class_pairs(n_classes))
-
-    def _keep(self, X: Any, n_rows: int, targets: Targets, outcomes: list[Outcome]) -> Solution:
+    def _keep(self, X: Any, targets: Targets, fits: PairFits) -> Solution:
         """Set the fitted attributes, and return the solution that is furthest from optimal."""
-        rows, solutions, margins, gaps, sigmoids, _ = zip(*outcomes, strict=True)
-        n_classes = len(targets.classes)
-        support, dual_coef = pack_dual_coef(
-            targets.labels, n_classes, list(rows), [solution.coef for solution in solutions]
-        )
-        self.classes_, self.class_weight_ = targets.classes, targets.class_weights
-        self.support_ = np.arange(n_rows, dtype=np.int32)[targets.rows][support]
-        self.n_support_ = np.bincount(targets.labels[support], None, n_classes).astype(np.int32)
-        self.support_vectors_ = np.empty((0, 0))
-        if callable(self.kernel):
-            self._support_rows = safe_indexing(X, self.support_)
-        elif self.kernel != "precomputed":
-            self.support_vectors_ = X[self.support_].astype(np.float64, copy=False)
+        n_classes, figures = len(targets.classes), fits.figures
+        support, dual_coef = in_class_order(fits.betas, targets.labels)
         # With two classes scikit-learn turns the signs round, so that positive is the second.
         sign = -1.0 if n_classes == 2 else 1.0
-        sparse = issparse(self.support_vectors_)
-        self.dual_coef_ = csr_matrix(sign * dual_coef) if sparse else sign * dual_coef
-        self.intercept_ = sign * np.array([solution.state.intercept for solution in solutions])
-        if self.kernel == "linear":  # Summing the support vectors loses digits in large columns.
-            self._slopes = sign * np.array([solution.state.slopes for solution in solutions])
-        slopes_and_offsets: Floats = np.array(sigmoids if self._calibrates else []).reshape(-1, 2)
-        self.probA_, self.probB_ = slopes_and_offsets[:, 0].copy(), slopes_and_offsets[:, 1].copy()
-        self.margin_, self.duality_gap_ = one_or_each(margins), one_or_each(gaps)
-        self.n_iter_ = np.array([solution.iterations for solution in solutions], dtype=np.int32)
-        self.shape_fit_ = getattr(X, "shape", (n_rows,))
-        worst = worst_of(each for one in outcomes for each in (one.solution, *one.folds))
+        given_rows = np.arange(num_samples(X))[targets.rows][support]
+        self._keep_support(X, given_rows, sign * dual_coef, sign * figures["intercept"])
+        if self.kernel == "linear":
+            self._slopes = sign * fits.slopes
+        self.classes_, self.class_weight_ = targets.classes, targets.class_weights
+        self.n_support_ = np.bincount(targets.labels[support], None, n_classes).astype(np.int32)
+        sigmoids = figures if self._calibrates else figures[:0]
+        self.probA_, self.probB_ = sigmoids["A"].copy(), sigmoids["B"].copy()
+        self.margin_ = one_or_each(figures["margin"])
+        self.duality_gap_ = one_or_each(figures["duality_gap"])
+        self.n_iter_ = figures["iterations"].astype(np.int32)
+        worst = worst_of(fits.solutions)
         self.converged_, self.optimality_ = worst.converged, worst.optimality
-        self.fit_status_ = int(not worst.converged)
+        self.fit_status_, self.solver_ = int(not worst.converged), route_name(fits.solutions)
         return worst

@@ -1,15 +1,16 @@
 """The support vector machine's two losses, and how to tell that one has been minimised.
 
     primal   minimise  ½‖w‖² + C Σ weight · max(0, 1 − margin)ᵖ,   p = 1 or 2
-    dual     maximise  Σ weight · (a − softness · a² / 2) − ½‖Σ weight · a · sign · x‖²
-             subject to  0 ≤ a ≤ ceiling,  and with an intercept  Σ weight · a · sign = 0
+    dual     maximise  Σ weight · (α − diagonal_shift · α² / 2) − ½‖Σ weight · α · sign · x‖²
+             subject to  0 ≤ α ≤ upper_bound,  and with an intercept  Σ weight · α · sign = 0
 
-The multiplier α of a row is its weight times its `force` a. The hinge has the ceiling C and no
-softness, the squared hinge has the softness 1 / 2C and no ceiling, and C = ∞ has neither.
+Here α is per unit of weight, so a row's Lagrange multiplier is weight · α. As in Hsieh and others
+(2008), the hinge has the upper bound C and the squared hinge the diagonal shift 1 / 2C. The hard
+margin, C = ∞, has neither.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,71 +18,68 @@ from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
 
 
-@dataclass(frozen=True)
-class Hinge:
+class Hinge(NamedTuple):
     signs: Floats
     weights: Floats
     C: float
     squared: bool = False
 
     @property
-    def ceiling(self) -> float:
+    def upper_bound(self) -> float:
         return math.inf if self.squared else self.C
 
     @property
-    def softness(self) -> float:
+    def diagonal_shift(self) -> float:
         return 0.5 / self.C if self.squared else 0.0
 
     def take(self, rows: Ints) -> "Hinge":
         return Hinge(self.signs[rows], self.weights[rows], self.C, self.squared)
 
-    def balanced(self, forces: Floats) -> Floats:
-        """The forces, with some of the heavier class's made smaller so that Σ α · sign = 0."""
-        alpha = forces * self.weights
-        excess = float(alpha @ self.signs)
+    def alpha_at(self, margins: Floats) -> Floats:
+        """Minus the slope of the squared hinge."""
+        return 2 * self.C * np.maximum(1 - margins, 0)
+
+    def balanced(self, alpha: Floats) -> Floats:
+        """α, with some of the heavier class's made smaller so that Σ weight · α · sign = 0."""
+        multipliers = alpha * self.weights
+        excess = float(multipliers @ self.signs)
         heavy = self.signs * excess > 0
-        for giving in (heavy & (forces < self.ceiling), heavy):  # Those at the ceiling stay there.
-            if abs(excess) < (total := alpha @ giving):
-                return forces * (1 - giving * (abs(excess) / total))
-        return forces * ~heavy
-
-    def loss_and_slack(self, margins: Floats, forces: Floats) -> tuple[float, float]:
-        """The loss, and the rows' part of the duality gap: a sum of terms that are all ≥ 0."""
-        return _loss_and_slack(self.weights, margins, forces, self.C, self.squared)
-
-    def shifts(self, margins: Floats, forces: Floats) -> tuple[float, float]:
-        """The least and the greatest change of the intercept at which these forces are optimal.
-
-        If the least is the greater there is none, and the difference is LIBSVM's violation.
-        """
-        return _shifts(self.signs, margins, forces, self.ceiling, self.softness)
+        for giving in (heavy & (alpha < self.upper_bound), heavy):  # Bounds are kept if possible.
+            if abs(excess) < (total := multipliers @ giving):
+                return alpha * (1 - giving * (abs(excess) / total))
+        return alpha * ~heavy
 
 
 @jit
-def _loss_and_slack(
-    weights: Floats, margins: Floats, forces: Floats, C: float, squared: bool
+def loss_and_gap(
+    weights: Floats, C: float, squared: bool, margins: Floats, alpha: Floats
 ) -> tuple[float, float]:
-    loss = slack = 0.0
+    """The loss, and the rows' part of the duality gap: a sum of terms that are all ≥ 0."""
+    loss = gap = 0.0
     for i in range(len(margins)):
         shortfall, surplus = max(1 - margins[i], 0.0), max(margins[i] - 1, 0.0)
-        slack += weights[i] * forces[i] * surplus
+        gap += weights[i] * alpha[i] * surplus
         if squared and np.inf > C:
             loss += weights[i] * C * shortfall**2
-            slack += weights[i] * C * (shortfall - forces[i] / (2 * C)) ** 2
+            gap += weights[i] * C * (shortfall - alpha[i] / (2 * C)) ** 2
         elif shortfall > 0:
             loss += weights[i] * C * shortfall
-            slack += weights[i] * (C - forces[i]) * shortfall
-    return loss, slack
+            gap += weights[i] * (C - alpha[i]) * shortfall
+    return loss, gap
 
 
 @jit
-def _shifts(
-    signs: Floats, margins: Floats, forces: Floats, ceiling: float, softness: float
+def intercept_interval(
+    signs: Floats, margins: Floats, alpha: Floats, upper_bound: float, diagonal_shift: float
 ) -> tuple[float, float]:
+    """The least and the greatest change of the intercept at which α is optimal.
+
+    If the least is the greater there is none, and the difference is LIBSVM's violation.
+    """
     least, greatest = -np.inf, np.inf
     for i in range(len(margins)):
-        wanted = signs[i] * (1 - margins[i] - softness * forces[i])
-        may_rise, may_fall = forces[i] < ceiling, forces[i] > 0
+        wanted = signs[i] * (1 - margins[i] - diagonal_shift * alpha[i])
+        may_rise, may_fall = alpha[i] < upper_bound, alpha[i] > 0
         least = max(least, wanted if (may_rise if signs[i] > 0 else may_fall) else -np.inf)
         greatest = min(greatest, wanted if (may_fall if signs[i] > 0 else may_rise) else np.inf)
     return least, greatest

@@ -76,9 +76,7 @@ class WorkSharingPool:
                 self._close(job)
             while self._help(job):
                 pass
-        except (
-            BaseException
-        ) as interruption:  # Ctrl-C may have left a count of active workers wrong.
+        except BaseException as interruption:  # Ctrl-C may have left `active_workers` wrong.
             job.failures.append(interruption)
             with self._changed:
                 self._abandoned = True
@@ -89,9 +87,8 @@ class WorkSharingPool:
         return job.results
 
     def _post(self, job: Job) -> None:
-        _spin(
-            self._version, 0, 0
-        )  # Compiled here, lest a worker still be at it when the fit is over.
+        # Compiled here, lest a worker still be compiling it when the fit is over.
+        _spin(self._version, 0, 0)
         with self._changed:
             self._open.append(job)
             started = min(self.size - 1 - self._workers, len(job.results) - 1)

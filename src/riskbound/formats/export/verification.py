@@ -12,7 +12,7 @@ from riskbound.formats.export.plan import KernelSums, Plan
 from riskbound.formats.export.writer import Engine
 from riskbound.formula.columns import ColumnSource
 from riskbound.formula.fit import LogitFit
-from riskbound.models.duels import votes
+from riskbound.models.one_vs_one import votes
 from riskbound.runtime.arrays import Bools, Floats, dense
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError

@@ -1,4 +1,4 @@
-"""Newton's method on the free variables of a box-constrained quadratic programme.
+"""Newton's method on the free variables of a box-constrained quadratic problem.
 
 Steps in one or two variables crawl when the matrix is ill conditioned, and this does not. It is
 the primal active-set method (Nocedal and Wright, section 16.5), less the freeing of variables,
@@ -16,9 +16,14 @@ MAX_COST = 3e8  # Multiply-adds in one call, which cannot be interrupted.
 
 
 def descend_on_face(
-    block: Floats, beta: Floats, pull: Floats, lower: Floats, upper: Floats, fixed_sum: bool = True
+    block: Floats,
+    beta: Floats,
+    neg_gradient: Floats,
+    lower: Floats,
+    upper: Floats,
+    fixed_sum: bool = True,
 ) -> None:
-    """Minimise over the free variables. Updates `beta` and `pull` (minus the gradient) in place."""
+    """Minimise over the free variables. Updates `beta` and `neg_gradient` in place."""
     free = np.flatnonzero((beta > lower) & (beta < upper))
     if len(free) <= fixed_sum:
         return
@@ -26,13 +31,15 @@ def descend_on_face(
     # A constant changes nothing on the plane of fixed sum, but makes the matrix definite off it.
     scale = np.abs(np.diag(matrix)).max()
     for ridge in RIDGES:
-        lifted = matrix + fixed_sum * scale / len(free)
-        lifted[np.diag_indices_from(lifted)] += ridge * scale
-        factor, failed = lapack.dpotrf(lifted.T, lower=True, overwrite_a=True)
+        definite = matrix + fixed_sum * scale / len(free)
+        definite[np.diag_indices_from(definite)] += ridge * scale
+        factor, failed = lapack.dpotrf(definite.T, lower=True, overwrite_a=True)
         if not failed:
             moved = beta[free]
-            _descend(matrix, factor.T, moved, pull[free], lower[free], upper[free], fixed_sum)
-            pull -= (moved - beta[free]) @ block[free, : len(beta)]
+            _descend(
+                matrix, factor.T, moved, neg_gradient[free], lower[free], upper[free], fixed_sum
+            )
+            neg_gradient -= (moved - beta[free]) @ block[free, : len(beta)]
             beta[free] = moved
             return
 
@@ -42,46 +49,46 @@ def _descend(
     matrix: Floats,
     factor: Floats,
     beta: Floats,
-    pull: Floats,
+    neg_gradient: Floats,
     lower: Floats,
     upper: Floats,
     fixed_sum: bool,
 ) -> None:
-    """Take Newton steps, pinning the variable that each runs into, until one fits in the box."""
+    """Take Newton steps, fixing the variable that each runs into, until one fits in the box."""
     size = len(beta)
     free, product = np.ones(size), np.empty(size)
     for _ in range(min(size - fixed_sum, int(MAX_COST / (4 * size**2)) + 1)):
-        level = np.sum(pull * free) / free.sum() if fixed_sum else 0.0
-        step = _solve(factor, (pull - level) * free)
+        level = np.sum(neg_gradient * free) / free.sum() if fixed_sum else 0.0
+        step = _solve(factor, (neg_gradient - level) * free)
         if fixed_sum:
             balance = _solve(factor, free)
             step -= balance * (step.sum() / balance.sum())
             step -= free * (step.sum() / free.sum())  # What rounding left over.
-        slope = bend = 0.0
-        room, blocker = np.inf, -1
+        slope = curvature = 0.0
+        room, blocking = np.inf, -1
         for i in range(size):
             total = 0.0
             for j in range(size):
                 total += matrix[i, j] * step[j]
             product[i] = total
-            slope += (pull[i] - level) * step[i]
-            bend += total * step[i]
+            slope += (neg_gradient[i] - level) * step[i]
+            curvature += total * step[i]
             if step[i]:
                 reach = ((upper[i] if step[i] > 0 else lower[i]) - beta[i]) / step[i]
                 if reach < room:
-                    room, blocker = reach, i
+                    room, blocking = reach, i
         if not slope > 0:
             return
-        # With no curvature and no bound in the way, one long step shows the programme unbounded.
-        length = min(room, slope / bend if bend > 0 else 1.0 if blocker < 0 else room)
+        # With no curvature and no bound in the way, one long step shows the problem unbounded.
+        length = min(room, slope / curvature if curvature > 0 else 1.0 if blocking < 0 else room)
         for i in range(size):
             beta[i] = min(upper[i], max(lower[i], beta[i] + length * step[i]))
-            pull[i] -= length * product[i]
+            neg_gradient[i] -= length * product[i]
         if length < room:
             return
-        beta[blocker] = upper[blocker] if step[blocker] > 0 else lower[blocker]
-        free[blocker] = 0.0
-        _pin(factor, blocker)
+        beta[blocking] = upper[blocking] if step[blocking] > 0 else lower[blocking]
+        free[blocking] = 0.0
+        _fix(factor, blocking)
 
 
 @jit
@@ -102,13 +109,13 @@ def _solve(factor: Floats, target: Floats) -> Floats:
 
 
 @jit
-def _pin(factor: Floats, pinned: int) -> None:
+def _fix(factor: Floats, fixed: int) -> None:
     """Turn a row and column of UᵀU into the identity's, by rotating that row into those below."""
-    spill = factor[pinned].copy()
+    spill = factor[fixed].copy()
     for i in range(len(spill)):
-        factor[pinned, i] = factor[i, pinned] = 0.0
-    factor[pinned, pinned] = 1.0
-    for i in range(pinned + 1, len(spill)):
+        factor[fixed, i] = factor[i, fixed] = 0.0
+    factor[fixed, fixed] = 1.0
+    for i in range(fixed + 1, len(spill)):
         radius = np.hypot(factor[i, i], spill[i])
         cosine, sine = factor[i, i] / radius, spill[i] / radius
         row, rest = factor[i, i:], spill[i:]

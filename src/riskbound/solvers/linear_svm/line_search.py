@@ -1,6 +1,6 @@
-"""Moving along a line when each row's force is its urge clipped to [0, ceiling].
+"""Moving along a line when each row's α is a linear function of its margin, clipped to its bounds.
 
-A rise in a row's margin lowers its urge by `stiffness` times as much.
+A rise in a row's margin lowers its unclipped α by `curvature` times as much.
 """
 
 import numpy as np
@@ -13,20 +13,20 @@ MAX_TRIALS = 200  # A direction with no curvature can be too long by many orders
 
 
 @inlined
-def _clipped(urge: float, ceiling: float) -> float:
-    capped = urge if urge < ceiling else ceiling
+def _clipped(value: float, upper_bound: float) -> float:
+    capped = value if value < upper_bound else upper_bound
     return capped if capped > 0 else 0.0
 
 
 @jit
-def line_minimum(
-    urges: Floats,
+def exact_line_search(
+    unclipped: Floats,
     moves: Floats,
     weights: Floats,
-    stiffness: float,
-    ceiling: float,
+    curvature: float,
+    upper_bound: float,
     slope: float,
-    bend: float,
+    penalty_curvature: float,
 ) -> float:
     """The multiple of `moves` that is best, given the first slope and the penalty's curvature.
 
@@ -36,17 +36,17 @@ def line_minimum(
         return 0.0
     short, long, length = 0.0, np.inf, 1.0
     for _ in range(MAX_TRIALS):
-        rise = curvature = 0.0
-        for i in range(len(urges)):
-            urge = urges[i] - length * stiffness * moves[i]
-            force, weighted = _clipped(urge, ceiling), weights[i] * moves[i]
-            rise += weighted * (_clipped(urges[i], ceiling) - force)
-            curvature += weighted * moves[i] if force == urge else 0.0
-        here = slope + length * bend + rise
+        rise = second = 0.0
+        for i in range(len(unclipped)):
+            value = unclipped[i] - length * curvature * moves[i]
+            alpha, weighted = _clipped(value, upper_bound), weights[i] * moves[i]
+            rise += weighted * (_clipped(unclipped[i], upper_bound) - alpha)
+            second += weighted * moves[i] if alpha == value else 0.0
+        here = slope + length * penalty_curvature + rise
         if abs(here) <= -FLAT * slope:
             return length
         short, long = (length, long) if here < 0 else (short, length)
-        length -= here / (bend + stiffness * curvature)
+        length -= here / (penalty_curvature + curvature * second)
         if not short < length < long:
             length = 4 * short if long == np.inf else (short + long) / 2 if short else long / 4
     return short
@@ -58,21 +58,21 @@ def move(
     signs: Floats,
     weights: Floats,
     margins: Floats,
-    urges: Floats,
+    unclipped: Floats,
     moves: Floats,
-    stiffness: float,
-    ceiling: float,
+    curvature: float,
+    upper_bound: float,
 ) -> tuple[Ints, Floats, Ints]:
-    """Update margins and urges. Return the rows whose α · sign moved, how far, and the band."""
-    moved, changes, band = np.empty_like(ids), np.empty_like(urges), np.empty_like(ids)
-    n_moved = n_band = 0
+    """Update the rows. Return those whose weight · α · sign moved, how far, and the free set."""
+    moved, changes, free_set = np.empty_like(ids), np.empty_like(unclipped), np.empty_like(ids)
+    n_moved = n_free = 0
     for i in range(len(ids)):
-        before = _clipped(urges[i], ceiling)
+        before = _clipped(unclipped[i], upper_bound)
         margins[i] += moves[i]
-        urges[i] -= stiffness * moves[i]
-        after = _clipped(urges[i], ceiling)
+        unclipped[i] -= curvature * moves[i]
+        after = _clipped(unclipped[i], upper_bound)
         moved[n_moved], changes[n_moved] = ids[i], signs[i] * weights[i] * (after - before)
-        band[n_band] = ids[i]
+        free_set[n_free] = ids[i]
         n_moved += after != before
-        n_band += after == urges[i]
-    return moved[:n_moved], changes[:n_moved], band[:n_band]
+        n_free += after == unclipped[i]
+    return moved[:n_moved], changes[:n_moved], free_set[:n_free]

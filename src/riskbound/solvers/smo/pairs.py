@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from riskbound.kernels.block import Block
-from riskbound.kernels.tiles import DENSE_TARGETS, Recipe, fill_rows
+from riskbound.kernels.block import KernelBlock
+from riskbound.kernels.tiles import DENSE_TARGETS, RowSource, fill_rows
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
 from riskbound.runtime.simd import (
@@ -18,131 +18,139 @@ from riskbound.runtime.simd import (
     store,
     tagged,
 )
-from riskbound.solvers.smo.subspace import Leaps
+from riskbound.solvers.smo.subspace import SubspaceAcceleration
 from riskbound.solvers.smo.working_set import Variables
 
-BARRED = -1e30  # Added to the key of a variable at its bound. Finite, so that it can be tagged.
-DRIFT = 8.0  # In violations: how far the pulls may wander from 0 before they are centred again.
-BOUT = 0.3  # Steps for each variable, between two leaps.
-SHORTEST_BOUT = 800  # A leap takes as long as a few hundred steps.
+MASKED = -1e30  # Added to the key of a variable at its bound. Finite, so that it can be tagged.
+DRIFT = 8.0  # In violations: how far the gradient may drift from 0 before it is centred again.
+STEPS_PER_VARIABLE = 0.3  # Between two subspace steps,
+FEWEST_STEPS = 800  # each of which takes as long as a few hundred steps of SMO.
 
 
-def optimise_block(block: Block, own: Variables, target: float, max_steps: int) -> tuple[int, bool]:
-    """Bouts of steps with leaps between them. Returns the steps, and whether `target` was met."""
-    usual = max(SHORTEST_BOUT, BOUT * len(own.beta))
-    leaps, total = Leaps(own, block.product, bold=True), 0
+def optimise_block(
+    block: KernelBlock, own: Variables, target: float, max_steps: int
+) -> tuple[int, bool]:
+    """Runs of SMO between subspace steps. Returns the steps, and whether `target` was met."""
+    usual = max(FEWEST_STEPS, STEPS_PER_VARIABLE * len(own.beta))
+    subspace, total = SubspaceAcceleration(own, block.product, watchdog=True), 0
     while True:
-        bout = min(int(usual * leaps.patience), max_steps - total)
-        steps, met = _optimise_pairs(*block, *own, target, bout)
+        allowed = min(int(usual * subspace.back_off), max_steps - total)
+        steps, met = optimise_pairs(*block, *own, target, allowed)
         total += steps
-        if met or steps < bout:
+        if met or steps < allowed:
             return total, met
-        sound = leaps.review()
+        confirmed = subspace.confirm()
         if total >= max_steps:
             return total, False
-        if sound:
-            leaps.take()
+        if confirmed:
+            subspace.step()
 
 
 @jit
-def _optimise_pairs(
+def optimise_pairs(
     table: Floats,
     diagonal: Floats,
-    recipe: Recipe | None,
+    row_source: RowSource | None,
     slots: Ints,
     beta: Floats,
-    pull: Floats,
+    neg_gradient: Floats,
     lower: Floats,
     upper: Floats,
     target: float,
     max_steps: int,
 ) -> tuple[int, bool]:
-    """Move pairs until the violation is below `target`. Updates `beta` and `pull` in place.
+    """Move pairs until the violation is below `target`. Updates the variables in place.
 
-    The first four arguments are a `Block`. The second of each pair is the one that gains most
-    (Fan, Chen and Lin, 2005). Pulls are only as precise as the table. Returns the number of steps,
-    and whether the target was met.
+    The first four arguments are a `KernelBlock`. The second of each pair is the one that gains most
+    (Fan, Chen and Lin, 2005). The gradient is only as precise as the table. Returns the number of
+    steps, and whether the target was met.
     """
     size, stride, width = len(beta), table.shape[1], lanes(table)
     state, batch = aligned(table, 4 * stride).reshape((4, stride)), np.empty(DENSE_TARGETS, np.intp)
-    pulls, selves, rise_bar, fall_bar = state[0], state[1], state[2], state[3]
+    slopes, diagonals, up_mask, low_mask = state[0], state[1], state[2], state[3]
     flat = 1e-30  # Less curvature than this is rounding error, or an indefinite kernel.
-    level = -np.inf  # Pulls are measured from the highest, where float32 has digits to spare.
+    level = -np.inf  # Gradients are measured from the highest, where float32 has digits to spare.
     for k in range(size):
-        level = pull[k] if (beta[k] < upper[k]) & (pull[k] > level) else level
+        level = neg_gradient[k] if (beta[k] < upper[k]) & (neg_gradient[k] > level) else level
     if level == -np.inf:
         return 0, True
     used = slots[0] + 1
     for k in range(size):
-        pulls[k], selves[k], used = pull[k] - level, diagonal[k], max(used, slots[k] + 1)
-        _set_bars(beta, lower, upper, k, rise_bar, fall_bar)
+        slopes[k], diagonals[k], used = (
+            neg_gradient[k] - level,
+            diagonal[k],
+            max(used, slots[k] + 1),
+        )
+        _set_masks(beta, lower, upper, k, up_mask, low_mask)
         flat = max(flat, abs(diagonal[k]) * (1e-7 if table.itemsize == 4 else 1e-16))
     for k in range(size, stride):
-        pulls[k] = selves[k] = 0.0
-        rise_bar[k] = fall_bar[k] = BARRED
+        slopes[k] = diagonals[k] = 0.0
+        up_mask[k] = low_mask[k] = MASKED
 
     steps = row_i = row_j = 0
     length = shift = violation = 0.0
     while True:
-        best = filled(table, 2 * BARRED)
+        best = filled(table, 2 * MASKED)
         for k in range(0, stride, width):
-            moved = load(pulls, k) - shift
+            moved = load(slopes, k) - shift
             if steps:
                 moved = fma(load(table, row_j + k) - load(table, row_i + k), length, moved)
-            store(pulls, k, moved)
-            best = maximum(tagged(moved + load(rise_bar, k), k), best)
+            store(slopes, k, moved)
+            best = maximum(tagged(moved + load(up_mask, k), k), best)
         i = position(lane_max(best))
         if i >= size:  # Keys that have overflowed may point anywhere.
             violation = np.inf
             break
-        if rise_bar[i] < 0:
+        if up_mask[i] < 0:
             violation = 0.0
             break
         if slots[i] < 0:
-            used = _fetch(table, recipe, slots, used, batch, i, state, pulls[i] - violation / 2)
-        row_i, top = slots[i] * stride, pulls[i]
+            used = _fetch(
+                table, row_source, slots, used, batch, i, state, slopes[i] - violation / 2
+            )
+        row_i, top = slots[i] * stride, slopes[i]
 
         best = widest = filled(table, 0.0)
         for k in range(0, stride, width):
-            gap = maximum(top - load(pulls, k) + load(fall_bar, k), 0.0)
-            bend = fma(load(table, row_i + k), -2.0, load(selves, k) + selves[i])
-            best = maximum(tagged(gap * gap / maximum(bend, flat), k), best)
+            gap = maximum(top - load(slopes, k) + load(low_mask, k), 0.0)
+            curvature = fma(load(table, row_i + k), -2.0, load(diagonals, k) + diagonals[i])
+            best = maximum(tagged(gap * gap / maximum(curvature, flat), k), best)
             widest = maximum(gap, widest)
         j, violation = position(lane_max(best)), lane_max(widest)
-        if violation <= target or steps >= max_steps or j >= size or fall_bar[j] < 0:
+        if violation <= target or steps >= max_steps or j >= size or low_mask[j] < 0:
             break
         if slots[j] < 0:
-            used = _fetch(table, recipe, slots, used, batch, j, state, top - violation / 2)
+            used = _fetch(table, row_source, slots, used, batch, j, state, top - violation / 2)
         row_j = slots[j] * stride
 
         own = np.float64(table[slots[i], i]) + table[slots[j], j]
         room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
-        length = min((top - pulls[j]) / max(own - 2.0 * table[slots[i], j], flat), room_i, room_j)
+        length = min((top - slopes[j]) / max(own - 2.0 * table[slots[i], j], flat), room_i, room_j)
         # A variable a rounding error from its bound is put on it, lest it count as free.
         beta[i] = upper[i] if length >= room_i * (1 - 1e-13) else beta[i] + length
         beta[j] = lower[j] if length >= room_j * (1 - 1e-13) else beta[j] - length
-        _set_bars(beta, lower, upper, i, rise_bar, fall_bar)
-        _set_bars(beta, lower, upper, j, rise_bar, fall_bar)
+        _set_masks(beta, lower, upper, i, up_mask, low_mask)
+        _set_masks(beta, lower, upper, j, up_mask, low_mask)
         shift = top if abs(top) > DRIFT * violation else 0.0
         level, steps = level + shift, steps + 1
 
     for k in range(size):
-        pull[k] = level + pulls[k]
+        neg_gradient[k] = level + slopes[k]
     return steps, violation <= target
 
 
 @inlined
-def _set_bars(
-    beta: Floats, lower: Floats, upper: Floats, k: int, rise_bar: Floats, fall_bar: Floats
+def _set_masks(
+    beta: Floats, lower: Floats, upper: Floats, k: int, up_mask: Floats, low_mask: Floats
 ) -> None:
-    rise_bar[k] = 0.0 if beta[k] < upper[k] else BARRED
-    fall_bar[k] = 0.0 if beta[k] > lower[k] else BARRED
+    up_mask[k] = 0.0 if beta[k] < upper[k] else MASKED
+    low_mask[k] = 0.0 if beta[k] > lower[k] else MASKED
 
 
 @jit
 def _fetch(
     table: Floats,
-    recipe: Recipe | None,
+    row_source: RowSource | None,
     slots: Ints,
     used: int,
     batch: Ints,
@@ -151,12 +159,12 @@ def _fetch(
     middle: float,
 ) -> int:
     """Compute a missing row, and with it those of the worst violators, which cost no more."""
-    pulls, rise_bar, fall_bar = state[0], state[2], state[3]
+    slopes, up_mask, low_mask = state[0], state[2], state[3]
     keys, count = np.empty(len(batch)), 1
     batch[0], keys[0], slots[wanted] = wanted, np.inf, used
     least = -np.inf
     for k in range(len(slots)):
-        key = max(pulls[k] - middle + rise_bar[k], middle - pulls[k] + fall_bar[k])
+        key = max(slopes[k] - middle + up_mask[k], middle - slopes[k] + low_mask[k])
         if (key > least) & (slots[k] < 0):
             count = min(count + 1, len(batch))
             at = count - 1
@@ -167,6 +175,6 @@ def _fetch(
             least = keys[-1] if count == len(batch) else least
     for k in range(count):
         slots[batch[k]] = used + k
-    if recipe is not None:
-        fill_rows(recipe, batch[:count], table[used : used + count])
+    if row_source is not None:
+        fill_rows(row_source, batch[:count], table[used : used + count])
     return used + count

@@ -1,8 +1,8 @@
-"""Batched sequential minimal optimisation (Platt, 1998; Joachims, 1999), for the programme
+"""Sequential minimal optimisation (Platt, 1998) over working sets (Joachims, 1999), to
 
-    minimise  ½ βᵀKβ − rewardᵀβ   subject to   lower ≤ β ≤ upper,  and perhaps  Σβ fixed.
+    minimise  ½ βᵀKβ − linear_termᵀβ   subject to   lower ≤ β ≤ upper,  and perhaps  Σβ fixed.
 
-For a support vector classifier β = yα, the reward is y, and the box is between 0 and yC.
+For a support vector classifier β = yα, the linear term is y, and the box is between 0 and yC.
 
 The work is done in float32 while that makes progress. The answer is always judged in float64,
 and a failed check is the start of the next pass, as in iterative refinement.
@@ -14,23 +14,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from riskbound.kernels.cache import is_worth_caching
 from riskbound.kernels.gram import Gram, Product
 from riskbound.runtime.arrays import Floats, Ints
-from riskbound.solvers.smo.rounds import Rounds, is_lost_in_rounding
-from riskbound.solvers.smo.working_set import Variables, extremes, suspects
+from riskbound.solvers.smo import routes
+from riskbound.solvers.smo.decomposition import Decomposition, is_lost_in_rounding
+from riskbound.solvers.smo.working_set import Variables, intercept_of, possible_extremes
 from riskbound.solvers.solution import Solution, Status
 
 AIM = 0.75  # Of tol, which leaves room for rounding.
-POLISHED_ROWS = 256  # Problems this small are solved to full precision, which costs little.
-POLISHED = 1e-11
+POLISHED = 1e-11  # The violation that counts as full precision.
 NEGLIGIBLE = 1e-8  # Of the tolerance: rounding that is not worth a check.
 MAX_SETBACKS = 4  # Float64 passes that fail to halve the violation.
 
 
 @dataclass(frozen=True)
-class Programme:
+class BoxQP:
     gram: Gram
-    reward: Floats
+    linear_term: Floats
     lower: Floats
     upper: Floats
     fixed_sum: bool = True
@@ -39,12 +40,12 @@ class Programme:
 class Multipliers(NamedTuple):
     """The state of a solution."""
 
-    pull: Floats  # reward − Kβ.
+    neg_gradient: Floats  # linear_term − Kβ.
     intercept: float  # The multiplier of the constraint on the sum.
 
 
 def smo(
-    programme: Programme,
+    problem: BoxQP,
     start: Floats | None = None,
     *,
     tol: float,
@@ -52,53 +53,80 @@ def smo(
     cache_megabytes: float,
 ) -> Solution:
     """Solve from a feasible `start` (by default 0) until no pair violates optimality by `tol`."""
-    reward, everyone = programme.reward, np.arange(len(programme.reward))
-    beta = np.zeros(len(reward)) if start is None else start.copy()
-    variables = Variables(beta, reward.copy(), programme.lower, programme.upper)
-    rounds = Rounds(variables, reward, programme.fixed_sum, max_steps, cache_megabytes)
-    small = len(reward) <= POLISHED_ROWS
-    gram = programme.gram.precise() if small or rounds.conic else programme.gram
-    if start is not None:
-        _recompute(gram.product, reward, variables, everyone)
-
-    goal, best, setbacks = min(tol, POLISHED) if small else tol, math.inf, 0
-    error = np.zeros(len(beta))  # A bound on the rounding in each pull,
-    checked: Floats = np.zeros(len(beta))  # as of this β.
-    while True:
-        status = rounds.descend(gram, AIM * goal)
-        error += gram.rounding(beta - checked)
-        error[rounds.leapt], rounds.leapt[:] = np.inf, False
-        checked = beta.copy()
-        if not error.max() <= NEGLIGIBLE * tol:
-            doubtful = suspects(*variables, error)
-            _recompute(gram.precise_product, reward, variables, doubtful)
-            error[doubtful] = 0.0
-        violation = rounds.violation()
-        if violation <= goal or status not in {Status.CONVERGED, Status.STALLED}:
+    beta = np.zeros(len(problem.lower)) if start is None else start
+    unit = _gradient_unit(problem, beta)
+    linear_term = problem.linear_term / unit
+    variables = Variables(
+        beta / unit, linear_term.copy(), problem.lower / unit, problem.upper / unit
+    )
+    run = Decomposition(variables, linear_term, problem.fixed_sum, max_steps, cache_megabytes)
+    gram, tol, ran = problem.gram, tol / unit, list[str]()
+    goal = min(tol, POLISHED) if len(beta) <= routes.POLISHED_ROWS else tol
+    cached = is_worth_caching(gram, cache_megabytes)
+    seen_by = None  # The matrix with which the gradient was computed.
+    for stage in routes.plan(routes.Shape(len(beta), not gram.is_precise, cached, run.conic)):
+        ran.append(stage.name)
+        gram = gram.precise() if stage.name == routes.FLOAT64 else gram
+        if gram is not seen_by and variables.beta.any():
+            _recompute(gram.product, linear_term, variables, np.arange(len(beta)))
+        seen_by = gram
+        if stage.name == routes.LAZY_GRADIENT:
+            run.descend_lazily(gram, AIM * goal)
+        elif (status := _refine(run, gram, goal, tol)) is not Status.STALLED:
             break
+
+    violation = run.violation()
+    if status is not Status.UNBOUNDED:
+        if gram.is_precise and is_lost_in_rounding(gram, variables.beta):
+            status = Status.IMPRECISE
+        elif violation <= tol:
+            status = Status.CONVERGED
+    intercept = intercept_of(*variables) if problem.fixed_sum else 0.0
+    state = Multipliers(unit * variables.neg_gradient, unit * intercept)
+    optimality = unit * max(violation, 0.0)
+    return Solution(unit * variables.beta, status, optimality, run.steps, state, tuple(ran))
+
+
+def _gradient_unit(problem: BoxQP, start: Floats) -> float:
+    """A power of two by which to divide the problem, so that its gradient spans about ±1.
+
+    The division is exact, and lets every threshold in this package be a plain number.
+    """
+    term = problem.linear_term
+    size = np.ptp(term) / 2 if problem.fixed_sum else np.abs(term).max()
+    if not size:  # As in a one-class machine, where only the start gives a scale.
+        support = np.flatnonzero(start)
+        size = np.abs(problem.gram.product(support, start[support])).max()
+    return 2.0 ** round(math.log2(size)) if 0 < size < math.inf else 1.0
+
+
+def _refine(run: Decomposition, gram: Gram, goal: float, tol: float) -> Status:
+    """Descend in the precision of `gram`, and correct the gradient in float64, until they agree."""
+    variables, best, setbacks = run.variables, math.inf, 0
+    error = np.zeros(len(variables.beta))  # A bound on the rounding in each gradient,
+    checked: Floats = np.zeros(len(error))  # as of this β.
+    while True:
+        status = run.descend(gram, AIM * goal)
+        error += gram.rounding(variables.beta - checked)
+        error[run.extrapolated], run.extrapolated[:] = np.inf, False
+        checked = variables.beta.copy()
+        if not error.max() <= NEGLIGIBLE * tol:
+            doubtful = possible_extremes(*variables, error)
+            _recompute(gram.precise_product, run.linear_term, variables, doubtful)
+            error[doubtful] = 0.0
+        violation = run.violation()
+        if status not in {Status.CONVERGED, Status.STALLED}:
+            return status
+        if violation <= goal:
+            return Status.CONVERGED
         if status is Status.STALLED or violation > best / 2:
-            if not gram.is_precise:
-                gram = gram.precise()
-                _recompute(gram.product, reward, variables, everyone)
-            elif (setbacks := setbacks + 1) > MAX_SETBACKS or violation <= tol:
-                status = Status.STALLED
-                break
+            setbacks += 1
+            if not gram.is_precise or setbacks > MAX_SETBACKS or violation <= tol:
+                return Status.STALLED
         best = min(best, violation)
 
-    if status is not Status.UNBOUNDED and gram.is_precise and is_lost_in_rounding(gram, beta):
-        status = Status.IMPRECISE
-    elif status is not Status.UNBOUNDED and violation <= tol:
-        status = Status.CONVERGED
-    state = Multipliers(variables.pull, _intercept(variables) if programme.fixed_sum else 0.0)
-    return Solution(beta, status, max(violation, 0.0), rounds.steps, state)
 
-
-def _recompute(product: Product, reward: Floats, variables: Variables, rows: Ints) -> None:
-    support = (variables.beta != 0).nonzero()[0]
-    variables.pull[rows] = reward[rows] - product(support, variables.beta[support], rows)
-
-
-def _intercept(variables: Variables) -> float:
-    beta, pull, lower, upper = variables
-    free = pull[(beta > lower) & (beta < upper)]
-    return float(free.sum()) / len(free) if len(free) else sum(extremes(*variables)[:2]) / 2
+def _recompute(product: Product, linear_term: Floats, variables: Variables, rows: Ints) -> None:
+    support = variables.beta.nonzero()[0]
+    sums = product(support, variables.beta[support], rows)
+    variables.neg_gradient[rows] = linear_term[rows] - sums

@@ -1,7 +1,7 @@
-"""Leaps: minimising over the span of the latest moves, as sequential subspace methods do.
+"""Subspace acceleration: minimising over the span of the latest moves.
 
 Steps in a few variables zigzag down a narrow valley, and their net moves point along it. What each
-move did to the pulls is known, so the best combination of them costs next to no kernel values.
+move did to the gradient is known, so the best combination of them costs next to no kernel values.
 """
 
 from collections.abc import Callable
@@ -13,15 +13,16 @@ from riskbound.solvers.smo.working_set import Variables
 
 DEPTH = 8  # Earlier points that are remembered.
 FLATTEST = 1e-3  # Of the greatest curvature. Flatter combinations would magnify rounding.
-FEWEST_SHARERS = 32  # Of what the box takes from the sum.
-BACK_OFF, RECOVERY = 1.5, 1.2  # A failure lengthens the wait for a leap, and a success shortens it.
+FEWEST_ABSORBERS = 32  # Variables that make up for what projection takes from the sum.
+BACK_OFF, RECOVERY = 1.5, 1.2  # A failure lengthens the wait for a step, and a success shortens it.
 
 
-class Leaps:
+class SubspaceAcceleration:
     """Improves `variables` in place. `product(sources, weights)` is K[:, sources] · weights.
 
-    The box spoils a leap in steep directions, which the next steps soon mend. So a `bold` leap is
-    taken even if it loses ground, and is taken back if that is not regained by the next `review`.
+    Projection on the box spoils a step in steep directions, which SMO soon mends. So with
+    `watchdog` a step is taken even if the objective rises, and the next `confirm` takes it back
+    unless the objective has fallen by then (Nocedal and Wright, section 15.6).
     """
 
     def __init__(
@@ -30,51 +31,51 @@ class Leaps:
         product: Callable[[Ints, Floats], Floats],
         *,
         fixed_sum: bool = True,
-        bold: bool = False,
+        watchdog: bool = False,
     ) -> None:
         self._variables, self._product = variables, product
-        self._fixed_sum, self._bold = fixed_sum, bold
-        self._past = np.empty((2, DEPTH, len(variables.beta)))  # β and the pulls, in a ring.
+        self._fixed_sum, self._watchdog = fixed_sum, watchdog
+        self._past = np.empty((2, DEPTH, len(variables.beta)))  # β and −gradient, in a ring.
         self._count = 0
-        self._on_trial: Floats | None = None  # β and the pulls before a bold leap.
-        self.patience = 1.0  # How many times the usual number of steps should come before a leap.
+        self._checkpoint: Floats | None = None  # The same two, before an unconfirmed step.
+        self.back_off = 1.0  # How many times the usual amount of SMO should come before a step.
 
-    def take(self) -> None:
-        """Leap, if an earlier point tells the way. Only variables that have moved since move."""
-        beta, pull, lower, upper = self._variables
+    def step(self) -> None:
+        """Only variables that have moved since an earlier call move."""
+        beta, neg_gradient, lower, upper = self._variables
         free = (beta > lower) & (beta < upper)
-        if self._count and free.any() and (leap := self._best(free)):
-            new, push, gain = leap
-            if self._bold:
-                self._on_trial = np.array([beta, pull])
-            if self._bold or self._judged(gain):
-                beta[:], pull[:] = new, pull - push
-        self._past[:, self._count % DEPTH] = beta, pull
+        if self._count and free.any() and (found := self._minimise(free)):
+            new, gradient_change, gain = found
+            if self._watchdog:
+                self._checkpoint = np.array([beta, neg_gradient])
+            if self._watchdog or self._accept(gain):
+                beta[:], neg_gradient[:] = new, neg_gradient - gradient_change
+        self._past[:, self._count % DEPTH] = beta, neg_gradient
         self._count += 1
 
-    def review(self) -> bool:
-        """Whether the last bold leap stands. If not, the variables are put back."""
-        before, self._on_trial = self._on_trial, None
-        beta, pull, *_ = self._variables
-        if before is None or self._judged((beta - before[0]) @ (pull + before[1])):
+    def confirm(self) -> bool:
+        """Whether the last step stands. If not, the variables are put back."""
+        before, self._checkpoint = self._checkpoint, None
+        beta, neg_gradient, *_ = self._variables
+        if before is None or self._accept((beta - before[0]) @ (neg_gradient + before[1])):
             return True
-        beta[:], pull[:] = self._past[:, (self._count - 1) % DEPTH] = before
+        beta[:], neg_gradient[:] = self._past[:, (self._count - 1) % DEPTH] = before
         return False
 
-    def _judged(self, gain: float) -> bool:
-        self.patience = max(1.0, self.patience / RECOVERY) if gain > 0 else self.patience * BACK_OFF
+    def _accept(self, gain: float) -> bool:
+        self.back_off = max(1.0, self.back_off / RECOVERY) if gain > 0 else self.back_off * BACK_OFF
         return gain > 0
 
-    def _best(self, free: Bools) -> tuple[Floats, Floats, float] | None:
-        """The new β, the fall in the pulls, and the fall in the objective."""
-        beta, pull, lower, upper = self._variables
-        betas, pulls = self._past[:, : self._count]
-        moves, pushes = beta - betas, pulls - pull
-        slope = (pull - self._fixed_sum * pull[free].mean()) * free
-        bends = moves @ pushes.T
-        if not np.isfinite(bends).all():
+    def _minimise(self, free: Bools) -> tuple[Floats, Floats, float] | None:
+        """The new β, the change in the gradient, and the fall in the objective."""
+        beta, neg_gradient, lower, upper = self._variables
+        old_betas, old_neg_gradients = self._past[:, : self._count]
+        moves, changes = beta - old_betas, old_neg_gradients - neg_gradient
+        slope = (neg_gradient - self._fixed_sum * neg_gradient[free].mean()) * free
+        hessian = moves @ changes.T
+        if not np.isfinite(hessian).all():
             return None
-        curvatures, axes = np.linalg.eigh(bends + bends.T)
+        curvatures, axes = np.linalg.eigh(hessian + hessian.T)
         curved = curvatures > FLATTEST * np.abs(curvatures).max()
         shares = axes[:, curved] @ (2 * (moves @ slope) @ axes[:, curved] / curvatures[curved])
 
@@ -82,9 +83,9 @@ class Leaps:
         new = np.where(free, np.clip(aim, lower, upper), beta)
         if self._fixed_sum and not _restore_sum(new, self._variables, (new != aim) & free):
             return None
-        strays = np.flatnonzero(new != aim)
-        push = shares @ pushes + self._product(strays, (new - aim)[strays])
-        return new, push, float((new - beta) @ (slope - push / 2))
+        projected = np.flatnonzero(new != aim)
+        change = shares @ changes + self._product(projected, (new - aim)[projected])
+        return new, change, float((new - beta) @ (slope - change / 2))
 
 
 def _restore_sum(new: Floats, variables: Variables, clipped: Bools) -> bool:
@@ -92,9 +93,9 @@ def _restore_sum(new: Floats, variables: Variables, clipped: Bools) -> bool:
     beta, _, lower, upper = variables
     excess = (new - beta).sum()
     room = np.minimum(new - lower if excess > 0 else upper - new, np.abs(new).max()) * (new != beta)
-    count = min(len(new), max(FEWEST_SHARERS, int(clipped.sum())))
-    sharers = np.argpartition(room, -count)[-count:]
-    if not room[sharers].sum() > 2 * abs(excess):
+    count = min(len(new), max(FEWEST_ABSORBERS, int(clipped.sum())))
+    absorbers = np.argpartition(room, -count)[-count:]
+    if not room[absorbers].sum() > 2 * abs(excess):
         return False
-    new[sharers] -= excess * room[sharers] / room[sharers].sum()
+    new[absorbers] -= excess * room[absorbers] / room[absorbers].sum()
     return True

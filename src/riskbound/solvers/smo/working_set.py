@@ -1,7 +1,7 @@
 """Which variables violate optimality, and which of them make SMO's next working set.
 
-Throughout, `pull` is minus the gradient. A variable that can rise wants to if its pull is high,
-and one that can fall wants to if its pull is low.
+The variables that can rise are LIBSVM's I_up, and those that can fall are its I_low. Raising one
+of the first and lowering one of the second gains if the first has the higher negative gradient.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from riskbound.runtime.jit import inlined, jit
 
 class Variables(NamedTuple):
     beta: Floats
-    pull: Floats
+    neg_gradient: Floats
     lower: Floats
     upper: Floats
 
@@ -23,45 +23,61 @@ class Variables(NamedTuple):
 
 
 @jit
-def extremes(beta: Floats, pull: Floats, lower: Floats, upper: Floats) -> tuple[float, float, int]:
-    """The highest pull that can rise, the lowest that can fall, and how many can do both.
+def extremes(
+    beta: Floats, neg_gradient: Floats, lower: Floats, upper: Floats
+) -> tuple[float, float, int]:
+    """The highest negative gradient in I_up, the lowest in I_low, and how many variables are free.
 
-    At the optimum the first is no higher than the second.
+    The first less the second is the violation, which is at most 0 at the optimum.
     """
     high, low, n_free = -np.inf, np.inf, 0
     for i in range(len(beta)):
         rises, falls = beta[i] < upper[i], beta[i] > lower[i]
-        high = pull[i] if rises & (pull[i] > high) else high
-        low = pull[i] if falls & (pull[i] < low) else low
+        high = neg_gradient[i] if rises & (neg_gradient[i] > high) else high
+        low = neg_gradient[i] if falls & (neg_gradient[i] < low) else low
         n_free += rises & falls
     return high, low, n_free
 
 
 @jit
-def contenders(
-    beta: Floats, pull: Floats, lower: Floats, upper: Floats, above: float, below: float
+def intercept_of(beta: Floats, neg_gradient: Floats, lower: Floats, upper: Floats) -> float:
+    """The multiplier of the constraint on the sum. If many would do, LIBSVM takes the middle."""
+    high, low, n_free = extremes(beta, neg_gradient, lower, upper)
+    total = 0.0
+    for i in range(len(beta)):
+        total += neg_gradient[i] if lower[i] < beta[i] < upper[i] else 0.0
+    if n_free:
+        return total / n_free
+    return high if low == np.inf else low if high == -np.inf else (high + low) / 2
+
+
+@jit
+def violators(
+    beta: Floats, neg_gradient: Floats, lower: Floats, upper: Floats, above: float, below: float
 ) -> tuple[Ints, Ints]:
-    """The variables that can rise with a pull `above` or fall with one `below`, and the rest."""
+    """Those in I_up with a negative gradient `above`, or in I_low `below`; and all the others."""
     found, rest, count = np.empty(len(beta), np.intp), np.empty(len(beta), np.intp), 0
     for i in range(len(beta)):
         found[count] = rest[i - count] = i
-        rises = (beta[i] < upper[i]) & (pull[i] >= above)
-        count += rises | ((beta[i] > lower[i]) & (pull[i] <= below))
+        rises = (beta[i] < upper[i]) & (neg_gradient[i] >= above)
+        count += rises | ((beta[i] > lower[i]) & (neg_gradient[i] <= below))
     return found[:count], rest[: len(beta) - count]
 
 
 @jit
-def suspects(beta: Floats, pull: Floats, lower: Floats, upper: Floats, error: Floats) -> Ints:
-    """The variables whose pull might be an extreme, if each may be wrong by its `error`."""
+def possible_extremes(
+    beta: Floats, neg_gradient: Floats, lower: Floats, upper: Floats, error: Floats
+) -> Ints:
+    """The variables that might be an extreme, if each gradient may be wrong by its `error`."""
     high, low = -np.inf, np.inf
     for i in range(len(beta)):
-        high = max(high, pull[i] - error[i]) if beta[i] < upper[i] else high
-        low = min(low, pull[i] + error[i]) if beta[i] > lower[i] else low
+        high = max(high, neg_gradient[i] - error[i]) if beta[i] < upper[i] else high
+        low = min(low, neg_gradient[i] + error[i]) if beta[i] > lower[i] else low
     found, count = np.empty(len(beta), np.intp), 0
     for i in range(len(beta)):
         found[count] = i
-        rises = (beta[i] < upper[i]) & (pull[i] + error[i] >= high)
-        count += rises | ((beta[i] > lower[i]) & (pull[i] - error[i] <= low))
+        rises = (beta[i] < upper[i]) & (neg_gradient[i] + error[i] >= high)
+        count += rises | ((beta[i] > lower[i]) & (neg_gradient[i] - error[i] <= low))
     return found[:count]
 
 
@@ -79,22 +95,20 @@ def _replace_least(keys: Floats, members: Ints, key: float, member: int) -> None
 
 
 @jit
-def choose(
+def select_working_set(
     beta: Floats,
-    pull: Floats,
+    neg_gradient: Floats,
     lower: Floats,
     upper: Floats,
     high: float,
     low: float,
     last: Ints,
     size: int,
-    salt: int,
-    blur: float,
+    seed: int,
 ) -> Ints:
     """The worst violators from both ends, then up to size / 2 free variables of the last set.
 
-    Pulls are blurred by noise of up to `blur` times the violation, which `salt` varies. A trace
-    of it is always there to spread ties, of which the start is full, over all the rows.
+    A trace of noise, which `seed` varies, spreads the start's many ties over all the rows.
     """
     taken = np.zeros(len(beta), np.bool_)
     kept, n_kept = np.empty(size // 2, np.intp), 0
@@ -104,21 +118,21 @@ def choose(
             n_kept += 1
 
     each = (size - n_kept) // 2
-    risers, riser_keys = np.full(each, -1), np.full(each, low)
-    fallers, faller_keys = np.full(each, -1), np.full(each, -high)
-    spread = (high - low) * (blur + 1e-9) * 2.0**-16
+    up, up_keys = np.full(each, -1), np.full(each, low)
+    down, down_keys = np.full(each, -1), np.full(each, -high)
+    spread = (high - low) * 1e-9 * 2.0**-16
     for i in range(len(beta)):
-        bits = ((i + 1) * (2 * salt * salt + 1) * 0x9E3779B1) & 0xFFFFFFFF
+        bits = ((i + 1) * (2 * seed * seed + 1) * 0x9E3779B1) & 0xFFFFFFFF
         noise = spread * ((bits >> 16) + ((bits * 0x85EBCA6B >> 24) & 0xFFFF))
-        if (pull[i] + noise > riser_keys[0]) & (beta[i] < upper[i]) & (not taken[i]):
-            _replace_least(riser_keys, risers, pull[i] + noise, i)
-        if (noise - pull[i] > faller_keys[0]) & (beta[i] > lower[i]) & (not taken[i]):
-            _replace_least(faller_keys, fallers, noise - pull[i], i)
+        if (neg_gradient[i] + noise > up_keys[0]) & (beta[i] < upper[i]) & (not taken[i]):
+            _replace_least(up_keys, up, neg_gradient[i] + noise, i)
+        if (noise - neg_gradient[i] > down_keys[0]) & (beta[i] > lower[i]) & (not taken[i]):
+            _replace_least(down_keys, down, noise - neg_gradient[i], i)
 
     # New members go first, so that the next call lets go of those that have stayed longest.
     chosen, count = np.empty(size, np.intp), 0
     for rank in range(each - 1, -1, -1):
-        for i in (risers[rank], fallers[rank]):
+        for i in (up[rank], down[rank]):
             if i >= 0 and not taken[i]:
                 chosen[count], taken[i] = i, True
                 count += 1

@@ -27,12 +27,12 @@ from riskbound.certification.bounds.theorems.pipelines import kind_of, require_f
 from riskbound.certification.bounds.theorems.proof import SET_ASIDE, Proof, Sample, Theorem, refusal
 from riskbound.certification.search.defaults import Request
 from riskbound.kernels.gram import Gram
-from riskbound.models.duels import Outcome, step_limit
+from riskbound.models.binary_problems import step_limit
 from riskbound.models.inputs import Targets, read_targets, training_data
 from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.threads import threads
-from riskbound.solvers.smo.solver import Programme, smo
+from riskbound.solvers.smo.solver import BoxQP, smo
 from riskbound.solvers.solution import Solution, Status
 from riskbound.theory.compression import compression_bound
 
@@ -136,13 +136,13 @@ def prove(model: Any, sample: Sample, log_delta: float) -> Proof:
 
 def solve(model: Any, gram: Gram, limits: Floats, norms: Floats) -> NearOptimum:
     """Each β lies between 0 and its row's limit, which is its sign times its cost."""
-    programme = Programme(
+    problem = BoxQP(
         gram, np.sign(limits), np.minimum(limits, 0), np.maximum(limits, 0), fixed_sum=False
     )
     allowed = step_limit(model.max_iter, len(limits))
     beta, steps = None, 0
     for tol in sorted({min(tol, model.tol) for tol in _TOLERANCES}, reverse=True):
-        found = smo(programme, beta, tol=tol, max_steps=allowed - steps, cache_megabytes=0)
+        found = smo(problem, beta, tol=tol, max_steps=allowed - steps, cache_megabytes=0)
         beta, steps = found.coef, steps + found.iterations
         machine = _examine(gram.precise(), limits, norms, replace(found, iterations=steps))
         doubtful = np.count_nonzero(machine.kept & (beta == 0))
@@ -179,14 +179,16 @@ def _balanced(classes: np.ndarray, labels: np.ndarray) -> dict[Any, float]:
 def _deploy(model: Any, X: Matrix, targets: Targets, machine: NearOptimum, gamma: float) -> None:
     """Σ β (k + 1) is an ordinary SVC whose intercept is Σ β."""
     found = machine.solution
-    beta = -found.coef  # A duel's positive side is the first class.
+    beta = -found.coef  # A pair's positive side is the first class.
     state = SimpleNamespace(intercept=beta.sum(), slopes=beta @ X)
     status = Status.CONVERGED if found.optimality <= model.tol else Status.STALLED
     margin = machine.squared_norm**-0.5 if machine.squared_norm > 0 else math.inf
     solution = replace(found, coef=beta, status=status, state=state)
-    outcome = Outcome(np.arange(len(beta)), solution, margin, machine.duality_gap)
+    fits = model._empty_fits(X, targets)
+    fits.record(0, np.arange(len(beta)), solution, margin, machine.duality_gap)
+    fits.solutions.append(solution)
     model._gamma = gamma
-    model._keep(X, len(beta), targets, [outcome])
+    model._keep(X, targets, fits)
 
 
 THEOREM = Theorem(

@@ -94,7 +94,7 @@ def _sides(n_classes: int) -> tuple[Floats, Floats]:
 
 
 def _votes(scores: Expression, n_classes: int) -> Expression:
-    """As `duels.votes`."""
+    """As `one_vs_one.votes`."""
     first, second = _sides(n_classes)
     totals = scores @ (first - second)
     wins = choose(0, "<=", scores) @ (first - second) + second.sum(axis=0)

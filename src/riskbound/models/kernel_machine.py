@@ -1,0 +1,189 @@
+"""What every kernel machine shares: its Gram matrix, its support vectors, and their sums."""
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_matrix, issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from riskbound.kernels.distances import Distances
+from riskbound.kernels.expansion import Expansion
+from riskbound.kernels.gamma import resolve_gamma
+from riskbound.kernels.gram import Gram, KernelGram, MatrixGram
+from riskbound.kernels.kernel import Kernel
+from riskbound.models.inputs import scoring_data, training_data
+from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
+from riskbound.runtime.errors import InputError
+from riskbound.runtime.memory import usable_bytes
+from riskbound.runtime.sklearn_compat import num_samples, safe_indexing
+from riskbound.runtime.threads import threads
+
+_HARMLESS_BYTES = 2**25
+
+SharedDistances = Callable[[Matrix, float], Distances | None]  # Given the rows and the megabytes.
+
+# Kept outside the models, so that predicting changes nothing that is copied, pickled or saved.
+_EXPANSIONS: "WeakKeyDictionary[KernelMachine, tuple[Any, Any, Any]]" = WeakKeyDictionary()
+
+
+class KernelMachine(BaseEstimator):
+    """One or more functions Σ β · k(x, support vector) + intercept.
+
+    A subclass solves its problem on `_gram`, passes the answer to `_keep_support`, and predicts
+    from `_scores`. Each row of `dual_coef_` is one function, unless it overrides `_reduce`.
+    """
+
+    kernel: Any
+    degree: int
+    gamma: float | str
+    coef0: float
+    cache_size: float
+    n_jobs: int | None
+    intercept_: Floats
+    _slopes: Floats  # Each function's w, with the linear kernel.
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weight vector of each function, for the linear kernel."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ is only available with the linear kernel.")
+        check_is_fitted(self, "support_")
+        coef = self._directions().T
+        coef.flags.writeable = False  # An edit would leave it at odds with `dual_coef_`.
+        return csr_matrix(coef) if issparse(self.support_vectors_) else coef
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def _training_data(self, X: Any, y: ArrayLike) -> tuple[Matrix, np.ndarray]:
+        for stale in ("support_", "_slopes", "_support_rows"):  # A refit that fails is no fit.
+            self.__dict__.pop(stale, None)
+        self._gamma = 0.0
+        if not callable(self.kernel):
+            return training_data(self, X, y)
+        check_consistent_length(X, y)  # Its rows may be anything, such as strings.
+        return X.tocsr() if issparse(X) else X, column_or_1d(y, warn=True)
+
+    def _gram(
+        self, X: Matrix, rows: Ints | slice, weights: Floats, shared: SharedDistances | None = None
+    ) -> Gram:
+        """The kernel between some `rows`, whose `weights` count in `gamma="scale"`."""
+        if callable(self.kernel):
+            matrix = _called_kernel(self.kernel, X, X, (num_samples(X),) * 2)
+        elif self.kernel == "precomputed":
+            matrix = _dense_kernel(X)
+            if X.shape[0] != X.shape[1]:
+                raise InputError(f"A precomputed kernel matrix must be square, not {X.shape}.")
+        else:
+            X = X if isinstance(rows, slice) else X[rows]
+            self._gamma = resolve_gamma(self.gamma, X, weights)
+            table = shared(X, self._cache_megabytes(X)) if shared and self.kernel == "rbf" else None
+            return (table and table.gram(self._kernel())) or KernelGram(self._kernel(), X)
+        return _symmetric_gram(matrix).take(np.arange(len(matrix))[rows])
+
+    def _cache_megabytes(self, X: Matrix) -> float:
+        """`cache_size`, or less if that would put the process near a limit on its memory."""
+        if 8 * num_samples(X) ** 2 < _HARMLESS_BYTES:
+            return self.cache_size
+        return min(self.cache_size, usable_bytes() / 2 / 2**20)
+
+    def _keep_support(self, X: Any, support: Ints, dual_coef: Floats, intercept: Floats) -> None:
+        self.support_, self.support_vectors_ = support.astype(np.int32), np.empty((0, 0))
+        if callable(self.kernel):
+            self._support_rows = safe_indexing(X, self.support_)
+        elif self.kernel != "precomputed":
+            self.support_vectors_ = X[self.support_].astype(np.float64, copy=False)
+        self.dual_coef_ = csr_matrix(dual_coef) if issparse(self.support_vectors_) else dual_coef
+        self.intercept_, self.shape_fit_ = intercept, getattr(X, "shape", None) or (len(X),)
+
+    def _scores(self, X: Matrix) -> Floats:
+        """A column for each function."""
+        if "support_" not in vars(self):
+            check_is_fitted(self, "support_")
+        with threads(self.n_jobs):
+            return self._kernel_sums(X) + self.intercept_
+
+    def _kernel_sums(self, X: Matrix) -> Floats:
+        if callable(self.kernel):
+            if not len(self.support_):
+                return np.zeros((num_samples(X), len(self.intercept_)))
+            shape = (num_samples(X), len(self.support_))
+            values = _called_kernel(self.kernel, X, self._support_rows, shape)
+            return self._reduce(values, self._dual_coef())
+        X = scoring_data(self, X)
+        if self.kernel == "precomputed":
+            return self._reduce(_dense_kernel(X)[:, self.support_], self._dual_coef())
+        if self.kernel == "linear" or not len(self.support_):
+            return X @ self._directions()
+        expansion, dual_coef = self._expansion()
+        if len(dual_coef) == 1:
+            return expansion.sums(X)[:, None]
+        return expansion.reduced(X, lambda values: self._reduce(values, dual_coef))
+
+    def _reduce(self, values: Matrix, dual_coef: Floats) -> Floats:
+        """Each function's Σ β · value, where `values` has a column for each support vector."""
+        return values @ dual_coef.T
+
+    def _expansion(self) -> tuple[Expansion, Floats]:
+        """The packed support vectors and their dense coefficients, made again if either changes."""
+        kernel, vectors = self._kernel(), self.support_vectors_
+        expansion, weights, given = _EXPANSIONS.get(self, (None, None, None))
+        if (
+            given is not self.dual_coef_
+            or expansion.vectors is not vectors
+            or expansion.kernel != kernel
+        ):
+            weights = self._dual_coef()
+            expansion = Expansion(kernel, vectors, weights[0] if len(weights) == 1 else None)
+            _EXPANSIONS[self] = expansion, weights, self.dual_coef_
+        return expansion, weights
+
+    def _kernel(self) -> Kernel:
+        return Kernel(self.kernel, self._gamma, int(self.degree), float(self.coef0))
+
+    def _dual_coef(self) -> Floats:
+        return dense(self.dual_coef_)
+
+    def _directions(self) -> Floats:
+        """Σ β · support vector for each function. If w was solved for, that has more digits."""
+        if "_slopes" in vars(self):
+            return self._slopes.T
+        return self._reduce(self.support_vectors_.T, self._dual_coef())
+
+
+def _symmetric_gram(matrix: Floats) -> Gram:
+    gram = MatrixGram(matrix)
+    sample = slice(None, None, max(1, len(matrix) // 512))
+    if np.abs(matrix[sample, sample] - matrix[sample, sample].T).max() > 1e-4 * gram.magnitude():
+        raise InputError(
+            "The kernel matrix of the training rows is not symmetric. Pass k(X, X), or average "
+            "the matrix with its transpose."
+        )
+    return gram
+
+
+def _called_kernel(kernel: Any, left: Any, right: Any, shape: tuple[int, int]) -> Floats:
+    """A user's kernel function on two sets of rows, checked."""
+    values = np.asarray(dense(kernel(left, right)), dtype=np.float64)
+    if values.shape != shape:
+        raise InputError(
+            f"The kernel function returned shape {values.shape}, not {shape}. Given two sets of "
+            "rows, it must return a value for each pair."
+        )
+    if not np.isfinite(values).all():
+        raise InputError("The kernel function returned NaN or infinity.")
+    return values
+
+
+def _dense_kernel(X: Matrix) -> Floats:
+    if issparse(X):
+        raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
+    return X

@@ -1,0 +1,124 @@
+"""Which methods fit a linear support vector machine, chosen by the shape of the problem.
+
+A budget is in iterations: Newton steps, or passes over the rows. Costs are in multiply-adds of a
+fast matrix product.
+"""
+
+from typing import NamedTuple
+
+from riskbound.solvers.solution import Stage
+
+DUAL_CD = "dual-cd"
+DUAL_CD_CG = "dual-cd-cg"
+NEWTON = "newton"
+AUGMENTED_LAGRANGIAN = "augmented-lagrangian"
+INTERIOR_POINT = "interior-point"
+PURIFIED = "purified-interior-point"
+DAMPED = "damped-interior-point"
+PROXIMAL_NEWTON = "proximal-newton"
+LASSO_INTERIOR_POINT = "lasso-interior-point"
+
+MAX_FACTORED = 2500  # The side of the largest matrix that is factorised.
+# Problems this small are solved to full precision, which costs little.
+POLISHED_VALUES = 2**14
+POLISHED_ROWS, POLISHED_WIDE_VALUES = 256, 2**18
+# Coordinate descent is tried if Newton's method would cost at least this many of its passes.
+FEWEST_PASSES = 25
+# If that is this many, Newton's method needs conjugate gradients and may be slow itself,
+MOST_PASSES = 400
+WIDE_PASSES = 1000  # so coordinate descent is given these, and conjugate gradients of its own.
+NEWTON_STEPS = 30  # A squared hinge that needs more is nearly a hard margin.
+LAGRANGIAN_STEPS = 120  # It seldom needs more, unless the problem is nearly a linear programme.
+INTERIOR_STEPS = 30  # What the interior-point method usually takes.
+DAMPED_STEPS = 40  # A damped start that needs more was the wrong guess.
+PROXIMAL_PASSES = 50  # What a step of proximal Newton costs once it has become slow.
+
+
+class Costs(NamedTuple):
+    per_value: float  # In a pass over the rows.
+    per_pair: float  # Of values in one row, in a Gram matrix.
+    per_row: float = 500
+
+
+DENSE_COSTS, SPARSE_COSTS = Costs(24, 0.5), Costs(60, 12)
+
+
+class Shape(NamedTuple):
+    n_rows: int
+    n_features: int
+    n_values: int  # Those that are stored.
+    sparse: bool
+    loss: str = "hinge"  # Or "squared_hinge", or "hard_margin".
+    l1: bool = False
+    max_iter: int = 1000
+    is_wild: bool = False  # It changes no stage that reads X as it is given: see `ON_RAW_ROWS`.
+
+    @property
+    def is_polished(self) -> bool:
+        few = POLISHED_WIDE_VALUES if self.n_rows <= POLISHED_ROWS else POLISHED_VALUES
+        return self.n_values <= few and min(self.n_rows, self.n_features) <= POLISHED_ROWS
+
+    @property
+    def pass_cost(self) -> float:
+        costs = SPARSE_COSTS if self.sparse else DENSE_COSTS
+        return costs.per_value * self.n_values + costs.per_row * self.n_rows
+
+    @property
+    def gram_cost(self) -> float:
+        costs = SPARSE_COSTS if self.sparse else DENSE_COSTS
+        return costs.per_pair * self.n_values**2 / self.n_rows
+
+
+ON_RAW_ROWS = (DUAL_CD, DUAL_CD_CG)  # These come first, and need no standardised design.
+
+
+def plan(shape: Shape) -> list[Stage]:
+    """A method that is quick on the usual problem, and then those that any problem yields to."""
+    if shape.l1:
+        return [Stage(PROXIMAL_NEWTON), Stage(LASSO_INTERIOR_POINT)]
+    factorable = shape.n_features < MAX_FACTORED
+    wild = shape.is_wild and factorable and shape.loss != "hard_margin"
+    quick = [stage for stage in _quick(shape) if stage.name in ON_RAW_ROWS or not wild]
+    if wild:  # A wild row's α is too small to be read from its margin, as the other methods do.
+        interior = [Stage(DAMPED, DAMPED_STEPS), Stage(PURIFIED)]
+        lagrangian = Stage(AUGMENTED_LAGRANGIAN, shape.max_iter // 2)
+        # With many columns the augmented Lagrangian's steps are so much cheaper that it goes first.
+        wide = shape.n_features >= max(shape.n_rows, POLISHED_ROWS)
+        return [*quick, lagrangian, *interior] if wide else [*quick, *interior, lagrangian]
+    left = shape.max_iter - sum(stage.budget for stage in quick)
+    if not factorable or left < 2 * LAGRANGIAN_STEPS:
+        return [*quick, Stage(AUGMENTED_LAGRANGIAN)]
+    # It is given as many steps as would pay for the interior-point method.
+    step = 1 + shape.n_features**3 / 3 / shape.pass_cost
+    steps = max(LAGRANGIAN_STEPS, _interior_passes(shape, shape.n_features) / step)
+    return [*quick, Stage(AUGMENTED_LAGRANGIAN, min(left // 2, steps)), Stage(INTERIOR_POINT)]
+
+
+def _quick(shape: Shape) -> list[Stage]:
+    if shape.is_polished:
+        return []
+    passes, allowed = _newton_passes(shape), 0.7 * shape.max_iter
+    if passes >= FEWEST_PASSES and shape.max_iter >= 2 * FEWEST_PASSES:
+        if passes >= MOST_PASSES:
+            return [Stage(DUAL_CD_CG, min(WIDE_PASSES, allowed))]
+        return [Stage(DUAL_CD, min(passes, allowed))]
+    return [Stage(NEWTON, min(NEWTON_STEPS, shape.max_iter // 2))] * (shape.loss == "squared_hinge")
+
+
+def lasso_has_paid_for_interior(shape: Shape, n_columns: int, steps: int) -> bool:
+    """Whether proximal Newton has cost what the interior-point method on `n_columns` would."""
+    passes = _interior_passes(shape, n_columns)
+    return n_columns <= MAX_FACTORED and passes <= steps * PROXIMAL_PASSES
+
+
+def _newton_passes(shape: Shape) -> float:
+    """What Newton's method costs: about 15 passes, 20 factorisations, and their matrices."""
+    side, grams = min(shape.n_rows, shape.n_features), 2 * shape.gram_cost
+    if shape.n_rows < shape.n_features:  # Products of rows are formed afresh for each step.
+        grams = 20 * side * shape.n_features * (side / 2 + 100)
+    return 15 + (grams + 20 * side**3 / 3) / shape.pass_cost
+
+
+def _interior_passes(shape: Shape, n_columns: int) -> float:
+    step = shape.gram_cost * (n_columns / shape.n_features) ** 2 + n_columns**3 / 3
+    return INTERIOR_STEPS * (4 + step / shape.pass_cost)

@@ -1,0 +1,46 @@
+"""Which stages solve a box-constrained quadratic problem, and how large its working sets are."""
+
+from typing import NamedTuple
+
+from riskbound.solvers.solution import Stage
+
+LAZY_GRADIENT = "smo-lazy-gradient"
+FLOAT32 = "smo-float32"
+FLOAT64 = "smo-float64"
+
+# Problems this small gain nothing from float32, and are solved to full precision at little cost.
+POLISHED_ROWS = 256
+# With fewer rows in a group, its violators are too few to fill a working set.
+GROUP_ROWS = 4000
+
+# A working set of q rows costs q² values and its update about qn / 2, so q is kept well below n.
+ROWS_PER_MEMBER = 6
+MIN_SET, MAX_SET = 128, 512
+# For small problems, the last iterations, and ill-conditioned problems. It takes 50 MB in float64.
+LARGEST_SET = 2500
+HARD_STEPS_PER_ROW = 10  # Well-conditioned problems take about three steps for each row.
+
+
+class Shape(NamedTuple):
+    n_rows: int
+    float32: bool  # Whether kernel values are accurate enough in float32 to make progress.
+    cached: bool  # Whether kernel rows are stored, which makes gradient updates cheap.
+    conic: bool  # Whether no variable has two bounds, so that there may be no minimum.
+
+
+def plan(shape: Shape) -> list[Stage]:
+    """The stages share one limit on their steps. Each starts where the last one stopped."""
+    # Only float64 can tell a thin margin from none.
+    if shape.n_rows <= POLISHED_ROWS or shape.conic:
+        return [Stage(FLOAT64)]
+    opening = [Stage(LAZY_GRADIENT)] * (shape.n_rows >= 2 * GROUP_ROWS and not shape.cached)
+    return [*opening, *[Stage(FLOAT32)] * shape.float32, Stage(FLOAT64)]
+
+
+def working_set_size(n_rows: int, n_free: int, steps: int, lazy_rows: int) -> int:
+    """In a set of up to `lazy_rows`, a kernel row is computed only when it is first needed."""
+    if n_rows <= min(LARGEST_SET, max(2 * MIN_SET, 2 * n_free, lazy_rows)):
+        return n_rows
+    if steps > HARD_STEPS_PER_ROW * max(n_rows, 1000):
+        return min(LARGEST_SET, max(MAX_SET, 3 * n_free))
+    return max(MIN_SET, min(MAX_SET, n_rows // ROWS_PER_MEMBER))

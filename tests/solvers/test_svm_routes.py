@@ -1,0 +1,86 @@
+"""Every stage of the SVM solvers, forced to run alone, reaches the optimum that CVXPY finds."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from problems import blobs, kkt_violation
+from scipy import sparse
+
+from riskbound import SVC, LinearSVC
+from riskbound.solvers.linear_svm import routes as linear
+from riskbound.solvers.smo import routes as kernel
+from riskbound.solvers.solution import Stage
+
+X, Y = blobs(400, 8, spread=2)
+SIGNS, WEIGHTS = 2 * Y - 1, np.linspace(0.5, 2, len(Y))
+ANY_LOSS = [linear.DUAL_CD_CG, linear.AUGMENTED_LAGRANGIAN, linear.INTERIOR_POINT]
+ANY_LOSS += [linear.PURIFIED, linear.DAMPED]
+LINEAR_ROUTES = [
+    *[("l2", loss, name) for name in ANY_LOSS for loss in ("hinge", "squared_hinge")],
+    ("l2", "squared_hinge", linear.DUAL_CD),
+    ("l2", "squared_hinge", linear.NEWTON),
+    ("l1", "squared_hinge", linear.PROXIMAL_NEWTON),
+    ("l1", "squared_hinge", linear.LASSO_INTERIOR_POINT),
+]
+
+
+def force(monkeypatch, routes, *names):
+    monkeypatch.setattr(routes, "plan", lambda shape: [Stage(name) for name in names])
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(("penalty", "loss", "name"), LINEAR_ROUTES)
+def test_each_linear_stage_reaches_the_optimum(penalty, loss, name, form, monkeypatch):
+    force(monkeypatch, linear, name)
+    model = LinearSVC(penalty, loss, C=0.1, tol=1e-7, max_iter=10**4).fit(form(X), Y, WEIGHTS)
+
+    w, b = cp.Variable(X.shape[1]), cp.Variable()
+    losses = cp.pos(1 - cp.multiply(SIGNS, X @ w + b)) ** (1 if loss == "hinge" else 2)
+    size = cp.norm1(w) if penalty == "l1" else cp.sum_squares(w) / 2
+    problem = cp.Problem(cp.Minimize(size + model.C * WEIGHTS @ losses))
+    best = problem.solve(solver="CLARABEL")
+    w.value, b.value = model.coef_[0], model.intercept_[0]
+    assert model.solver_ == name
+    assert problem.objective.value == pytest.approx(best, rel=2e-7)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [[kernel.FLOAT32], [kernel.FLOAT64], [kernel.LAZY_GRADIENT, kernel.FLOAT32]],
+    ids=", ".join,
+)
+def test_each_kernel_stage_reaches_the_optimum(names, monkeypatch):
+    force(monkeypatch, kernel, *names)
+    X, y = blobs(1200, 4, spread=2)
+    model = SVC(kernel="poly", degree=1, gamma=1, C=0.1, tol=1e-5).fit(X, y)
+
+    w, b = cp.Variable(4), cp.Variable()
+    loss = cp.sum(cp.pos(1 - cp.multiply(2 * y - 1, X @ w + b)))
+    cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + model.C * loss)).solve(solver="CLARABEL")
+    assert model.solver_ == ", ".join(names)
+    assert model.decision_function(X) == pytest.approx(X @ w.value + b.value, abs=1e-3)
+    assert kkt_violation(model, X, y) <= model.tol
+
+
+@pytest.mark.parametrize(
+    ("shape", "first"),
+    [
+        (linear.Shape(100, 5, 500, False), linear.AUGMENTED_LAGRANGIAN),
+        (linear.Shape(10**5, 20, 2 * 10**6, False), linear.AUGMENTED_LAGRANGIAN),
+        (linear.Shape(10**5, 20, 2 * 10**6, False, "squared_hinge"), linear.NEWTON),
+        (linear.Shape(10**5, 20, 2 * 10**6, False, is_wild=True), linear.DAMPED),
+        (linear.Shape(10**4, 300, 3 * 10**6, False), linear.DUAL_CD),
+        (linear.Shape(10**4, 10**5, 10**6, True), linear.DUAL_CD_CG),
+        (linear.Shape(100, 5, 500, False, l1=True), linear.PROXIMAL_NEWTON),
+    ],
+)
+def test_the_first_linear_stage_follows_the_shape(shape, first):
+    assert linear.plan(shape)[0].name == first
+
+
+def test_a_stage_that_falls_short_hands_over(monkeypatch):
+    stages = [Stage(linear.DUAL_CD, 2), Stage(linear.AUGMENTED_LAGRANGIAN)]
+    monkeypatch.setattr(linear, "plan", lambda shape: stages)
+    model = LinearSVC(loss="hinge").fit(X, Y)
+    assert model.converged_
+    assert model.solver_ == "dual-cd, augmented-lagrangian"
