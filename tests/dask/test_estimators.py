@@ -219,6 +219,24 @@ def test_separation_and_aliases_are_reported():
         assert rb.LogisticRegression(C=np.inf).fit(cut(np.c_[X, X[:, 2] * 2]), y).converged_
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_separation_is_found_from_a_start_so_far_out_that_rounding_hides_it(n_classes):
+    X, y = problem(n_classes)
+    X = np.c_[X, np.arange(len(y)) >= len(y) - 3]
+    model = rb.LogisticRegression(warm_start=True).fit(X, y).set_params(C=np.inf)
+    model.coef_[-1, -1] = 60
+    with pytest.warns(ConvergenceWarning, match=r"separated.*x5 \(\+∞\)"):
+        assert not model.fit(cut(X), y).converged_
+
+
+def test_columns_that_nearly_repeat_are_not_taken_for_separation():
+    X, y = problem()
+    close = np.c_[X[:, :4], X[:, 3] + 1e-6 * X[:, 4]]
+    found, wanted = (rb.LogisticRegression(C=np.inf).fit(rows, y) for rows in (cut(close), X))
+    assert found.converged_
+    assert_allclose(found.predict_proba(close), wanted.predict_proba(X), atol=1e-4)
+
+
 def test_nystroem_features_under_a_linear_machine():
     X = np.random.default_rng(0).normal(size=(900, 2))
     y = np.hypot(*X.T) > 1.2

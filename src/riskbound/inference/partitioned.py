@@ -32,6 +32,7 @@ from riskbound.objectives.priors import Penalty
 from riskbound.runtime.arrays import Floats, dense
 from riskbound.runtime.errors import InputError
 from riskbound.solvers.linalg.condensed import Scatter, exactly_dependent
+from riskbound.solvers.linalg.symmetric import WEAK, SymmetricSolver
 from riskbound.solvers.newton.descent import Step, newton
 from riskbound.solvers.newton.duality import count_deficits
 from riskbound.solvers.newton.partitioned import direction_of, minimise_partitioned
@@ -41,6 +42,7 @@ VISIBLE_TOL = 1e-4  # Much closer to a separated fit's limit, rounding hides tha
 # A step that gains less than this share of a row's weight, or of the value, and yet moves a score
 # far, would give that score a standard error in the hundreds.
 NO_GAIN_OF_A_ROW, NO_GAIN = 1e-7, 1e-12
+FAR_MOVE = 10.0  # Of a score. It takes over 30 for a probability to be lost in rounding.
 
 
 def estimate_partitioned(
@@ -108,6 +110,8 @@ def checked_minimum(
         return rough, None
     point, direction = rough.state, direction_of(objective, tol)
     least_gain = max(NO_GAIN_OF_A_ROW * objective.mean_weight, NO_GAIN * point.value)
+    if (drift := _lost_direction(objective, point, least_gain)) is not None:
+        return replace(rough, status=Status.UNBOUNDED), drift
     for spent in range(rough.iterations - 1, max_iter):
         step = direction(point)
         if _keeps_masses(objective, point, step.direction):
@@ -118,6 +122,26 @@ def checked_minimum(
             return limit, step.direction.reshape(objective.shape)
         point = newton(objective, point, partial(_same, step), 0.0, 1).state
     return Solution(point.theta, Status.ITERATION_LIMIT, rough.optimality, max_iter, point), None
+
+
+def _lost_direction(
+    objective: PartitionedObjective, point: Point, least_gain: float
+) -> Floats | None:
+    """The part of θ that has already run off so far that rounding hides its gradient.
+
+    Newton's step is then 0, which proves nothing. The Hessian is singular along that part, as it
+    is along aliased columns, but those move no score.
+    """
+    if objective.penalty or objective.design.is_wild or not objective.formed:
+        return None
+    if SymmetricSolver(hessian := objective.hessian(point)).is_definite:
+        return None
+    values, vectors = np.linalg.eigh(hessian)
+    flat = vectors[:, values < WEAK * values[-1]]
+    drift = (flat @ (point.theta @ flat)).reshape(objective.shape)
+    if objective.is_short(drift) or (move := objective.longest_move(drift)) < FAR_MOVE:
+        return None
+    return drift if objective.loss_along(point, drift[None]) <= least_gain * move**2 else None
 
 
 def _keeps_masses(objective: PartitionedObjective, point: Point, step: Floats) -> bool:
