@@ -292,3 +292,22 @@ def test_codes_among_numbers_are_not_taken_for_spoilt_numbers():
 
     assert len(notices(f"{letter}C 175" for letter in "ABCDEFGHIJKL")) == 1
     assert "--numeric" in notices(f"about {i}" for i in range(12))[0]
+
+
+@pytest.mark.parametrize("cells_a_call", [0, 500, 2**18])
+def test_a_column_is_encoded_alike_however_many_share_its_block(monkeypatch, cells_a_call):
+    monkeypatch.setattr("riskbound.tables.parsing.cellwise._CELLS_A_CALL", cells_a_call)
+    rng, y = np.random.default_rng(0), np.arange(120) % 2
+    X = rng.normal(np.arange(40), np.arange(1, 41), (120, 40))
+    X[rng.random(X.shape) < np.arange(40) % 4 / 10] = np.nan
+    X[:, 7], X[y == 0, 21], X[:, 32] = 5.0, np.nan, y + rng.random(120) / 2
+    with pytest.warns(DataWarning) as caught:
+        encoder = TableEncoder().fit(X, y)
+    assert encoder.dropped_ == {"column_8": "constant", "column_22": "recorded after the outcome"}
+    assert "Column 'column_33' gives the target away" in str(caught[-1].message)
+
+    expected = []
+    for x in np.delete(X, [7, 21], axis=1).T:
+        filled = np.where(gaps := np.isnan(x), np.nanmedian(x), x)
+        expected += [(filled - np.nanmean(x)) / np.nanstd(x), *[gaps] * int(gaps.any())]
+    np.testing.assert_allclose(encoder.transform(X), np.transpose(expected), atol=1e-12)

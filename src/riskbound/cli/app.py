@@ -23,6 +23,7 @@ app = App(
     result_action="return_none",
 )
 _SPARE_WORDS = {"fit": " Name the target with --target.", "logit": " Put the formula in quotes."}
+_NO_TARGET = 'logit takes its target from a formula: "low ~ age + smoke".'
 COMMANDS: list[Callable[..., None]] = [fit, predict, evaluate, show, logit, export, demo]
 for position, command in enumerate(COMMANDS):
     app.command(command, sort_key=position, help_format="markdown")  # Which reflows lines.
@@ -34,12 +35,7 @@ def run(arguments: Sequence[str]) -> None:
     except CycloptsError as error:
         words = ["riskbound", *(error.command_chain or ()), "--help"]
         hint = _SPARE_WORDS.get(words[1], "") if isinstance(error, UnusedCliTokensError) else ""
-        if (
-            isinstance(error, UnknownOptionError)
-            and words[1] == "logit"
-            and "--target" in arguments
-        ):
-            raise InputError(
-                'logit takes its target from a formula: "low ~ age + smoke".'
-            ) from None
+        is_unknown = isinstance(error, UnknownOptionError)
+        if is_unknown and words[1] == "logit" and "--target" in arguments:
+            raise InputError(_NO_TARGET) from None
         raise InputError(f"{str(error).strip()}{hint}\nSee `{' '.join(words)}`.") from None

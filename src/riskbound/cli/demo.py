@@ -4,6 +4,7 @@ import sys
 
 from riskbound.cli.output import say
 from riskbound.runtime.progress import progress_bar
+from riskbound.tables.layout import Layout
 
 
 def demo() -> None:
@@ -13,7 +14,6 @@ def demo() -> None:
 
     from riskbound.certification.classifier import CertifiedClassifier
     from riskbound.cli.summary import Model
-    from riskbound.tables.layout import Layout
 
     data = load_breast_cancer()
     X = pl.DataFrame(data.data, schema=data.feature_names.tolist(), orient="row")

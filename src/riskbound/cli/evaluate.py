@@ -4,11 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from riskbound.cli.destinations import check_report
+from riskbound.cli.destinations import check_destination
+from riskbound.cli.file_kinds import REPORT
 from riskbound.cli.invocation import command_line
 from riskbound.cli.output import print_json, say, say_written
 from riskbound.cli.table_options import DataPath, FileOptions
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import notify, recording
+from riskbound.tables.layout import Layout
 
 if TYPE_CHECKING:
     from riskbound.certification.evidence.evaluation import Evaluation
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from riskbound.tables.scoring import Batch
 
 _WORKBOOKS = (".xls", ".xlsx", ".xlsm", ".xlsb", ".ods")
+_ONLY_IF_NEW = "The bound holds only if these are new."
 _SAME_FILE = (
     "This is the file that the model was fitted on, so its error here is too optimistic and bounds "
     "nothing. Give rows that it has not seen."
@@ -63,13 +67,11 @@ def evaluate(
     json
         Print the result as JSON.
     """
-    check_report(report, model, data, force=force)
+    check_destination(report, REPORT, model, data, force=force)
     from riskbound.certification.data.fingerprint import remembers_rows
     from riskbound.cli.summary import Model
     from riskbound.formats.model_file import load
     from riskbound.formula.fit import LogitFit
-    from riskbound.runtime.notices import recording
-    from riskbound.tables.layout import Layout
     from riskbound.tables.unit_check import UnitCheck, seen_by
 
     if isinstance(saved := load(model), LogitFit):
@@ -85,7 +87,7 @@ def evaluate(
         units.settle(data, allow_shift)
         evaluation = _evaluation(opened, batch, data, confidence, independent)
     if not remembers_rows(saved):
-        _warn_of_no_record(model)
+        notify(f"{model} keeps no record of its training rows. {_ONLY_IF_NEW}")
     if report is not None:
         from riskbound.report.classifier import classifier_page
         from riskbound.report.html import write_page
@@ -147,12 +149,6 @@ def _evaluation(
         remedy = f"{data} has no column {column!r}: name another with --group."
         return replace(found, reason=f"{found.reason} {remedy}")
     return found
-
-
-def _warn_of_no_record(model: Path) -> None:
-    from riskbound.runtime.notices import notify
-
-    notify(f"{model} keeps no record of its training rows. The bound holds only if these are new.")
 
 
 def _print_json(evaluation: "Evaluation") -> None:

@@ -9,6 +9,8 @@ from riskbound.cli.destinations import check_destination
 from riskbound.cli.file_kinds import starting_with
 from riskbound.cli.table_options import DataPath, FileOptions
 from riskbound.formats.export.formats import FORMATS
+from riskbound.runtime.notices import notify, suggestion
+from riskbound.tables.layout import Layout
 
 
 def export(
@@ -61,8 +63,6 @@ def export(
 
 def _kept_columns(given: list[str], saved: Any) -> list[str]:
     """Verification makes kept columns up, so a misspelt one would fail only in the database."""
-    from riskbound.runtime.notices import notify, suggestion
-    from riskbound.tables.layout import Layout
 
     columns = Layout.of(saved).columns
     keep = [name for each in given for name in ([each] if each in columns else each.split(","))]
@@ -83,7 +83,6 @@ def _rows(saved: Any, model: Path, data: Path, options: FileOptions | None) -> A
     from riskbound.formula.fit import LogitFit
     from riskbound.tables.drift import DriftCounts
     from riskbound.tables.io.source import open_source
-    from riskbound.tables.layout import Layout
     from riskbound.tables.scoring import read_batch
 
     if not isinstance(saved, LogitFit):

@@ -4,16 +4,19 @@ import csv
 import gzip
 import re
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _HEAD_BYTES = 2**20  # Room for a header that names thousands of classes.
+_DOCUMENTS = {".pdf", ".doc", ".docx", ".xlsx", ".tex", ".md", ".csv", ".json", ".png"}
 
 
 class Kind(NamedTuple):
     name: str
     describes: Callable[[Path], bool]
+    wrong_suffixes: Collection[str] = ()
+    renaming: str = ""  # What to say of a path that has one.
 
 
 def _head(path: Path) -> bytes:
@@ -21,13 +24,22 @@ def _head(path: Path) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-def starting_with(name: str, pattern: bytes) -> Kind:
-    return Kind(name, lambda path: bool(re.match(pattern, _head(path), re.DOTALL)))
+def starting_with(name: str, pattern: bytes, *naming: Any) -> Kind:
+    return Kind(name, lambda path: bool(re.match(pattern, _head(path), re.DOTALL)), *naming)
 
 
-MODEL = starting_with("a riskbound model", rb"\x89RBM")
+MODEL = starting_with(
+    "a riskbound model",
+    rb"\x89RBM",
+    _DOCUMENTS | {".html", ".txt", ".parquet", ".sql", ".onnx"},
+    "-o saves the model, which is not a {0.suffix} file: name it {0.stem}.rbm. To keep what is "
+    "printed, use > FILE. For a page, use --report; for SQL or ONNX, `riskbound export`.",
+)
 REPORT = starting_with(
-    "a riskbound report", rb'\s*<!DOCTYPE html>.{0,999}<meta name="generator" content="riskbound '
+    "a riskbound report",
+    rb'\s*<!DOCTYPE html>.{0,999}<meta name="generator" content="riskbound ',
+    _DOCUMENTS,
+    "The report is an HTML page: name it {0.stem}.html. For a PDF, print that page from a browser.",
 )
 
 

@@ -17,6 +17,7 @@ from riskbound.cli.output import print_json, say, say_if_private, say_written
 from riskbound.cli.table_options import ColumnOptions, DataPath, FileOptions
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import notify
 from riskbound.runtime.progress import progress_bar
 from riskbound.tables.io.patterns import part_files
 
@@ -126,7 +127,6 @@ def fit(
     from riskbound.formats.model_file import save
     from riskbound.report.provenance import this_run
     from riskbound.runtime.cluster import connected
-    from riskbound.runtime.notices import notify
     from riskbound.tables.drift import columns_with_gaps
     from riskbound.tables.parsing.matching import find_column
     from riskbound.tables.training import read_training

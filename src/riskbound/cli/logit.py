@@ -12,6 +12,7 @@ from riskbound.cli.invocation import command_line
 from riskbound.cli.output import print_json, print_page, say_written
 from riskbound.cli.table_options import ColumnRoles, DataPath, FileOptions
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.progress import progress_bar
 
 _QUICK_SIZE = 20  # With no more coefficients than this, a progress bar would only flash by.
 
@@ -83,7 +84,6 @@ def logit(
     check_model_and_report(output, report, data, force=force)
     import riskbound
     from riskbound.formula.syntax import parse
-    from riskbound.runtime.progress import progress_bar
     from riskbound.tables.parsing.gaps import Declared
     from riskbound.tables.read import read_for_formula
 

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from riskbound.cli.destinations import check_report
+from riskbound.cli.destinations import check_destination
+from riskbound.cli.file_kinds import REPORT
 from riskbound.cli.invocation import command_line
 from riskbound.cli.output import print_json, print_page, say, say_written
 
@@ -23,7 +24,7 @@ def show(
     json
         Print the description as JSON, as `fit --json` or `logit --json` does.
     """
-    check_report(report, model, force=force)
+    check_destination(report, REPORT, model, force=force)
     from riskbound.cli.summary import Model
     from riskbound.formats.model_file import load
     from riskbound.formats.privacy import about_rows, rows_held
@@ -32,7 +33,10 @@ def show(
     saved = load(model)
     opened = None if isinstance(saved, LogitFit) else Model.of(saved, model)
     if report is not None:
-        _write_report(saved, report)
+        from riskbound.report.html import write_page
+        from riskbound.report.pages import page_of
+
+        write_page(page_of(saved, command=command_line()), report)
     if opened is None:
         summary = saved.summary()
         print_page(summary.to_json() if json else summary.to_text())
@@ -47,10 +51,3 @@ def show(
             say(about_rows(model, forms))
     if not json:
         say_written(None, report)
-
-
-def _write_report(saved: object, path: Path) -> None:
-    from riskbound.report.html import write_page
-    from riskbound.report.pages import page_of
-
-    write_page(page_of(saved, command=command_line()), path)

@@ -91,15 +91,10 @@ def read_table(
         missing=list(entries(missing)),
     )
     with open_source(path, file_options) as source:
-        table = _open(source)
-        rows, declared = read_whole(table)
-        names = rows.cells.columns
-        roles = assign_roles(
-            names, source.name, categorical=categorical, numeric=numeric, drop=drop
+        reader, _, roles = _read(source, categorical=categorical, numeric=numeric, drop=drop)
+        return pl.DataFrame(
+            [reader.without_codes(reader.typed(*each))[0] for each in roles.items()]
         )
-        reader = ColumnReader(rows.cells, file_options, declared, table)
-        kept = (name for name in names if roles.get(name) != "drop")
-        return pl.DataFrame([reader.without_codes(reader.typed(x, roles.get(x)))[0] for x in kept])
 
 
 def read_for_formula(
@@ -111,16 +106,12 @@ def read_for_formula(
     """
     with recording() as notices, open_source(path, options) as source:
         source.expected = Expected(named - {"."})
-        table = _open(source)
-        rows, declared = read_whole(table)
-        given = assign_roles(rows.cells.columns, source.name, **roles.roles)
-        reader = ColumnReader(rows.cells, options, declared, table)
+        reader, cells, given = _read(source, **roles.roles)
         columns = [
-            reader.typed(each.name, given.get(each.name)) if named & {".", each.name} else each
-            for each in rows.cells
-            if given.get(each.name) != "drop"
+            reader.typed(name, role) if named & {".", name} else cells[name]
+            for name, role in given.items()
         ]
-        layout = replace(reader.layout(), columns=tuple(rows.cells.columns), notices=tuple(notices))
+        layout = replace(reader.layout(), columns=tuple(cells.columns), notices=tuple(notices))
         return pl.DataFrame(columns), layout
 
 
@@ -130,10 +121,16 @@ def read_whole(table: FileTable) -> tuple[Chunk, Declared]:
     return table.whole(list(filter(declared.keeps_markers, table.columns))), declared
 
 
-def _open(source: FileSource) -> FileTable:
+def _read(
+    source: FileSource, **roles: Iterable[str] | None
+) -> tuple[ColumnReader, pl.DataFrame, dict[str, str | None]]:
+    """Also the cells as they are written, and the role of each column that is not dropped."""
     if is_svmlight(source):
         raise InputError(
             f"{source.name} is an svmlight file, not a table. In Python, read it with "
             "sklearn.datasets.load_svmlight_file."
         )
-    return open_table(source, looks_like_header)
+    rows, declared = read_whole(table := open_table(source, looks_like_header))
+    given = assign_roles(rows.cells.columns, source.name, **roles)
+    kept = {name: given.get(name) for name in rows.cells.columns if given.get(name) != "drop"}
+    return ColumnReader(rows.cells, source.options, declared, table), rows.cells, kept

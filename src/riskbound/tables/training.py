@@ -25,7 +25,7 @@ from riskbound.tables.io.source import Expected, FileSource, open_source
 from riskbound.tables.io.svmlight import index_base, is_svmlight, svmlight_chunks
 from riskbound.tables.io.table import FileTable
 from riskbound.tables.io.text import FilePath
-from riskbound.tables.layout import Layout as Layout
+from riskbound.tables.layout import Layout
 from riskbound.tables.options import ColumnOptions, FileOptions
 from riskbound.tables.parsing.gaps import GAPS, SYMBOLS, Declared
 from riskbound.tables.parsing.matching import (

@@ -16,7 +16,7 @@ from riskbound.tables.io.limits import MOST_CLASSES
 from riskbound.tables.parsing.codes import find_codes, looks_like_code
 from riskbound.tables.parsing.gaps import are_gaps_among_values
 from riskbound.tables.parsing.matching import are_truth_values, match_levels
-from riskbound.tables.parsing.number_text import parse_number, parse_numbers
+from riskbound.tables.parsing.number_text import parse_either, parse_number, parse_numbers
 
 _MOST_CLASSES_UNQUESTIONED = 20
 _MOST_FRACTIONS_UNQUESTIONED = 5
@@ -32,7 +32,7 @@ def non_labels(labels: pl.Series, seeks_codes: bool = True) -> list[str]:
         return gaps + blanks
     if kind_of(labels) != "number":
         return gaps
-    values = parse_numbers(labels, False).fill_null(parse_numbers(labels, True))
+    values = parse_either(labels)
     if not are_slips(stray_cells(labels, values), values):
         return gaps
     codes = find_codes(values.to_numpy()) if seeks_codes else ()

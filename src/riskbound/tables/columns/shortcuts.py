@@ -10,7 +10,7 @@ import polars as pl
 from riskbound.tables.parsing import cellwise
 from riskbound.tables.parsing.date_text import may_be_date
 from riskbound.tables.parsing.gaps import ROUTINE
-from riskbound.tables.parsing.number_text import parse_numbers
+from riskbound.tables.parsing.number_text import PLAIN_FRACTION, parse_either
 
 _MOST_ROWS = 1000  # With more, a column is worth its own calls, and the rules take only a sample.
 _EXACT = 2**53
@@ -40,7 +40,7 @@ def plain_columns(columns: Sequence[pl.Series], assumes_point: bool) -> Plain:
     n_gaps = cellwise.counts(lambda cells: cells.is_in(ROUTINE).fill_null(True), columns)
     is_plain = (n_numbers > 0) & (n_numbers + n_gaps == x.shape[1])
     is_plain &= (matches("^0[0-9]") == 0) & (matches(r"\.[0-9]0$") * matches(r"\.[0-9]$") == 0)
-    is_pointed = matches(r"^-?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|0\.[0-9]{3})$") > 0
+    is_pointed = matches(PLAIN_FRACTION) > 0
     is_sure = assumes_point and not matches(",").any()
     is_plain &= is_pointed | (matches(r"\.") == 0) | (is_sure & (matches("^[^.]{3,}$") == 0))
     is_whole = ((x == np.floor(x)) | np.isnan(x)).all(axis=1)
@@ -56,5 +56,4 @@ def plain_columns(columns: Sequence[pl.Series], assumes_point: bool) -> Plain:
 
 
 def _may_be_values(cells: pl.Series) -> pl.Series:
-    is_number = parse_numbers(cells, False).is_not_null() | parse_numbers(cells, True).is_not_null()
-    return is_number | may_be_date(cells)
+    return parse_either(cells).is_not_null() | may_be_date(cells)

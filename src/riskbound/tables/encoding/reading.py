@@ -19,8 +19,8 @@ from riskbound.tables.parsing.date_text import (
     needs_order,
     parse_dates,
     parse_times,
+    shown_order,
 )
-from riskbound.tables.parsing.date_text import shown_order as _shown_order
 from riskbound.tables.parsing.gaps import are_gaps_among_values
 from riskbound.tables.parsing.number_text import parse_numbers, uses_decimal_comma
 
@@ -44,7 +44,7 @@ class Reading:
     def parse_alone(self, cells: pl.Series) -> pl.Series:
         """Trimmed text that has no file around it to show how it is written."""
         if self.kind == "date":
-            return self.parse(cells, order=_shown_order(cells, self.order) or self.order)
+            return self.parse(cells, order=shown_order(cells, self.order) or self.order)
         shown = uses_decimal_comma(cells)
         return self.parse(cells, self.decimal_comma if shown is None else shown)
 

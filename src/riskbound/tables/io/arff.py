@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.io.chunk import Chunk, Skipped
+from riskbound.tables.io.chunk import Chunk
 from riskbound.tables.io.source import BLOCK_SIZE, FileSource
 from riskbound.tables.io.table import FileTable, typed_table
 
@@ -31,17 +31,16 @@ def open_arff(source: FileSource) -> FileTable:
         names, kinds = zip(*lines.parsed()["attributes"], strict=True)
     types = [pl.Float64 if kind == "NUMERIC" else pl.String for kind in kinds]
 
-    def read(_: Skipped) -> Iterator[Chunk]:
+    def read(names: list[str]) -> Iterator[Chunk]:
         lines = _Lines(source)
         with lines.refusing_faults():
             rows = ((*row, lines.number) for row in lines.parsed()["data"])
             while some := list(islice(rows, 1 + _CELLS_A_CHUNK // len(names))):
                 *columns, numbers = zip(*some, strict=True)
-                cells = map(pl.Series, table.outline.columns, columns, types)
+                cells = map(pl.Series, names, columns, types)
                 yield Chunk(pl.DataFrame(list(map(_declared, cells, kinds))), pl.Series(numbers))
 
-    table = typed_table(source, list(names), read, source.count_lines())
-    return table
+    return typed_table(source, names, read, source.count_lines())
 
 
 def _declared(column: pl.Series, kind: str | list[str]) -> pl.Series:

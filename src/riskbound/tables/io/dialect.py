@@ -58,9 +58,8 @@ class Dialect:
                 widths.append(len(next(reader)))
             except (csv.Error, StopIteration):
                 widths.append(0)
-        return max(Counter(width for width in widths if width > 1).values(), default=0) / len(
-            widths
-        )
+        counts = Counter(width for width in widths if width > 1)
+        return max(counts.values(), default=0) / len(widths)
 
     def with_escapes_shown(self, text: str) -> "Dialect":
         """It has them if they mend the text, which they do not in a path that ends in one."""

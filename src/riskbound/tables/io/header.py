@@ -10,7 +10,7 @@ from riskbound.runtime.notices import listed, notify
 from riskbound.tables.io.records import is_figure
 from riskbound.tables.parsing.date_text import needs_order, parse_dates
 from riskbound.tables.parsing.gaps import GAPS, is_gap_among_values, without_gaps
-from riskbound.tables.parsing.number_text import parse_numbers
+from riskbound.tables.parsing.number_text import parse_either
 
 _COLUMNS_AT_EACH_END = 100  # Of a wider table, only these are looked at.
 _FEWEST_ROWS_BELOW = 3
@@ -29,7 +29,7 @@ def looks_like_header(rows: Sequence[Sequence[str]]) -> bool | None:
     rows = _corner(rows)
     width = len(rows[0])
     cells = without_gaps(pl.Series([cell for row in rows for cell in row], dtype=pl.String))
-    is_value = parse_numbers(cells, False).is_not_null() | parse_numbers(cells, True).is_not_null()
+    is_value = parse_either(cells).is_not_null()
     is_date = parse_dates(cells).is_not_null() | needs_order(cells).fill_null(False)
     texts, values, dates = (
         each.to_numpy().reshape(-1, width) for each in (cells, is_value | is_date, is_date)

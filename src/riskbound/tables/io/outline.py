@@ -21,9 +21,8 @@ Rows = Sequence[Sequence[str]]
 HeaderTest = Callable[[Rows], bool | None]
 
 HEAD_RECORDS = 200
-RULE = (
-    r"^[\s\-=+:]*(-{9}|={9}|--\+--)[\s\-=+:]*$|^```[a-z]*$"  # Drawn lines, and Markdown's fences.
-)
+# Drawn lines, and Markdown's fences.
+RULE = r"^[\s\-=+:]*(-{9}|={9}|--\+--)[\s\-=+:]*$|^```[a-z]*$"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import polars as pl
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.io.chunk import Chunk, Skipped
+from riskbound.tables.io.chunk import Chunk
 from riskbound.tables.io.source import FileSource, block_size
 from riskbound.tables.io.table import FileTable, typed_table
 
@@ -27,13 +27,12 @@ def open_parquet(source: FileSource) -> FileTable:
         scan = _scan(source)
         names, n_rows = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
 
-    def read(_: Skipped) -> Iterator[Chunk]:
+    def read(names: list[str]) -> Iterator[Chunk]:
         step = max(block_size(len(names)) // (_CHARACTERS_A_CELL * len(names)), 1)
         for start in range(0, n_rows, step):
-            yield _rows(source, table.outline.columns, start, step)
+            yield _rows(source, names, start, step)
 
-    table = typed_table(source, names, read, n_rows)
-    return table
+    return typed_table(source, names, read, n_rows)
 
 
 def parquet_rows(table: FileTable, start: int, length: int) -> Chunk:

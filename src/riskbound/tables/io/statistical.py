@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from riskbound.runtime.errors import InputError
-from riskbound.tables.io.chunk import Chunk, Skipped
+from riskbound.tables.io.chunk import Chunk
 from riskbound.tables.io.frames import narrowed
 from riskbound.tables.io.source import FileSource
 from riskbound.tables.io.table import FileTable, typed_table
@@ -37,13 +37,11 @@ def open_statistical(source: FileSource) -> FileTable:
         in_order = dict.fromkeys(levels[value] for value in sorted(levels))
         return column.replace_strict(levels, default=None, return_dtype=pl.Enum(list(in_order)))
 
-    def read(_: Skipped) -> Iterator[Chunk]:
-        rows = pl.DataFrame([labelled(_plain(column)) for column in cells])
-        rows.columns = table.outline.columns
-        yield Chunk.numbered(rows)
+    def read(names: list[str]) -> Iterator[Chunk]:
+        columns = (labelled(_plain(column)) for column in cells)
+        yield Chunk.numbered(pl.DataFrame(dict(zip(names, columns, strict=True))))
 
-    table = typed_table(source, names, read, cells.height)
-    return table
+    return typed_table(source, names, read, cells.height)
 
 
 def _load(source: FileSource) -> tuple[pl.DataFrame, dict[str, dict[Any, str]]]:

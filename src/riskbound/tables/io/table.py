@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -31,7 +31,7 @@ class FileTable:
     source: FileSource
     outline: Outline
     separator: str | None  # None unless it is text, so that its numbers have a decimal point.
-    read: Callable[[Skipped], Iterator[Chunk]]
+    read: Callable[[Skipped], Iterable[Chunk]]
     count_rows: Callable[[], int]  # Roughly, and without reading them.
     is_tidy: bool = False  # Whether `read` gives nothing but rows of data, with plain gaps.
     partition: dict[str, str | None] = field(default_factory=dict)  # Columns that its path holds.
@@ -141,16 +141,18 @@ class FileTable:
 
 
 def typed_table(
-    source: FileSource, names: list[str], read: Callable[[Skipped], Iterator[Chunk]], n_rows: int
+    source: FileSource,
+    names: Sequence[str],
+    read: Callable[[list[str]], Iterable[Chunk]],
+    n_rows: int,
 ) -> FileTable:
-    """For a format that declares its columns."""
+    """For a format that declares its columns. `read` is given their distinct names."""
     require_width(len(names), source.name)
     if not names:
         raise InputError(f"{source.name} has no columns.")
     columns = column_names(names, source.name)
-    return FileTable(
-        source, Outline(columns, columns, 1, []), None, read, lambda: n_rows, is_tidy=True
-    )
+    outline = Outline(columns, columns, 1, [])
+    return FileTable(source, outline, None, lambda _: read(columns), lambda: n_rows, is_tidy=True)
 
 
 def _report_na(cells: pl.DataFrame, doubted: list[str]) -> list[str]:

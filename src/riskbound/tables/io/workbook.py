@@ -20,7 +20,7 @@ from riskbound.tables.io.source import Expected, FileSource
 from riskbound.tables.io.table import FileTable
 from riskbound.tables.parsing import cellwise
 from riskbound.tables.parsing.date_text import MICROSECONDS_A_DAY
-from riskbound.tables.parsing.matching import match_names
+from riskbound.tables.parsing.matching import by_name_or_position, match_names
 
 _DAY_ZERO = "1899-12-31 "  # A time of day is a date with this day.
 _SHORT_SHEET, _MUCH_LONGER = 50, 5
@@ -47,7 +47,7 @@ def open_workbook(source: FileSource, is_header: HeaderTest) -> FileTable:
     cells.columns = outline.columns
     body = Chunk.numbered(cells).slice(outline.first_line - 1)
     body = Chunk(_with_times(body.cells, source.expected), body.lines)
-    return FileTable(source, outline, None, lambda _: iter([body]), lambda: cells.height)
+    return FileTable(source, outline, None, lambda _: [body], lambda: cells.height)
 
 
 def _outline(cells: pl.DataFrame, source: FileSource, is_header: HeaderTest) -> Outline:
@@ -67,8 +67,10 @@ class _Book:
 
     def chosen_sheet(self) -> tuple[str, pl.DataFrame]:
         source, names = self._source, self._names
-        if source.options.sheet is not None:
-            name = self._named(str(source.options.sheet))
+        if (wanted := source.options.sheet) is not None:
+            if not (name := by_name_or_position(wanted, names)):
+                sheets = listed(names, 12)
+                raise InputError(f"{source.name} has no sheet {wanted!r}. Its sheets are {sheets}.")
             return name, self._load(name)[0]
         if len(names) == 1:
             return names[0], self._load(names[0])[0]
@@ -114,14 +116,6 @@ class _Book:
             )
             is_long = len(outline.head) >= HEAD_RECORDS / 4
             yield (has_columns, has_figures or is_long or name == expected.sheet), name, cells
-
-    def _named(self, wanted: str) -> str:
-        if name := match_names([wanted], self._names)[0]:
-            return name
-        if wanted.isdecimal() and 1 <= int(wanted) <= len(self._names):
-            return self._names[int(wanted) - 1]
-        sheets = listed(self._names, 12)
-        raise InputError(f"{self._source.name} has no sheet {wanted!r}. Its sheets are {sheets}.")
 
     def _load(self, name: str) -> tuple[pl.DataFrame, bool]:
         """The cells as text, and whether the sheet is visible."""

@@ -100,10 +100,9 @@ class Declared:
         else:
             text = cells.cast(pl.String).str.strip_chars()
             found = text.is_in(texts)
+            is_grouped = text.str.contains(r"[.,]\d{3}$")
             for comma in (False, True) if numbers else ():  # -99,0 and -99.0, but not 9.999.
-                found |= parse_numbers(text, comma).is_in(numbers) & ~text.str.contains(
-                    r"[.,]\d{3}$"
-                )
+                found |= parse_numbers(text, comma).is_in(numbers) & ~is_grouped
         return pl.select(pl.when(~found.fill_null(False)).then(cells)).to_series().alias(cells.name)
 
 

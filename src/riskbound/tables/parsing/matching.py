@@ -106,11 +106,14 @@ def find_columns(wanted: str, columns: Sequence[str], source: str) -> list[str]:
 
 
 def find_column(wanted: str, columns: Sequence[str], source: str) -> str:
-    if name := match_names([wanted], columns)[0]:
+    if name := by_name_or_position(wanted, columns):
         return name
-    if wanted.strip().isdecimal() and 1 <= int(wanted) <= len(columns):
-        return columns[int(wanted) - 1]
     raise InputError(f"{source} has no column {wanted!r}. {choices(columns, wanted)}")
+
+
+def by_name_or_position(wanted: str, names: Sequence[str]) -> str | None:
+    is_position = wanted.strip().isdecimal() and 1 <= int(wanted) <= len(names)
+    return match_names([wanted], names)[0] or (names[int(wanted) - 1] if is_position else None)
 
 
 def choices(columns: Sequence[str], wanted: str = "") -> str:

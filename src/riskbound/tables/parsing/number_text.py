@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import product
 
 import polars as pl
 
@@ -22,7 +23,7 @@ _AMOUNT = {
     False: r"^-?[$€£]?(0|[1-9][0-9]{0,2}(,[0-9]{3})*|[1-9][0-9]*)(\.[0-9]+)?$",
     True: r"^-?(0|[1-9][0-9]{0,2}(\.[0-9]{3})*|[1-9][0-9]*)(,[0-9]+)?( ?€)?$",
 }
-_PLAIN_FRACTION = r"^-?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|0\.[0-9]{3})$"
+PLAIN_FRACTION = r"^-?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|0\.[0-9]{3})$"
 AMBIGUOUS_NUMBER = r"^[^\d\pL]*[1-9]\d{0,2}[.,]\d{3}[^\d\pL]*$"
 LIMIT = r"^([<>]=?|[≤≥＜＞])\s*"
 
@@ -59,6 +60,11 @@ def parse_numbers(cells: pl.Series, decimal_comma: bool, *, plain: bool = False)
     return numbers.fill_nan(None)
 
 
+def parse_either(cells: pl.Series) -> pl.Series:
+    """With whichever decimal mark makes a number of each cell."""
+    return parse_numbers(cells, False).fill_null(parse_numbers(cells, True))
+
+
 def bare(cells: pl.Series) -> pl.Series:
     """Without a currency or the sign of a limit: `R$ 91,79`, `<0.5`, `12,-`, and `$ -` for 0."""
     if not cells.str.contains("[^-0-9.,/: ]|-$").any():
@@ -70,12 +76,7 @@ def bare(cells: pl.Series) -> pl.Series:
 
 def currencies(cells: pl.Series) -> list[str]:
     amounts = sample(cells.filter(cells.str.contains(r"\d")))
-    places = [
-        (_CURRENCY_BEFORE, 2),
-        (_CURRENCY_BEFORE, 3),
-        (_CURRENCY_AFTER, 1),
-        (_CURRENCY_AFTER, 2),
-    ]
+    places = [*product([_CURRENCY_BEFORE], (2, 3)), *product([_CURRENCY_AFTER], (1, 2))]
     return sorted({each for place in places for each in amounts.str.extract(*place) if each})
 
 
@@ -98,7 +99,7 @@ def parse_number(cell: str, decimal_comma: bool = False) -> float | None:
 def uses_decimal_comma(cells: pl.Series) -> bool | None:
     """Which decimal mark the cells show; None if they show neither, as 1,234 and 12 do not."""
     some = sample(cells)
-    if some.str.contains(_PLAIN_FRACTION).any() and not some.str.contains(r",|\..*\.").any():
+    if some.str.contains(PLAIN_FRACTION).any() and not some.str.contains(r",|\..*\.").any():
         return False
     if not cells.str.contains("[.,]").any():
         return None
