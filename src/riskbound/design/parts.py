@@ -105,9 +105,6 @@ class Parts:
     def positions(self) -> "Parts":
         return Parts(range(self.count))
 
-    def per_partition(self, values: Sequence[Any]) -> "Parts":
-        return Parts(values)
-
     @cached_property
     def lengths(self) -> Ints:
         return np.array([length or 0 for length in self.map(count_rows).collect()])

@@ -4,7 +4,7 @@ Write what one partition contributes as a function, `map` it, and `fold` the res
 memory is a single partition.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -39,9 +39,6 @@ class Rows(Protocol):
     @property
     def positions(self) -> Self:
         """Each partition's number."""
-
-    def per_partition(self, values: Sequence[Any]) -> Self:
-        """One small value for each partition, to give to `map`."""
 
     def map(
         self, function: Callable[..., Any], *others: Self | None, same_rows: bool = False
@@ -110,9 +107,6 @@ class InMemory:
     @property
     def positions(self) -> "InMemory":
         return InMemory(0)
-
-    def per_partition(self, values: Sequence[Any]) -> "InMemory":
-        return InMemory(*values)
 
     def map(
         self, function: Callable[..., Any], *others: "InMemory | None", same_rows: bool = False
