@@ -115,7 +115,12 @@ def test_the_fingerprint_is_the_one_in_memory():
     hashes = np.random.default_rng(0).integers(0, 10**5, (2, 60_000)).astype(np.uint32)
     chunks = (0, 25_000, 35_000), (50_000, 0, 10_000)
     parts = [Parts.of(da.from_array(h, (c,))) for h, c in zip(hashes, chunks, strict=True)]
-    assert repr(Fingerprint.of(*parts)) == repr(Fingerprint.of(*hashes))
+    found = Fingerprint.of(*parts)
+    assert repr(found) == repr(Fingerprint.of(*hashes))
+    for part, own, other in (found.training, *hashes), (found.held_out, *hashes[::-1]):
+        assert_array_equal(part.hashes, least := np.unique(own)[: 2**15])
+        assert part.coverage == np.isin(own, least).mean()
+        assert (part.chance_hits, part.chance_rows) == (np.isin(other, least).sum(), len(other))
 
 
 def test_costs_move_the_threshold_and_are_bounded():

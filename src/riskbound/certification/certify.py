@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskbound.certification.bounds.holdout import certify_counts
-from riskbound.certification.certificate import (
-    Certificate,
-    check_share,
-)
+from riskbound.certification.certificate import Certificate, check_share
 from riskbound.certification.data.counts import Count
 from riskbound.certification.data.fingerprint import remembers_rows
 from riskbound.certification.data.partitions import hash_parts, labelled_parts

@@ -7,11 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.pipeline import Pipeline
 
 from riskbound.certification.data.rows import place_labels
 from riskbound.certification.evidence.importance import permutation_importance
-from riskbound.certification.wrappers.lookup import safe_from
+from riskbound.certification.wrappers.lookup import has_preprocessing, safe_from
 from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.design.labels import label_codes
 from riskbound.inference.validation import area_under_curve
@@ -100,7 +99,7 @@ class _Scorer:
 
     def __init__(self, fitted: Any, classes: Sequence[Any]) -> None:
         self.fitted, self.head, self.last = fitted, None, fitted
-        if type(fitted) is Pipeline and len(fitted) > 1:  # Encode once for all three outputs.
+        if has_preprocessing(fitted):  # Encode once for all three outputs.
             self.head, self.last = fitted[:-1], fitted[-1]
         self.classes = classes.tolist() if isinstance(classes, np.ndarray) else list(classes)
         self.own = place_labels(np.asarray(getattr(fitted, "classes_", [])), self.classes)

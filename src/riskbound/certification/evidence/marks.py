@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskbound.certification.bounds.holdout import certify_counts
-from riskbound.certification.certificate import (
-    Certificate,
-)
+from riskbound.certification.certificate import Certificate
 from riskbound.certification.data.content import plain_columns
 from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import OVERRIDE, Dependence

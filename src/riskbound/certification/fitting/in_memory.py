@@ -47,10 +47,8 @@ def search_rows(
 ) -> Searched:
     """What `CertifiedClassifier`, whose `settings` these are, needs to keep."""
     rows, classes = _labelled(X, y, weights)
-    task, groups = (
-        Task.of(settings, classes, seed, time.monotonic()),
-        Groups.of(groups, len(rows.y)),
-    )
+    task = Task.of(settings, classes, seed, time.monotonic())
+    groups = Groups.of(groups, len(rows.y))
     encoder, independent = encoder_of(clone(settings._given_estimator())), settings.independent
     dependence = Dependence.of(rows.X, rows.truth, encoder, seed, groups, times, independent)
     groups = dependence.groups
@@ -78,7 +76,8 @@ def search_rows(
     evidence = Evidence.of(model, X_shown, truth, classes, is_holdout, importance)
     hashes = hash_inputs(model, X, rows.truth)
     is_known = dependence.exchangeable(used[split.training])
-    seen, sizes = Fingerprint.of(hashes[is_known], hashes[~is_known]), (len(rows.y), len(fitted_on))
+    seen = Fingerprint.of(hashes[is_known], hashes[~is_known])
+    sizes = len(rows.y), len(fitted_on)
     return Searched(outcome, classes, *sizes, seen, evidence, findings, groups, kernel_columns)
 
 

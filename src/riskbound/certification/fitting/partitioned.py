@@ -11,9 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from riskbound.basis.transformer import Basis
 from riskbound.certification.data.dependence import in_period, report_times
-from riskbound.certification.data.fingerprint import (
-    Fingerprint,
-)
+from riskbound.certification.data.fingerprint import Fingerprint
 from riskbound.certification.data.partitions import (
     coded,
     hash_parts,

@@ -33,8 +33,7 @@ class Costs:
 
     @classmethod
     def of(cls, cost: Any, positive: Any, classes: Sequence[Any]) -> Self:
-        """From the user's `{"fn": 10, "fp": 1}` and a label, which may be spelt otherwise."""
-        check_cost(cost)
+        """From a `cost` that has passed `check_cost`, and a label that may be spelt otherwise."""
         if len(classes) != 2:
             raise InputError(
                 f"Costs of false negatives and false positives need two classes, and there are "
