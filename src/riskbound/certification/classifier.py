@@ -21,8 +21,8 @@ from riskbound.certification.fitting.task import Searched
 from riskbound.certification.settings import check_fit_arguments, check_partitioned, check_settings
 from riskbound.certification.wrappers.base import if_inner_has
 from riskbound.certification.wrappers.lookup import encoder_of, only_transforms
-from riskbound.design.parts import by_partition, is_partitioned, refuse_unpaired
-from riskbound.models.scoring import partitioned_score
+from riskbound.design.parts import by_partition, is_partitioned
+from riskbound.models.scoring import score
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.tables.drift import unwatched
@@ -218,10 +218,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows that `predict` gets right."""
-        if is_partitioned(X):
-            return partitioned_score(self, X, y, sample_weight, labels=True)
-        refuse_unpaired(y=y, sample_weight=sample_weight)
-        return super().score(X, y, sample_weight)
+        return score(self, super().score, X, y, sample_weight)
 
     @property
     def n_features_in_(self) -> int:

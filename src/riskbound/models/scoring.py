@@ -13,16 +13,14 @@ from riskbound.solvers.linalg.condensed import Scatter
 
 
 def score(model: Any, inherited: Callable[..., float], X: Any, y: Any, weights: Any) -> float:
-    """Rows in memory go to the `inherited` method, which has scikit-learn's checks."""
-    if is_partitioned(X):
-        return partitioned_score(model, X, y, weights, labels=not is_regressor(model))
-    refuse_unpaired(y=y, sample_weight=weights)
-    return inherited(X, y, weights)
+    """The accuracy, or for a regressor R² averaged over the outputs.
 
-
-def partitioned_score(model: Any, X: Any, y: Any, weights: Any, *, labels: bool) -> float:
-    """The accuracy if y holds `labels`, and else R² averaged over the outputs."""
-    parts = Parts.of(X)
+    Rows in memory go to the `inherited` method, which has scikit-learn's checks.
+    """
+    if not is_partitioned(X):
+        refuse_unpaired(y=y, sample_weight=weights)
+        return inherited(X, y, weights)
+    parts, labels = Parts.of(X), not is_regressor(model)
     given = parts.beside(y, "y"), None if weights is None else parts.beside(weights, "the weights")
     found = model.predict(parts).map(partial(_scatter, labels), *given).fold(Scatter.joined)
     if labels:
