@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest import mock
 
 import cvxpy as cp
 import numpy as np
@@ -18,6 +19,7 @@ from sklearn.preprocessing import MinMaxScaler, scale
 from riskbound import SVC, LogisticRegression
 from riskbound.models.binary_problems import BinaryProblem
 
+NO_BATCH = "riskbound.solvers.smo.routes.BATCH_CLASS_ROWS"  # If it is 0.
 KERNELS = [
     {"kernel": "linear"},
     {"kernel": "rbf"},
@@ -27,9 +29,16 @@ KERNELS = [
 ]
 
 
+@pytest.fixture(params=["batched", "pair by pair"])
+def either_route(request, monkeypatch):
+    if request.param != "batched":
+        monkeypatch.setattr(NO_BATCH, 0)
+
+
 @pytest.mark.parametrize("arguments", KERNELS, ids=repr)
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+@pytest.mark.usefixtures("either_route")
 def test_every_attribute_matches_scikit_learn(arguments, n_classes, form):
     X, y = blobs(600, 20, n_classes, spread=4, density=1 if form is np.array else 0.25)
     X, new = form(X[:500]), form(X[500:])
@@ -48,6 +57,7 @@ def test_every_attribute_matches_scikit_learn(arguments, n_classes, form):
 
 
 @pytest.mark.parametrize("arguments", KERNELS[:4], ids=repr)
+@pytest.mark.usefixtures("either_route")
 def test_the_dual_optimum_is_cvxpys(arguments):
     X, y = blobs(120, 4, spread=2)
     weights, signs = np.random.default_rng(1).uniform(0.2, 2, len(y)), 2 * y - 1
@@ -81,10 +91,14 @@ def test_the_duality_gap_is_primal_less_dual():
     tol=st.sampled_from([1e-3, 1e-7]),
     density=st.sampled_from([0.1, 1]),
 )
-def test_every_row_meets_the_tolerance_in_float64(seed, shape, kernel, C, tol, density):
+@pytest.mark.parametrize("batched_rows", [0, 400])
+def test_every_row_meets_the_tolerance_in_float64(
+    batched_rows, seed, shape, kernel, C, tol, density
+):
     X, y = blobs(*shape, seed=seed, spread=2, density=density)
     weights = np.random.default_rng(seed).uniform(0.5, 2, len(y))
-    model = SVC(kernel=kernel, C=C, tol=tol).fit(X, y, sample_weight=weights)
+    with mock.patch(NO_BATCH, batched_rows):
+        model = SVC(kernel=kernel, C=C, tol=tol).fit(X, y, sample_weight=weights)
     violation = kkt_violation(model, X, y, weights)
     assert model.converged_
     assert violation <= tol * 1.01
@@ -105,6 +119,7 @@ def test_every_row_meets_the_tolerance_in_float64(seed, shape, kernel, C, tol, d
     ],
     ids=repr,
 )
+@pytest.mark.usefixtures("either_route")
 def test_converges_where_float32_is_not_enough(arguments, stretch, shift):
     X, y = blobs(700, 3, spread=2)
     X = X * stretch + shift
@@ -114,6 +129,7 @@ def test_converges_where_float32_is_not_enough(arguments, stretch, shift):
 
 
 @pytest.mark.parametrize("density", [0.1, 1])
+@pytest.mark.usefixtures("either_route")
 def test_a_huge_offset_does_not_change_an_rbf_model(density):
     X, y = blobs(400, 20, density=density)
     X[:, 0] = np.round(np.random.default_rng(0).normal(size=400) * 1024) / 1024
@@ -125,6 +141,7 @@ def test_a_huge_offset_does_not_change_an_rbf_model(density):
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.usefixtures("either_route")
 def test_far_apart_clusters_keep_their_detail(form):
     X, y = blobs(600, 2, spread=3)
     X[:, 0] = np.round(X[:, 0] * 1024) / 1024
@@ -145,6 +162,7 @@ def test_any_size_of_cache_reaches_the_optimum(megabytes):
     assert kkt_violation(SVC(cache_size=megabytes).fit(X, y), X, y) <= 1e-3
 
 
+@pytest.mark.usefixtures("either_route")
 def test_precomputed_and_callable_kernels_give_the_built_in_model():
     X, y = blobs(700, 5, 3, spread=3)
     weights, new = np.arange(700) % 3, X[:50] + 0.1
@@ -263,12 +281,13 @@ def test_a_start_that_is_already_optimal_ends_at_once(monkeypatch):
     X, y = make_blobs(100, centers=10, random_state=0)
     steps, solve = [], BinaryProblem.solve
 
-    def counted(problem, start=None):
+    def counted(problem, start):
         solution = solve(replace(problem, max_steps=20_000), start)
         steps.append(solution.iterations)
         return solution
 
     monkeypatch.setattr(BinaryProblem, "solve", counted)
+    monkeypatch.setattr(NO_BATCH, 0)
     SVC(kernel="poly", gamma=1, probability=True, random_state=0).fit(X[:80], y[:80])
     assert max(steps) < 20_000
 

@@ -3,10 +3,12 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from problems import blobs, kkt_violation
-from scipy import sparse
+from scipy import optimize, sparse
 
 from riskbound import SVC, LinearSVC
+from riskbound.models.platt import fit_sigmoid
 from riskbound.solvers.linear_svm import routes as linear
 from riskbound.solvers.smo import routes as kernel
 from riskbound.solvers.solution import Stage
@@ -46,11 +48,12 @@ def test_each_linear_stage_reaches_the_optimum(penalty, loss, name, form, monkey
 
 @pytest.mark.parametrize(
     "names",
-    [[kernel.FLOAT32], [kernel.FLOAT64], [kernel.LAZY_GRADIENT, kernel.FLOAT32]],
+    [[kernel.BATCH], [kernel.FLOAT32], [kernel.FLOAT64], [kernel.LAZY_GRADIENT, kernel.FLOAT32]],
     ids=", ".join,
 )
 def test_each_kernel_stage_reaches_the_optimum(names, monkeypatch):
     force(monkeypatch, kernel, *names)
+    monkeypatch.setattr(kernel, "BATCH_CLASS_ROWS", 600 * (kernel.BATCH in names))
     X, y = blobs(1200, 4, spread=2)
     model = SVC(kernel="poly", degree=1, gamma=1, C=0.1, tol=1e-5).fit(X, y)
 
@@ -84,3 +87,43 @@ def test_a_stage_that_falls_short_hands_over(monkeypatch):
     model = LinearSVC(loss="hinge").fit(X, Y)
     assert model.converged_
     assert model.solver_ == "dual-cd, augmented-lagrangian"
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("name", ["rbf", "linear"])
+def test_the_batch_gives_what_each_pair_gives_alone(name, form, monkeypatch):
+    """One class is too large for the batch, one too small for folds, and the rest span groups."""
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.repeat(np.arange(9), [30, 3, 150, 450, 12, 200, 70, 5, 90]))
+    X = rng.normal(size=(9, 20))[y] / 2 + rng.normal(size=(len(y), 20))
+    X, weights = form(X * (rng.random(X.shape) < 0.25)), rng.uniform(0.5, 2, len(y))
+    settings = {"kernel": name, "probability": True, "tol": 1e-8}
+    batched, serial = (SVC(**settings, n_jobs=n).fit(X, y, weights) for n in (2, 1))
+    monkeypatch.setattr(kernel, "BATCH_CLASS_ROWS", 0)
+    alone = SVC(**settings).fit(X, y, weights)
+    assert batched.solver_.startswith("smo-batch, ")
+    assert kernel.BATCH not in alone.solver_
+    assert kkt_violation(batched, X, y, weights) <= 1.01e-8
+    assert_array_equal(batched.predict_proba(X), serial.predict_proba(X))
+    for each in ("intercept_", "probA_", "probB_", "margin_"):
+        assert_allclose(getattr(batched, each), getattr(alone, each), 1e-4, 1e-5, err_msg=each)
+    assert_allclose(batched.predict_proba(X), alone.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(("scale", "shift", "apart"), [(1, 0, 1), (1e-6, 1, 1), (1e4, 0, 50)])
+def test_platts_sigmoid_has_the_least_cross_entropy(scale, shift, apart):
+    scores = apart * SIGNS + np.random.default_rng(0).normal(size=len(Y))
+    first, second = WEIGHTS @ Y, WEIGHTS @ (1 - Y)
+    targets = np.where(Y, (first + 1) / (first + 2), 1 / (second + 2))
+
+    def loss(z):
+        return WEIGHTS @ (np.logaddexp(0, z) - (1 - targets) * z)
+
+    best = optimize.minimize(lambda AB: loss(AB[0] * scores + AB[1]), [0, 0]).fun
+    A, B = fit_sigmoid(scale * scores + shift, 1.0 * SIGNS, WEIGHTS)
+    assert loss(A * (scale * scores + shift) + B) == pytest.approx(best, rel=1e-8)
+
+
+def test_equal_scores_give_a_flat_sigmoid():
+    A, B = fit_sigmoid(np.full(8, 0.3), np.repeat([1.0, -1.0], [6, 2]), np.ones(8))
+    assert (A, 1 / (1 + np.exp(B))) == pytest.approx((0, (6 * 7 / 8 + 2 / 4) / 8))

@@ -53,6 +53,9 @@ class CachedGram(Gram):
         # While all rows fit, a short row saves nothing: reconstructing the gradient needs its end.
         self.worth_shrinking &= n_slots < n_rows
 
+    def between(self, rows: Ints, columns: Ints) -> Floats:
+        return self._gram.between(rows, columns)
+
     def block(self, chosen: Ints) -> Floats:
         slots = self._slot_of[chosen]
         missing = np.flatnonzero(slots < 0)

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.sparse import issparse
 
 from riskbound.kernels.cache import WORTH_CACHING
-from riskbound.kernels.gram import Gram
+from riskbound.kernels.gram import Gram, padded
 from riskbound.kernels.kernel import Kernel
 from riskbound.kernels.points import FAR_APART, Points, choose_layout
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.jit import inlined, jit
-from riskbound.runtime.simd import LOG2_E, MAX_LANES, exp2, fma, lanes, load, store
+from riskbound.runtime.simd import LOG2_E, exp2, fma, lanes, load, store
 from riskbound.runtime.threads import parallel_map, spans
 
 STRIP = 256  # Rows in one task.
@@ -53,9 +53,8 @@ class DistanceGram(Gram):
     def __init__(self, table: Floats, rate: float) -> None:
         self._table, self._rate, self.rows = table, rate, np.arange(len(table))
 
-    def block(self, chosen: Ints) -> Floats:
-        rows = self.rows[chosen]
-        columns = _padded(rows)
+    def between(self, rows: Ints, columns: Ints) -> Floats:
+        rows, columns = self.rows[rows], padded(self.rows[columns])
         block = np.zeros((len(rows), len(columns)))
         parallel_map(
             lambda part: _values(self._table, self._rate, rows[part], columns, block[part]),
@@ -67,7 +66,7 @@ class DistanceGram(Gram):
         rows, columns = self.rows[sources], self._in_data(targets)
 
         def run(part: slice) -> Floats:
-            sums = _sums(self._table, self._rate, rows, weights, _padded(columns[part]))
+            sums = _sums(self._table, self._rate, rows, weights, padded(columns[part]))
             return sums[: part.stop - part.start]
 
         tasks = spans(len(columns), max(1024, 2**18 // max(1, len(rows))))
@@ -75,10 +74,6 @@ class DistanceGram(Gram):
 
     def magnitude(self) -> float:
         return 1.0
-
-
-def _padded(columns: Ints) -> Ints:
-    return np.pad(columns, (0, -len(columns) % MAX_LANES))
 
 
 @inlined

@@ -36,8 +36,11 @@ class Gram(ABC):
     worth_shrinking = True  # Whether that saves more than reconstructing the gradient costs.
 
     @abstractmethod
+    def between(self, rows: Ints, columns: Ints) -> Floats:
+        """K[rows, columns], padded on the right with finite values to a whole SIMD Vector."""
+
     def block(self, chosen: Ints) -> Floats:
-        """K[chosen, chosen], padded on the right with finite values to a whole SIMD Vector."""
+        return self.between(chosen, chosen)
 
     @property
     def lazy_rows(self) -> int:
@@ -78,12 +81,12 @@ class Gram(ABC):
 
 
 class KernelGram(Gram):
-    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+    def __init__(self, kernel: Kernel, X: Matrix, precise: bool = False) -> None:
         self.rows = np.arange(X.shape[0])
         self._kernel, self._X = kernel, X
         self._lock = threading.Lock()
         self._in_float64: list[Points] = []  # Made on first use, and shared by every `take`.
-        self.is_precise = X.shape[0] <= ALWAYS_PRECISE
+        self.is_precise = precise or X.shape[0] <= ALWAYS_PRECISE
         if not self.is_precise:
             self.points = Points(kernel, X, choose_layout(kernel, X, np.float32), np.float32)
             self.points.require_representable()
@@ -113,9 +116,8 @@ class KernelGram(Gram):
         diagonal = self._kernel.diagonal(self.points.squared_norms[rows])
         return KernelBlock(table, diagonal, row_source, np.full(len(rows), -1))
 
-    def block(self, chosen: Ints) -> Floats:
-        rows = self.rows[chosen]
-        return self.points.values(rows, self.points.pack(rows))
+    def between(self, rows: Ints, columns: Ints) -> Floats:
+        return self.points.values(self.rows[rows], self.points.pack(self.rows[columns]))
 
     def product(self, sources: Ints, weights: Floats, targets: Ints | None = None) -> Floats:
         panels = self.points.pack(self.rows[sources], weights)
@@ -165,9 +167,8 @@ class MatrixGram(Gram):
         self.rows = np.arange(len(matrix))
         self._magnitude = float(max(matrix.max(), -matrix.min()))
 
-    def block(self, chosen: Ints) -> Floats:
-        rows = self.rows[chosen]
-        return self._matrix[np.ix_(rows, np.pad(rows, (0, -len(rows) % MAX_LANES)))]
+    def between(self, rows: Ints, columns: Ints) -> Floats:
+        return self._matrix[np.ix_(self.rows[rows], padded(self.rows[columns]))]
 
     def product(self, sources: Ints, weights: Floats, targets: Ints | None = None) -> Floats:
         rows, columns = self.rows[sources], self._in_data(targets)
@@ -179,6 +180,10 @@ class MatrixGram(Gram):
 
     def magnitude(self) -> float:
         return self._magnitude
+
+
+def padded(columns: Ints) -> Ints:
+    return np.concatenate([columns, np.zeros(-len(columns) % MAX_LANES, np.intp)])
 
 
 @jit

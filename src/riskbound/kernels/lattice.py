@@ -10,6 +10,7 @@ from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import parallel_map, spans
 
 FEWEST_COLUMNS = 32  # With fewer, the kernel function costs more than the product.
+FIRST_LOOK = 512
 LARGEST_COUNT = 2**15 - 1
 LARGEST_SQUARE = 2**31 - 1  # Of a row's length, so that no product of two rows overflows.
 
@@ -18,12 +19,16 @@ def common_step(sample: Floats, dtype: type) -> float | None:
     """A number of which every value is a multiple, to within rounding in `dtype`."""
     if sample.shape[1] < FEWEST_COLUMNS:
         return None
-    sample = np.ascontiguousarray(sample, np.float64)
-    gaps = np.diff(np.unique(np.abs(np.append(sample[:: max(1, sample.size // 2**14)], 0))))
-    largest = np.abs(sample).max()
-    if not len(gaps) or not largest <= LARGEST_COUNT * gaps.min():
+    # A few values nearly always show that there is none, and take far less time to sort.
+    for values in (sample.flat[:FIRST_LOOK], sample[:: max(1, sample.size // 2**14)]):
+        sizes = np.unique(np.abs(np.append(values, 0).astype(np.float64)))
+        gap = np.diff(sizes).min(initial=np.inf)
+        if not sizes[-1] <= LARGEST_COUNT * gap:
+            return None
+    largest = float(np.abs(sample).max())
+    if not gap <= largest <= LARGEST_COUNT * gap:
         return None
-    step = float(largest / np.rint(largest / gaps.min()))  # More digits than a difference has.
+    step = float(largest / np.rint(largest / gap))  # More digits than a difference has.
     return step if as_words(sample, step, None, dtype) else None
 
 

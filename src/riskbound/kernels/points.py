@@ -15,6 +15,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.simd import VECTOR_BYTES
 from riskbound.runtime.threads import parallel_map, spans, thread_count
 
+SAMPLE_ROWS = 64  # Enough to choose a layout, and a centre that is near the mean.
 SPARSE_DENSITY = 0.3  # Below this, skipping the zeros beats the dense tiles.
 LATTICE_DENSITY = 0.15  # And below this, it beats dense tiles of counts.
 PANEL_BYTES = 2**18  # Half of a small second-level cache.
@@ -40,7 +41,7 @@ class Layout(NamedTuple):
 
 
 def choose_layout(kernel: Kernel, X: Matrix, dtype: type) -> Layout:
-    sample = X[:: max(1, X.shape[0] // 256)]
+    sample = X[:: max(1, X.shape[0] // SAMPLE_ROWS)]
     stored = sample.nnz if issparse(X) else np.count_nonzero(sample)
     sparse = X.shape[1] >= 16 and stored < SPARSE_DENSITY * sample.shape[0] * X.shape[1]
     step = None

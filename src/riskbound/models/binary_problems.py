@@ -9,6 +9,7 @@ from riskbound.kernels.gram import Gram
 from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import MAX_THREADS
 from riskbound.solvers.linear_svm.primal_dual import PrimalDualPoint, StoppingRule
 from riskbound.solvers.linear_svm.solver import LinearSVMSolver
@@ -22,26 +23,27 @@ FOLDS = 5  # For probabilities.
 class BinaryProblem:
     """The dual problem for two classes, in the variables β = sign · α:
 
-    maximise Σα − ½ βᵀKβ subject to Σβ = 0 and 0 ≤ α ≤ cost.
+    maximise Σα − ½ βᵀKβ subject to Σβ = 0 and 0 ≤ α ≤ C · weight.
     """
 
     gram: Gram
-    signs: Floats  # +1 for the first class and −1 for the second, as in LIBSVM.
-    costs: Floats
+    hinge: Hinge  # The sign of the first class is +1, as in LIBSVM.
     tol: float
     max_steps: int
     cache_megabytes: float
 
-    def solve(self, start: Floats | None = None) -> Solution:
-        ends = self.signs * self.costs
+    def solve(self, start: Floats) -> Solution:
+        """`start` must be within the bounds, and is overwritten."""
+        ends = self.hinge.signs * self.hinge.C * self.hinge.weights
+        balance(start)
         solution = smo(
-            BoxQP(self.gram, self.signs, np.minimum(ends, 0), np.maximum(ends, 0)),
+            BoxQP(self.gram, self.hinge.signs, np.minimum(ends, 0), np.maximum(ends, 0)),
             start,
             tol=self.tol,
             max_steps=self.max_steps,
             cache_megabytes=self.cache_megabytes,
         )
-        if solution.status is Status.IMPRECISE and self.costs[0] < math.inf:
+        if solution.status is Status.IMPRECISE and math.isfinite(self.hinge.C):
             raise InputError(
                 "The kernel's values are so large, for this C, that rounding in float64 swamps "
                 "the margin. Centre and scale the columns (with StandardScaler, say), remove any "
@@ -52,48 +54,21 @@ class BinaryProblem:
     def fold(self, solution: Solution, kept: Ints, held_out: Ints) -> tuple[Solution, Floats]:
         """The machine for the `kept` rows, and its scores on the others."""
         megabytes = self.cache_megabytes / min(FOLDS, MAX_THREADS)  # Folds run side by side.
-        rows = self.gram.take(kept), self.signs[kept], self.costs[kept]
-        part = BinaryProblem(*rows, self.tol, self.max_steps, megabytes)
-        fitted = part.solve(balanced(solution.coef[kept]))
+        rows = self.gram.take(kept), self.hinge.take(kept)
+        fitted = BinaryProblem(*rows, self.tol, self.max_steps, megabytes).solve(
+            solution.coef[kept]
+        )
         support = np.flatnonzero(fitted.coef)
         sums = self.gram.product(kept[support], fitted.coef[support], held_out)
         return fitted, sums + fitted.state.intercept
 
-    def rescaled(self, beta: Floats, growth: float) -> Floats:
-        """A start from the solution for costs `growth` times smaller.
-
-        Rows that were at their bound mostly stay there, so they move with it.
-        """
-        at_bound = np.abs(beta) >= (1 - 1e-9) * self.costs / growth
-        ends = self.signs * self.costs
-        return balanced(np.where(at_bound, ends, np.clip(beta, -self.costs, self.costs)))
-
     def scores(self, solution: Solution) -> Floats:
         """The decision function on the problem's own rows."""
-        return self.signs - solution.state.neg_gradient + solution.state.intercept
+        return self.hinge.signs - solution.state.neg_gradient + solution.state.intercept
 
-    def squared_norm(self, solution: Solution) -> float:
-        """‖w‖², which an indefinite kernel can make negative."""
-        return float(solution.coef @ (self.signs - solution.state.neg_gradient))
-
-    def margin(self, solution: Solution) -> float:
-        square = self.squared_norm(solution)
-        if square > 0:
-            return 1 / math.sqrt(square)
-        rounding = np.abs(solution.coef) @ self.gram.rounding(solution.coef)
-        return math.inf if square >= -rounding else math.nan
-
-    def duality_gap(self, solution: Solution) -> float:
-        """The primal objective less the dual, which bounds how far each is from the optimum."""
-        shortfalls = self.signs * (solution.state.neg_gradient - solution.state.intercept)
-        alpha = np.abs(solution.coef)
-        if self.costs[0] < math.inf:
-            return float(self.costs @ np.maximum(shortfalls, 0) - alpha @ shortfalls)
-        # A hard margin is made feasible by scaling w until the nearest row has margin 1.
-        if (least := 1 - shortfalls.max()) <= 0:
-            return math.inf
-        half_square = self.squared_norm(solution) / 2
-        return max(0.0, float(half_square / least**2 + half_square - alpha.sum()))
+    def margin_and_gap(self, solution: Solution) -> tuple[float, float]:
+        noise = np.abs(solution.coef) @ self.gram.rounding(solution.coef)
+        return margin_and_gap(*self.hinge[:3], solution.coef, *solution.state, noise)
 
 
 @dataclass(frozen=True)
@@ -105,14 +80,10 @@ class LinearBinaryProblem:
     tol: float
     max_steps: int
 
-    @property
-    def signs(self) -> Floats:
-        return self.hinge.signs
-
     def solve(self, start: PrimalDualPoint | None = None) -> Solution:
         rule = StoppingRule(self.tol, by_violation=True)
         solution = LinearSVMSolver(self.X).solve(self.hinge, rule, self.max_steps, start)
-        return replace(solution, coef=self.signs * self.hinge.weights * solution.state.alpha)
+        return replace(solution, coef=self.hinge.signs * self.hinge.weights * solution.state.alpha)
 
     def fold(self, solution: Solution, kept: Ints, held_out: Ints) -> tuple[Solution, Floats]:
         start = solution.state._replace(alpha=solution.state.alpha[kept])
@@ -120,21 +91,51 @@ class LinearBinaryProblem:
         return fitted, self.X[held_out] @ fitted.state.slopes + fitted.state.intercept
 
     def scores(self, solution: Solution) -> Floats:
-        return self.signs * solution.state.margins
+        return self.hinge.signs * solution.state.margins
 
-    def margin(self, solution: Solution) -> float:
-        return solution.state.margin
-
-    def duality_gap(self, solution: Solution) -> float:
-        return solution.state.duality_gap
+    def margin_and_gap(self, solution: Solution) -> tuple[float, float]:
+        return solution.state.margin, solution.state.duality_gap
 
 
 def step_limit(max_iter: int, n_rows: int) -> int:
     return max_iter if max_iter >= 0 else max(10**7, 1000 * n_rows)
 
 
-def balanced(beta: Floats) -> Floats:
-    """β with its sum brought back to 0 by taking from as few entries as possible."""
-    excess = beta.sum()
-    heavy = np.maximum(np.sign(excess) * beta, 0)
-    return beta - np.sign(excess) * np.clip(abs(excess) - (np.cumsum(heavy) - heavy), 0, heavy)
+@jit
+def balance(beta: Floats) -> None:
+    """Bring the sum of β back to 0, by moving as few entries as possible towards 0."""
+    excess = 0.0
+    for value in beta:
+        excess += value
+    for i in range(len(beta)):
+        if beta[i] * excess > 0:
+            taken = beta[i] if abs(beta[i]) < abs(excess) else excess
+            beta[i], excess = beta[i] - taken, excess - taken
+
+
+@jit
+def margin_and_gap(
+    signs: Floats,
+    weights: Floats,
+    C: float,
+    beta: Floats,
+    neg_gradient: Floats,
+    intercept: float,
+    noise: float,
+) -> tuple[float, float]:
+    """1 / ‖w‖, and the primal objective less the dual.
+
+    An indefinite kernel can make ‖w‖² negative by more than its `noise`, and the margin NaN.
+    """
+    square = total = gap = 0.0
+    nearest = np.inf
+    for i in range(len(beta)):
+        shortfall = signs[i] * (neg_gradient[i] - intercept)
+        square, total = square + beta[i] * (signs[i] - neg_gradient[i]), total + abs(beta[i])
+        gap += (C * weights[i] * (shortfall > 0) - abs(beta[i])) * shortfall
+        nearest = min(nearest, 1 - shortfall)
+    if (
+        np.inf == C
+    ):  # A hard margin is made feasible by scaling w until the nearest row has margin 1.
+        gap = max(0.0, square / 2 * (1 / nearest**2 + 1) - total) if nearest > 0 else np.inf
+    return 1 / np.sqrt(square) if square > 0 else np.inf if square >= -noise else np.nan, gap

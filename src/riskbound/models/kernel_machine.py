@@ -73,9 +73,17 @@ class KernelMachine(BaseEstimator):
         return X.tocsr() if issparse(X) else X, column_or_1d(y, warn=True)
 
     def _gram(
-        self, X: Matrix, rows: Ints | slice, weights: Floats, shared: SharedDistances | None = None
+        self,
+        X: Matrix,
+        rows: Ints | slice,
+        weights: Floats,
+        shared: SharedDistances | None = None,
+        precise: bool = False,
     ) -> Gram:
-        """The kernel between some `rows`, whose `weights` count in `gamma="scale"`."""
+        """The kernel between some `rows`, whose `weights` count in `gamma="scale"`.
+
+        With `precise`, no float32 copy of the rows is made.
+        """
         if callable(self.kernel):
             matrix = _called_kernel(self.kernel, X, X, (num_samples(X),) * 2)
         elif self.kernel == "precomputed":
@@ -84,9 +92,10 @@ class KernelMachine(BaseEstimator):
                 raise InputError(f"A precomputed kernel matrix must be square, not {X.shape}.")
         else:
             X = X if isinstance(rows, slice) else X[rows]
-            self._gamma = resolve_gamma(self.gamma, X, weights)
+            if self.kernel != "linear":
+                self._gamma = resolve_gamma(self.gamma, X, weights)
             table = shared(X, self._cache_megabytes(X)) if shared and self.kernel == "rbf" else None
-            return (table and table.gram(self._kernel())) or KernelGram(self._kernel(), X)
+            return (table and table.gram(self._kernel())) or KernelGram(self._kernel(), X, precise)
         return _symmetric_gram(matrix).take(np.arange(len(matrix))[rows])
 
     def _cache_megabytes(self, X: Matrix) -> float:

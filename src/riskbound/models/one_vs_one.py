@@ -1,36 +1,39 @@
 """One-vs-one: a two-class machine for each pair of classes, in LIBSVM's order and layout."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
 
 import numpy as np
 
+from riskbound.kernels.gram import Gram
 from riskbound.models import platt
-from riskbound.models.binary_problems import BinaryProblem, LinearBinaryProblem
+from riskbound.models.binary_problems import BinaryProblem, LinearBinaryProblem, step_limit
 from riskbound.models.inputs import Targets
 from riskbound.models.machines import require_separated, side_by_side
-from riskbound.runtime.arrays import Floats, Ints
+from riskbound.models.pair_batch import Settings, fit_batch
+from riskbound.objectives.hinges import Hinge
+from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix
 from riskbound.runtime.jit import jit
+from riskbound.runtime.threads import MAX_THREADS
+from riskbound.solvers.smo.routes import BATCH
 from riskbound.solvers.solution import Solution, Status
 
-FIGURES = np.dtype(
-    [(name, float) for name in ("intercept", "margin", "duality_gap", "iterations", "A", "B")]
-)
-
-ProblemOf = Callable[[Ints, Floats], BinaryProblem | LinearBinaryProblem]  # Given rows and signs.
+LINEAR_STEPS = 5000  # Hard problems take a few hundred.
+# What is kept of each pair. A and B are those of Platt's sigmoid.
+_NAMES = ("solved", "intercept", "margin", "duality_gap", "iterations", "violation", "A", "B")
+FIGURES = np.dtype([(name, float) for name in _NAMES])
 
 
 class PairFits:
     """The machines of all pairs. In each, the first class has the sign +1."""
 
-    def __init__(self, labels: Ints, n_classes: int, n_slopes: int = 0) -> None:
+    def __init__(self, labels: Ints, n_classes: int) -> None:
         self.labels, (self.first, self.second) = labels, class_pairs(n_classes)
         # A row's column has its β against each of the other classes, in their order.
         self.betas = np.zeros((n_classes - 1, len(labels)))
-        self.figures = np.zeros(len(self.first), FIGURES)  # A and B are those of Platt's sigmoid.
-        self.slopes = np.zeros((len(self.first), n_slopes))  # For the linear kernel.
+        self.figures = np.zeros(len(self.first), FIGURES)
+        self.slopes: dict[int, Floats] = {}  # Of the pairs whose w was solved for directly.
         self.solutions: list[Solution] = []  # Enough of them to tell the worst, and the route.
 
     def places(self, pair: int, rows: Ints) -> tuple[Ints, Ints]:
@@ -40,56 +43,81 @@ class PairFits:
 
     def record(self, pair: int, rows: Ints, solution: Solution, margin: float, gap: float) -> None:
         self.betas[self.places(pair, rows)] = solution.coef
-        self.figures[pair] = solution.state.intercept, margin, gap, solution.iterations, 0, 0
-        if self.slopes.size:
+        figures = solution.state.intercept, margin, gap, solution.iterations, solution.optimality
+        self.figures[pair] = 1, *figures, 0, 0
+        if hasattr(solution.state, "slopes"):
             self.slopes[pair] = solution.state.slopes
 
 
 @dataclass(frozen=True)
 class OneVsOne:
-    """Fits each pair as a problem of its own."""
-
-    problem_of: ProblemOf
+    gram: Gram | None
+    X: Matrix | None  # With the linear kernel.
     targets: Targets
+    folds: Ints  # Each row's, or none if no probabilities are wanted.
     C: float
-    folds: Ints | None  # Each row's, if probabilities are wanted.
-    start: tuple[float, Floats] | None  # Another C, and `PairFits.betas` there.
-    limited: bool  # Whether the user has set a limit on the steps.
+    tol: float
+    max_iter: int
+    cache_megabytes: float
 
-    def fit(self, fits: PairFits) -> None:
-        labels = self.targets.labels
-        members = [np.flatnonzero(labels == label) for label in range(len(self.targets.classes))]
+    def fit(self, batched: Bools, start: tuple[float, Floats] | None) -> PairFits:
+        """The pairs of `batched` classes together, then one by one those that are left.
 
-        def fit_pair(pair: int) -> list[Solution]:
-            return self._fit(fits, pair, members[fits.first[pair]], members[fits.second[pair]])
+        `start` is another C, and `PairFits.betas` there.
+        """
+        labels, weights = self.targets.labels, self.targets.weights
+        fits = PairFits(labels, len(batched))
+        if start:  # Rows that were at their bound mostly stay there, so they move with it.
+            sizes, bounds = np.abs(start[1]), self.C * weights
+            stay = (sizes >= (1 - 1e-9) * start[0] * weights) & np.isfinite(bounds)
+            fits.betas = np.sign(start[1]) * np.where(stay, bounds, np.minimum(sizes, bounds))
+        if self.gram and batched.any():
+            settings = Settings(self.C, self.tol, step_limit(self.max_iter, len(labels)))
+            rows = self.gram.precise(), labels, weights, self.folds
+            fit_batch(*rows, batched, settings, fits.betas, fits.figures)
+            worst = float(fits.figures["violation"].max())
+            fits.solutions.append(Solution(np.empty(0), Status.CONVERGED, worst, 0, None, (BATCH,)))
+        if left := (fits.figures["solved"] == 0).nonzero()[0].tolist():
+            members = [(labels == label).nonzero()[0] for label in range(len(batched))]
+            for solutions in side_by_side(lambda pair: self._fit(fits, pair, members), left):
+                fits.solutions += solutions
+        return fits
 
-        for solutions in side_by_side(fit_pair, range(len(fits.figures))):
-            fits.solutions += solutions
-
-    def _fit(self, fits: PairFits, pair: int, first: Ints, second: Ints) -> list[Solution]:
-        rows = np.concatenate([first, second])
-        signs = np.repeat([1.0, -1.0], [len(first), len(second)])
-        problem = self.problem_of(rows, signs)
-        if self.start and isinstance(problem, BinaryProblem):
-            old_C, betas = self.start
-            solution = problem.solve(
-                problem.rescaled(betas[fits.places(pair, rows)], self.C / old_C)
-            )
-        else:
-            solution = problem.solve()
-        cut_short = self.limited and solution.status is Status.ITERATION_LIMIT
+    def _fit(self, fits: PairFits, pair: int, members: list[Ints]) -> list[Solution]:
+        classes = [fits.first[pair], fits.second[pair]]
+        rows = np.concatenate([members[label] for label in classes])
+        signs = np.where(fits.labels[rows] == classes[0], 1.0, -1.0)
+        hinge = Hinge(signs, self.targets.weights[rows], self.C)
+        problem, solution = self._solve(
+            hinge, rows, fits.betas[fits.places(pair, rows)], len(fits.figures)
+        )
+        cut_short = self.max_iter >= 0 and solution.status is Status.ITERATION_LIMIT
         if np.isinf(self.C) and not cut_short:
-            names = self.targets.classes[[fits.first[pair], fits.second[pair]]].tolist()
+            sides = "Classes {!r} and {!r}".format(*self.targets.classes[classes].tolist())
             least = (signs * problem.scores(solution)).min()
-            sides = "Classes {!r} and {!r}".format(*names)
             require_separated(solution, least, sides, "with this kernel")
-        fits.record(pair, rows, solution, problem.margin(solution), problem.duality_gap(solution))
-        if self.folds is None:
+        fits.record(pair, rows, solution, *problem.margin_and_gap(solution))
+        if not len(self.folds):
             return [solution]
         scores, folds = platt.held_out_scores(problem, solution, self.folds[rows])
-        sigmoid = platt.fit_sigmoid(scores, signs, self.targets.weights[rows])
+        sigmoid = platt.fit_sigmoid(scores, signs, hinge.weights)
         fits.figures["A"][pair], fits.figures["B"][pair] = sigmoid
         return [solution, *folds]
+
+    def _solve(
+        self, hinge: Hinge, rows: Ints, start: Floats, n_pairs: int
+    ) -> tuple[BinaryProblem | LinearBinaryProblem, Solution]:
+        if self.X is None:
+            assert self.gram
+            steps, megabytes = (
+                step_limit(self.max_iter, len(self.targets.labels)),
+                self.cache_megabytes / min(n_pairs, MAX_THREADS),
+            )
+            problem = BinaryProblem(self.gram.take(rows), hinge, self.tol, steps, megabytes)
+            return problem, problem.solve(start)
+        steps = self.max_iter if self.max_iter >= 0 else LINEAR_STEPS
+        primal = LinearBinaryProblem(self.X[rows], hinge, self.tol, steps)
+        return primal, primal.solve()
 
 
 def pair_sums(values: Floats, dual_coef: Floats, n_support: Ints) -> Floats:

@@ -7,17 +7,17 @@ coupled (Wu, Lin and Weng, 2004, second method).
 import numpy as np
 from scipy.special import expit
 
-from riskbound.design.design import Design
 from riskbound.models.binary_problems import FOLDS, BinaryProblem, LinearBinaryProblem
 from riskbound.models.machines import side_by_side
-from riskbound.objectives.linear import LinearObjective
-from riskbound.objectives.losses import LogisticLoss
 from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.jit import jit
+from riskbound.runtime.simd import LOG2_E, exp2, log1p_unit
 from riskbound.runtime.threads import parallel_map, spans
-from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.solution import Solution
 
 LEAST_PROBABILITY = 1e-7  # Of a pair, so that coupling leaves no class with none.
+SIGMOID_DECREMENT = 1e-10  # Of the loss. One more step then gives nearly full precision.
+MAX_SIGMOID_TRIALS = 200
 
 
 def draw_folds(labels: Ints, rng: np.random.Generator) -> Ints:
@@ -36,7 +36,7 @@ def held_out_scores(
     With fewer rows in a class than folds such scores can point the wrong way, so the machine's
     own are used.
     """
-    if min(np.count_nonzero(problem.signs == sign) for sign in (1, -1)) < FOLDS:
+    if min(np.count_nonzero(problem.hinge.signs == sign) for sign in (1, -1)) < FOLDS:
         return problem.scores(solution), []
     scores = np.empty(len(folds))
 
@@ -48,19 +48,45 @@ def held_out_scores(
     return scores, side_by_side(score, range(FOLDS))
 
 
+@jit
 def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, float]:
-    """A and B such that the first class has probability 1 / (1 + exp(A · score + B))."""
+    """A and B such that the first class has probability 1 / (1 + exp(A · score + B)).
+
+    By Newton's method with backtracking (Lin, Lin and Weng, 2007).
+    """
+    first = second = n_first = offset = 0.0
+    for i in range(len(scores)):
+        first, second = first + weights[i] * (signs[i] > 0), second + weights[i] * (signs[i] < 0)
+        n_first, offset = n_first + (signs[i] > 0), offset + weights[i] * (scores[i] - scores[0])
+    centre = scores[0] + offset / (first + second)
     # Weights that average below 1 only say how the rows compare, so each row then counts once.
-    first, second = (max(weights[side].sum(), side.sum()) for side in (signs > 0, signs < 0))
-    # Targets just short of 0 and 1 keep the slope finite. Each row counts for both outcomes.
-    target = np.where(signs > 0, (first + 1) / (first + 2), 1 / (second + 2))
-    loss = LogisticLoss(
-        np.repeat([0, 1], len(signs)), np.r_[weights * target, weights * (1 - target)]
-    )
-    objective = LinearObjective(Design(np.tile(scores, 2)[:, None]), loss)
-    solution = minimise(objective, tol=1e-7, max_iter=100, exact=True)
-    ((intercept, slope),) = objective.to_coef(solution.coef)
-    return slope, intercept
+    # Targets just short of 0 and 1 keep the slope finite.
+    misses = 1 / (max(first, n_first) + 2), 1 / (max(second, len(scores) - n_first) + 2)
+    A = B = step_A = step_B = 0.0
+    least, decrement = np.inf, 0.0
+    for _ in range(MAX_SIGMOID_TRIALS):
+        loss = slope_A = slope_B = AA = AB = BB = 0.0
+        for i in range(len(scores)):
+            x, target = scores[i] - centre, 1 - misses[0] if signs[i] > 0 else misses[1]
+            z = (A + step_A) * x + B + step_B
+            tail = exp2(-abs(z) * LOG2_E)
+            loss += weights[i] * (log1p_unit(tail) + max(z, 0.0) - (1 - target) * z)
+            residual = weights[i] * (target - (tail if z > 0 else 1.0) / (1 + tail))
+            curvature = weights[i] * tail / (1 + tail) ** 2
+            slope_A, slope_B = slope_A + residual * x, slope_B + residual
+            AA, AB, BB = AA + curvature * x * x, AB + curvature * x, BB + curvature
+        if not loss <= least - 1e-4 * decrement:
+            step_A, step_B, decrement = step_A / 2, step_B / 2, decrement / 2
+            continue
+        A, B, least = A + step_A, B + step_B, loss
+        spread = AA - AB * AB / BB  # 0 if all scores are the same, and then A stays 0.
+        step_A = (slope_B * AB / BB - slope_A) / spread if spread > 0 else 0.0
+        step_B = -(slope_B + AB * step_A) / BB
+        decrement = -(slope_A * step_A + slope_B * step_B)
+        if decrement <= SIGMOID_DECREMENT * loss:
+            A, B = A + step_A, B + step_B
+            break
+    return A, B - A * centre
 
 
 def couple(log_odds: Floats, n_classes: int) -> Floats:

@@ -10,24 +10,21 @@ from sklearn.utils import check_random_state
 
 from riskbound.models import platt
 from riskbound.models.absent_classes import keeps_absent_classes
-from riskbound.models.binary_problems import BinaryProblem, LinearBinaryProblem, step_limit
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.inputs import Targets, counted_rows, read_targets
 from riskbound.models.kernel_machine import SharedDistances
 from riskbound.models.machines import in_class_order, one_or_each, worst_of
-from riskbound.models.one_vs_one import OneVsOne, PairFits, ProblemOf
+from riskbound.models.one_vs_one import OneVsOne, PairFits
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.svc_scores import OneVsOneMachine
-from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Hidden, Interval, StrOptions, num_samples
-from riskbound.runtime.threads import MAX_THREADS, threads
+from riskbound.runtime.threads import threads
+from riskbound.solvers.smo.routes import batched_classes
 from riskbound.solvers.solution import Solution, route_name
 
 _KERNELS = {"linear", "poly", "rbf", "sigmoid", "precomputed"}
-_FEW_ROWS = 600  # A fit of so few is over before a thread could wake.
-_LINEAR_STEPS = 5000  # Hard problems take a few hundred.
 
 Start = tuple[float, Floats]  # A C, and `PairFits.betas` there.
 
@@ -159,39 +156,28 @@ class SVC(QuickCheckMixin, OneVsOneMachine):
         self._validate_params()
         X, labels = self._training_data(X, y)
         targets = read_targets(labels, sample_weight, self.class_weight)
-        tiny = len(labels) <= _FEW_ROWS and getattr(X, "size", 0) <= 100 * _FEW_ROWS
-        n_jobs = 1 if tiny and self.n_jobs != 0 else self.n_jobs  # 0 is left to be refused.
-        fits = self._empty_fits(X, targets)
-        with threads(n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
-            problem_of, folds = self._problems(X, targets, shared), self._folds(targets)
-            OneVsOne(problem_of, targets, self.C, folds, start, self.max_iter >= 0).fit(fits)
+        with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
+            megabytes, linear = self._cache_megabytes(X), self.kernel == "linear"
+            batched = batched_classes(np.bincount(targets.labels), math.isinf(self.C), megabytes)
+            gram = None
+            if batched.any() or not linear:
+                gram = self._gram(X, targets.rows, targets.sample_weights, shared, all(batched))
+            rows = counted_rows(X, targets) if linear else None
+            settings = float(self.C), float(self.tol), int(self.max_iter), megabytes
+            fits = OneVsOne(gram, rows, targets, self._folds(targets), *settings).fit(
+                batched, start
+            )
+            worst = self._keep(X, targets, fits)
         remedy = "Scale the columns (with StandardScaler, say), lower C, or raise tol."
-        warn_unless_converged("SVC", self._keep(X, targets, fits), self.tol, remedy)
+        warn_unless_converged("SVC", worst, self.tol, remedy)
         return self.C, fits.betas
 
-    def _problems(self, X: Matrix, targets: Targets, shared: SharedDistances | None) -> ProblemOf:
-        weights, tol = targets.weights, float(self.tol)
-        if self.kernel == "linear":
-            X, C = counted_rows(X, targets), float(self.C)
-            steps = self.max_iter if self.max_iter >= 0 else _LINEAR_STEPS
-            return lambda rows, signs: LinearBinaryProblem(
-                X[rows], Hinge(signs, weights[rows], C), tol, steps
-            )
-        gram, costs = self._gram(X, targets.rows, targets.sample_weights, shared), self.C * weights
-        megabytes = self._cache_megabytes(X) / min(math.comb(len(targets.classes), 2), MAX_THREADS)
-        limits = tol, step_limit(self.max_iter, len(costs)), megabytes
-        return lambda rows, signs: BinaryProblem(gram.take(rows), signs, costs[rows], *limits)
-
-    def _folds(self, targets: Targets) -> Ints | None:
+    def _folds(self, targets: Targets) -> Ints:
         if not self._calibrates:
-            return None
+            return np.empty(0, np.intp)
         seed = 0 if self.random_state is None else self.random_state
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
         return platt.draw_folds(targets.labels, np.random.default_rng(int(seed)))
-
-    def _empty_fits(self, X: Matrix, targets: Targets) -> PairFits:
-        n_slopes = X.shape[1] if self.kernel == "linear" else 0
-        return PairFits(targets.labels, len(targets.classes), n_slopes)
 
     def _keep(self, X: Any, targets: Targets, fits: PairFits) -> Solution:
         """Set the fitted attributes, and return the solution that is furthest from optimal."""
@@ -201,10 +187,12 @@ class SVC(QuickCheckMixin, OneVsOneMachine):
         sign = -1.0 if n_classes == 2 else 1.0
         given_rows = np.arange(num_samples(X))[targets.rows][support]
         self._keep_support(X, given_rows, sign * dual_coef, sign * figures["intercept"])
-        if self.kernel == "linear":
-            self._slopes = sign * fits.slopes
         self.classes_, self.class_weight_ = targets.classes, targets.class_weights
         self.n_support_ = np.bincount(targets.labels[support], None, n_classes).astype(np.int32)
+        if self.kernel == "linear":
+            self._slopes = np.ascontiguousarray(self._directions().T)
+            for pair, slopes in fits.slopes.items():
+                self._slopes[pair] = sign * slopes
         sigmoids = figures if self._calibrates else figures[:0]
         self.probA_, self.probB_ = sigmoids["A"].copy(), sigmoids["B"].copy()
         self.margin_ = one_or_each(figures["margin"])

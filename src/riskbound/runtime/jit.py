@@ -65,11 +65,15 @@ def _borrowed_checksum(function: Callable[..., Any]) -> int:
     """Numba's disk cache notices edits to the defining file only.
 
     So an entry's name has a checksum of simd.py, and of the other files whose compiled functions
-    this one imports.
+    this one imports, directly or not.
     """
-    compiled = [each for each in function.__globals__.values() if is_jitted(each)]
-    files = {_SIMD, *(each.py_func.__code__.co_filename for each in compiled)}
-    return reduce(xor, map(_checksum, files - {function.__code__.co_filename}), 0)
+    files, waiting = {function.__code__.co_filename}, [function]
+    while waiting:
+        for each in filter(is_jitted, waiting.pop().__globals__.values()):
+            if (file := each.py_func.__code__.co_filename) not in files:
+                files.add(file)
+                waiting.append(each.py_func)
+    return reduce(xor, map(_checksum, (files | {_SIMD}) - {function.__code__.co_filename}), 0)
 
 
 @cache

@@ -45,6 +45,47 @@ def descend_on_face(
 
 
 @jit
+def descend_on_small_face(
+    block: Floats, beta: Floats, neg_gradient: Floats, lower: Floats, upper: Floats
+) -> None:
+    """The same with a fixed sum, for compiled callers, which cannot call LAPACK."""
+    free, size, scale = np.empty(len(beta), np.intp), 0, 0.0
+    for i in range(len(beta)):
+        if lower[i] < beta[i] < upper[i]:
+            free[size], size, scale = i, size + 1, max(scale, abs(block[i, i]))
+    if size < 2 or not scale > 0:
+        return
+    matrix, own = np.empty((size, size)), np.empty((4, size))
+    for a, i in enumerate(free[:size]):
+        own[0, a], own[1, a], own[2, a], own[3, a] = beta[i], neg_gradient[i], lower[i], upper[i]
+        for b in range(size):
+            matrix[a, b] = block[i, free[b]]
+    factor = np.empty((size, size))
+    for ridge in RIDGES:
+        if _cholesky(matrix, scale / size, ridge * scale, factor):
+            _descend(matrix, factor, own[0], own[1], own[2], own[3], size > 1)
+            break
+    for a, i in enumerate(free[:size]):
+        change, beta[i] = own[0, a] - beta[i], own[0, a]
+        for j in range(len(beta)):
+            neg_gradient[j] -= change * block[i, j]
+
+
+@jit
+def _cholesky(matrix: Floats, constant: float, ridge: float, factor: Floats) -> bool:
+    """The upper factor of matrix + constant + ridge · I, mirrored below. False if there is none."""
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            rest = matrix[i, j] + constant
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k]
+            if j == i and not rest + ridge > 0:
+                return False
+            factor[i, j] = factor[j, i] = rest / factor[j, j] if j < i else np.sqrt(rest + ridge)
+    return True
+
+
+@jit
 def _descend(
     matrix: Floats,
     factor: Floats,

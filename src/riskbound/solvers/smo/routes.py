@@ -2,12 +2,18 @@
 
 from typing import NamedTuple
 
+from riskbound.runtime.arrays import Bools, Ints
 from riskbound.solvers.solution import Stage
 
+BATCH = "smo-batch"
 LAZY_GRADIENT = "smo-lazy-gradient"
 FLOAT32 = "smo-float32"
 FLOAT64 = "smo-float64"
 
+# The batch computes every kernel value, in float64. Between larger classes the decomposition
+# method, which needs only the support vectors' rows and works in float32, repays its overhead.
+BATCH_CLASS_ROWS = 400
+BATCH_STEPS_PER_ROW = 50  # A pair that needs more is left to the other stages.
 # Problems this small gain nothing from float32, and are solved to full precision at little cost.
 POLISHED_ROWS = 256
 # With fewer rows in a group, its violators are too few to fill a working set.
@@ -35,6 +41,13 @@ def plan(shape: Shape) -> list[Stage]:
         return [Stage(FLOAT64)]
     opening = [Stage(LAZY_GRADIENT)] * (shape.n_rows >= 2 * GROUP_ROWS and not shape.cached)
     return [*opening, *[Stage(FLOAT32)] * shape.float32, Stage(FLOAT64)]
+
+
+def batched_classes(sizes: Ints, conic: bool, megabytes: float) -> Bools:
+    """The classes whose pairs go to the batch first. It keeps each one's own kernel matrix."""
+    small = sizes <= BATCH_CLASS_ROWS
+    fits = 8 * (sizes @ small) * BATCH_CLASS_ROWS <= max(megabytes, 32) * 2**20
+    return small & (fits and not conic and small.sum() > 1)
 
 
 def working_set_size(n_rows: int, n_free: int, steps: int, lazy_rows: int) -> int:

@@ -29,6 +29,7 @@ from riskbound.certification.search.defaults import Request
 from riskbound.kernels.gram import Gram
 from riskbound.models.binary_problems import step_limit
 from riskbound.models.inputs import Targets, read_targets, training_data
+from riskbound.models.one_vs_one import PairFits
 from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.threads import threads
@@ -180,11 +181,11 @@ def _deploy(model: Any, X: Matrix, targets: Targets, machine: NearOptimum, gamma
     """Σ β (k + 1) is an ordinary SVC whose intercept is Σ β."""
     found = machine.solution
     beta = -found.coef  # A pair's positive side is the first class.
-    state = SimpleNamespace(intercept=beta.sum(), slopes=beta @ X)
+    state = SimpleNamespace(intercept=beta.sum())
     status = Status.CONVERGED if found.optimality <= model.tol else Status.STALLED
     margin = machine.squared_norm**-0.5 if machine.squared_norm > 0 else math.inf
     solution = replace(found, coef=beta, status=status, state=state)
-    fits = model._empty_fits(X, targets)
+    fits = PairFits(targets.labels, 2)
     fits.record(0, np.arange(len(beta)), solution, margin, machine.duality_gap)
     fits.solutions.append(solution)
     model._gamma = gamma

@@ -16,8 +16,8 @@ class LiftedGram(Gram):
         self._gram, self.rows = gram, gram.rows
         self.is_precise, self.cost = gram.is_precise, gram.cost
 
-    def block(self, chosen: Ints) -> Floats:
-        return self._gram.block(chosen) + 1
+    def between(self, rows: Ints, columns: Ints) -> Floats:
+        return self._gram.between(rows, columns) + 1
 
     def product(self, sources: Ints, weights: Floats, targets: Ints | None = None) -> Floats:
         return self._gram.product(sources, weights, targets) + weights.sum()
