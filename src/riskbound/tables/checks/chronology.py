@@ -89,9 +89,10 @@ def _may_hold_times(column: pl.Series) -> bool:
     name = words_of(column.name)
     if _BIRTH.search(name):
         return False
-    filled = column.drop_nulls() if column.has_nulls() else column
-    if is_text(column) and any(map(_DATE_START.match, filled[:20].to_list())):
-        return True
+    if is_text(column):
+        filled = column.drop_nulls() if column.has_nulls() else column
+        if any(map(_DATE_START.match, filled[:20].to_list())):
+            return True
     return is_dated(column) or bool(_TIME_NAME.fullmatch(name))
 
 

@@ -47,7 +47,7 @@ def as_frame(X: Any) -> pl.DataFrame:
 
 
 def is_text(column: pl.Series) -> bool:
-    return isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum)
+    return isinstance(column.dtype, (pl.String, pl.Categorical, pl.Enum))
 
 
 def as_text(column: pl.Series) -> pl.Series:
