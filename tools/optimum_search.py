@@ -60,7 +60,7 @@ ROUTES = {
     "proximal, by active sets": "solvers.proximal:lasso_step",
     "faded classes ruled out": "solvers.duality:_without",
     "partitions": "solvers.partitioned:direction_of",
-    "dual coordinate descent": "solvers.linear_svm.dual_cd:DualCoordinateDescent.solve",
+    "dual coordinate descent": "solvers.linear_svm.solver:dual_coordinate_descent",
     "smooth hinge": "solvers.linear_svm.smooth:newton",
     "augmented Lagrangian": "solvers.linear_svm.solver:augmented_lagrangian",
     "free set by rows": "solvers.linear_svm.newton_system:NewtonSystem._by_rows",

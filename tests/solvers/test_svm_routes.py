@@ -16,11 +16,12 @@ from riskbound.solvers.solution import Stage
 X, Y = blobs(400, 8, spread=2)
 SIGNS, WEIGHTS = 2 * Y - 1, np.linspace(0.5, 2, len(Y))
 ANY_LOSS = [linear.DUAL_CD_CG, linear.AUGMENTED_LAGRANGIAN, linear.INTERIOR_POINT]
-ANY_LOSS += [linear.PURIFIED, linear.DAMPED]
+ANY_LOSS += [linear.GRAM_SMO, linear.PURIFIED, linear.DAMPED]
 LINEAR_ROUTES = [
     *[("l2", loss, name) for name in ANY_LOSS for loss in ("hinge", "squared_hinge")],
     ("l2", "squared_hinge", linear.DUAL_CD),
     ("l2", "squared_hinge", linear.NEWTON),
+    ("l2", "squared_hinge", linear.FINITE_NEWTON),
     ("l1", "squared_hinge", linear.PROXIMAL_NEWTON),
     ("l1", "squared_hinge", linear.LASSO_INTERIOR_POINT),
 ]
@@ -68,9 +69,11 @@ def test_each_kernel_stage_reaches_the_optimum(names, monkeypatch):
 @pytest.mark.parametrize(
     ("shape", "first"),
     [
-        (linear.Shape(100, 5, 500, False), linear.AUGMENTED_LAGRANGIAN),
+        (linear.Shape(100, 5, 500, False), linear.GRAM_SMO),
+        (linear.Shape(100, 5, 500, False, "hard_margin"), linear.AUGMENTED_LAGRANGIAN),
         (linear.Shape(10**5, 20, 2 * 10**6, False), linear.AUGMENTED_LAGRANGIAN),
-        (linear.Shape(10**5, 20, 2 * 10**6, False, "squared_hinge"), linear.NEWTON),
+        (linear.Shape(10**5, 20, 2 * 10**6, False, "squared_hinge"), linear.FINITE_NEWTON),
+        (linear.Shape(10**6, 20, 2 * 10**7, False, "squared_hinge"), linear.NEWTON),
         (linear.Shape(10**5, 20, 2 * 10**6, False, is_wild=True), linear.DAMPED),
         (linear.Shape(10**4, 300, 3 * 10**6, False), linear.DUAL_CD),
         (linear.Shape(10**4, 10**5, 10**6, True), linear.DUAL_CD_CG),

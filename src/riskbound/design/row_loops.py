@@ -16,10 +16,20 @@ def dense_rows(X: Floats) -> Rows:
     return starts, np.empty(0, np.uint32), X.ravel()
 
 
-def shuffled(rows: Ints, rng: np.random.Generator) -> Ints:
-    firsts = RUN * rng.permutation(len(rows) // RUN + 2) - rng.integers(RUN)
-    places = (firsts[:, None] + np.arange(RUN)).ravel()
-    return rows[places[(places >= 0) & (places < len(rows))]]
+@jit
+def shuffled(rows: Ints, seed: int) -> Ints:
+    """Fisher and Yates's shuffle of the runs, by Knuth's linear congruential generator."""
+    firsts, state = np.empty(len(rows) // RUN + 2, np.intp), np.uint64(seed)
+    for k in range(len(firsts)):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = np.intp((state >> np.uint64(32)) * np.uint64(k + 1) >> np.uint64(32))
+        firsts[k], firsts[other] = firsts[other], RUN * k - 3 * seed % RUN
+    order, count = np.empty_like(rows), 0
+    for k in range(len(firsts)):
+        first = int(firsts[k])
+        for at in range(max(first, 0), min(first + RUN, len(rows))):
+            order[count], count = rows[at], count + 1
+    return order
 
 
 @inlined

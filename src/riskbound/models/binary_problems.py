@@ -82,7 +82,9 @@ class LinearBinaryProblem:
 
     def solve(self, start: PrimalDualPoint | None = None) -> Solution:
         rule = StoppingRule(self.tol, by_violation=True)
-        solution = LinearSVMSolver(self.X).solve(self.hinge, rule, self.max_steps, start)
+        solution = LinearSVMSolver(self.X, allows_smo=False).solve(
+            self.hinge, rule, self.max_steps, start
+        )
         return replace(solution, coef=self.hinge.signs * self.hinge.weights * solution.state.alpha)
 
     def fold(self, solution: Solution, kept: Ints, held_out: Ints) -> tuple[Solution, Floats]:

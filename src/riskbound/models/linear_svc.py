@@ -21,6 +21,7 @@ from riskbound.models.machines import (
     side_by_side,
     worst_of,
 )
+from riskbound.models.parameters import QuickCheckMixin
 from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
@@ -35,7 +36,7 @@ _REMEDY = "Lower C, raise tol, or scale the columns (with StandardScaler, say)."
 _OF_THE_HINGE = ("support_", "support_vectors_", "n_support_", "dual_coef_")
 
 
-class LinearSVC(LinearScoresMixin, SparseCoefMixin, BaseEstimator):
+class LinearSVC(QuickCheckMixin, LinearScoresMixin, SparseCoefMixin, BaseEstimator):
     """Minimises ½‖w‖² + C Σ weight · loss, or with `penalty="l1"` ‖w‖₁ + C Σ weight · loss.
 
     A replacement for scikit-learn's class of the same name. The intercept is never penalised.

@@ -1,6 +1,7 @@
 """One-vs-one: a two-class machine for each pair of classes, in LIBSVM's order and layout."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, pairwise
 
@@ -11,15 +12,15 @@ from riskbound.models import platt
 from riskbound.models.binary_problems import BinaryProblem, LinearBinaryProblem, step_limit
 from riskbound.models.inputs import Targets
 from riskbound.models.machines import require_separated, side_by_side
-from riskbound.models.pair_batch import Settings, fit_batch
+from riskbound.models.pair_batch import ROUNDING, Settings, fit_batch
 from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix
 from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import MAX_THREADS
-from riskbound.solvers.smo.routes import BATCH
+from riskbound.solvers.smo.routes import BATCH, linear_kernel_steps
 from riskbound.solvers.solution import Solution, Status
 
-LINEAR_STEPS = 5000  # Hard problems take a few hundred.
+PRIMAL_STEPS = 5000  # For the linear kernel. Hard problems take a few hundred.
 # What is kept of each pair. A and B are those of Platt's sigmoid.
 _NAMES = ("solved", "intercept", "margin", "duality_gap", "iterations", "violation", "A", "B")
 FIGURES = np.dtype([(name, float) for name in _NAMES])
@@ -51,21 +52,22 @@ class PairFits:
 
 @dataclass(frozen=True)
 class OneVsOne:
-    gram: Gram | None
+    gram: Gram | None  # The linear kernel may do without.
     X: Matrix | None  # With the linear kernel.
     targets: Targets
+    batched: Bools  # For each class.
     folds: Ints  # Each row's, or none if no probabilities are wanted.
     C: float
     tol: float
     max_iter: int
     cache_megabytes: float
 
-    def fit(self, batched: Bools, start: tuple[float, Floats] | None) -> PairFits:
+    def fit(self, start: tuple[float, Floats] | None) -> PairFits:
         """The pairs of `batched` classes together, then one by one those that are left.
 
         `start` is another C, and `PairFits.betas` there.
         """
-        labels, weights = self.targets.labels, self.targets.weights
+        labels, weights, batched = self.targets.labels, self.targets.weights, self.batched
         fits = PairFits(labels, len(batched))
         if start:  # Rows that were at their bound mostly stay there, so they move with it.
             sizes, bounds = np.abs(start[1]), self.C * weights
@@ -88,9 +90,7 @@ class OneVsOne:
         rows = np.concatenate([members[label] for label in classes])
         signs = np.where(fits.labels[rows] == classes[0], 1.0, -1.0)
         hinge = Hinge(signs, self.targets.weights[rows], self.C)
-        problem, solution = self._solve(
-            hinge, rows, fits.betas[fits.places(pair, rows)], len(fits.figures)
-        )
+        problem, solution = self._solve(hinge, rows, fits.betas[fits.places(pair, rows)])
         cut_short = self.max_iter >= 0 and solution.status is Status.ITERATION_LIMIT
         if np.isinf(self.C) and not cut_short:
             sides = "Classes {!r} and {!r}".format(*self.targets.classes[classes].tolist())
@@ -105,19 +105,28 @@ class OneVsOne:
         return [solution, *folds]
 
     def _solve(
-        self, hinge: Hinge, rows: Ints, start: Floats, n_pairs: int
+        self, hinge: Hinge, rows: Ints, start: Floats
     ) -> tuple[BinaryProblem | LinearBinaryProblem, Solution]:
-        if self.X is None:
-            assert self.gram
-            steps, megabytes = (
-                step_limit(self.max_iter, len(self.targets.labels)),
-                self.cache_megabytes / min(n_pairs, MAX_THREADS),
-            )
-            problem = BinaryProblem(self.gram.take(rows), hinge, self.tol, steps, megabytes)
-            return problem, problem.solve(start)
-        steps = self.max_iter if self.max_iter >= 0 else LINEAR_STEPS
+        """With the linear kernel SMO gets a few steps, and the primal solver is the way out."""
+        stages: tuple[str, ...] = ()
+        if self.gram:
+            gram, steps = self.gram.take(rows), step_limit(self.max_iter, len(self.targets.labels))
+            megabytes = self.cache_megabytes / min(math.comb(len(self.batched), 2), MAX_THREADS)
+            dual = BinaryProblem(gram, hinge, self.tol, steps, megabytes)
+            if self.X is None:
+                return dual, dual.solve(start)
+            steps = min(steps, linear_kernel_steps(len(rows), gram.lazy_rows))
+            precise = ROUNDING * gram.magnitude() * self.C * hinge.weights.sum() <= self.tol
+            if steps and precise and not self.batched[self.targets.labels[rows]].all():
+                solution = replace(dual, max_steps=steps).solve(start)
+                if solution.converged:
+                    return dual, solution
+                stages = solution.stages
+        assert self.X is not None
+        steps = self.max_iter if self.max_iter >= 0 else PRIMAL_STEPS
         primal = LinearBinaryProblem(self.X[rows], hinge, self.tol, steps)
-        return primal, primal.solve()
+        solution = primal.solve()
+        return primal, replace(solution, stages=stages + solution.stages)
 
 
 def pair_sums(values: Floats, dual_coef: Floats, n_support: Ints) -> Floats:

@@ -1,6 +1,7 @@
 """The support vector classifier."""
 
 import math
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -18,10 +19,11 @@ from riskbound.models.one_vs_one import OneVsOne, PairFits
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.svc_scores import OneVsOneMachine
 from riskbound.runtime.arrays import Floats, Ints, Matrix
+from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Hidden, Interval, StrOptions, num_samples
 from riskbound.runtime.threads import threads
-from riskbound.solvers.smo.routes import batched_classes
+from riskbound.solvers.smo.routes import LARGEST_SET, batched_classes
 from riskbound.solvers.solution import Solution, route_name
 
 _KERNELS = {"linear", "poly", "rbf", "sigmoid", "precomputed"}
@@ -157,20 +159,26 @@ class SVC(QuickCheckMixin, OneVsOneMachine):
         X, labels = self._training_data(X, y)
         targets = read_targets(labels, sample_weight, self.class_weight)
         with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
-            megabytes, linear = self._cache_megabytes(X), self.kernel == "linear"
-            batched = batched_classes(np.bincount(targets.labels), math.isinf(self.C), megabytes)
-            gram = None
-            if batched.any() or not linear:
-                gram = self._gram(X, targets.rows, targets.sample_weights, shared, all(batched))
-            rows = counted_rows(X, targets) if linear else None
-            settings = float(self.C), float(self.tol), int(self.max_iter), megabytes
-            fits = OneVsOne(gram, rows, targets, self._folds(targets), *settings).fit(
-                batched, start
-            )
+            fits = self._one_vs_one(X, targets, shared).fit(start)
             worst = self._keep(X, targets, fits)
         remedy = "Scale the columns (with StandardScaler, say), lower C, or raise tol."
         warn_unless_converged("SVC", worst, self.tol, remedy)
         return self.C, fits.betas
+
+    def _one_vs_one(self, X: Matrix, targets: Targets, shared: SharedDistances | None) -> OneVsOne:
+        megabytes, sizes = self._cache_megabytes(X), np.bincount(targets.labels)
+        batched = batched_classes(sizes, math.isinf(self.C), megabytes)
+        arguments = X, targets.rows, targets.sample_weights, shared, all(batched)
+        gram = rows = None
+        if self.kernel != "linear":
+            gram = self._gram(*arguments)
+        else:
+            rows = counted_rows(X, targets)
+            if np.sort(sizes)[:2].sum() <= LARGEST_SET:
+                with suppress(InputError):  # The primal solver takes columns too large to multiply.
+                    gram = self._gram(*arguments)
+        settings = float(self.C), float(self.tol), int(self.max_iter), megabytes
+        return OneVsOne(gram, rows, targets, batched, self._folds(targets), *settings)
 
     def _folds(self, targets: Targets) -> Ints:
         if not self._calibrates:

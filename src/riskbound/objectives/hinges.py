@@ -41,13 +41,23 @@ class Hinge(NamedTuple):
 
     def balanced(self, alpha: Floats) -> Floats:
         """α, with some of the heavier class's made smaller so that Σ weight · α · sign = 0."""
-        multipliers = alpha * self.weights
-        excess = float(multipliers @ self.signs)
-        heavy = self.signs * excess > 0
-        for giving in (heavy & (alpha < self.upper_bound), heavy):  # Bounds are kept if possible.
-            if abs(excess) < (total := multipliers @ giving):
-                return alpha * (1 - giving * (abs(excess) / total))
-        return alpha * ~heavy
+        return _balanced(self.signs, self.weights, self.upper_bound, alpha)
+
+
+@jit
+def _balanced(signs: Floats, weights: Floats, upper_bound: float, alpha: Floats) -> Floats:
+    excess = free = heavy = 0.0
+    for i in range(len(alpha)):
+        excess += signs[i] * weights[i] * alpha[i]
+    for i in range(len(alpha)):
+        multiplier = weights[i] * alpha[i] if signs[i] * excess > 0 else 0.0
+        free, heavy = free + multiplier * (alpha[i] < upper_bound), heavy + multiplier
+    # Those at the upper bound stay there if the others can give enough.
+    limit, total = (upper_bound, free) if abs(excess) < free else (np.inf, heavy)
+    factor, balanced = max(0.0, 1 - abs(excess) / total), np.empty_like(alpha)
+    for i in range(len(alpha)):
+        balanced[i] = alpha[i] * (factor if (signs[i] * excess > 0) & (alpha[i] < limit) else 1.0)
+    return balanced
 
 
 @jit

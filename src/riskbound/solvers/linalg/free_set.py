@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.jit import jit
+from riskbound.solvers.linalg.cholesky import cholesky, solve_factored
 
 RIDGES = 10.0 ** np.arange(-14, 0, 1.5)  # Of the diagonal. The first that factorises is used.
 MAX_COST = 3e8  # Multiply-adds in one call, which cannot be interrupted.
@@ -62,27 +63,13 @@ def descend_on_small_face(
             matrix[a, b] = block[i, free[b]]
     factor = np.empty((size, size))
     for ridge in RIDGES:
-        if _cholesky(matrix, scale / size, ridge * scale, factor):
+        if cholesky(matrix, scale / size, ridge * scale, factor):
             _descend(matrix, factor, own[0], own[1], own[2], own[3], size > 1)
             break
     for a, i in enumerate(free[:size]):
         change, beta[i] = own[0, a] - beta[i], own[0, a]
         for j in range(len(beta)):
             neg_gradient[j] -= change * block[i, j]
-
-
-@jit
-def _cholesky(matrix: Floats, constant: float, ridge: float, factor: Floats) -> bool:
-    """The upper factor of matrix + constant + ridge · I, mirrored below. False if there is none."""
-    for i in range(len(matrix)):
-        for j in range(i + 1):
-            rest = matrix[i, j] + constant
-            for k in range(j):
-                rest -= factor[i, k] * factor[j, k]
-            if j == i and not rest + ridge > 0:
-                return False
-            factor[i, j] = factor[j, i] = rest / factor[j, j] if j < i else np.sqrt(rest + ridge)
-    return True
 
 
 @jit
@@ -100,9 +87,9 @@ def _descend(
     free, product = np.ones(size), np.empty(size)
     for _ in range(min(size - fixed_sum, int(MAX_COST / (4 * size**2)) + 1)):
         level = np.sum(neg_gradient * free) / free.sum() if fixed_sum else 0.0
-        step = _solve(factor, (neg_gradient - level) * free)
+        step = solve_factored(factor, (neg_gradient - level) * free)
         if fixed_sum:
-            balance = _solve(factor, free)
+            balance = solve_factored(factor, free)
             step -= balance * (step.sum() / balance.sum())
             step -= free * (step.sum() / free.sum())  # What rounding left over.
         slope = curvature = 0.0
@@ -130,23 +117,6 @@ def _descend(
         beta[blocking] = upper[blocking] if step[blocking] > 0 else lower[blocking]
         free[blocking] = 0.0
         _fix(factor, blocking)
-
-
-@jit
-def _solve(factor: Floats, target: Floats) -> Floats:
-    """Solve UᵀUx = target, for an upper triangular U."""
-    x = target.copy()
-    for i in range(len(x)):
-        x[i] /= factor[i, i]
-        row, rest, value = factor[i, i + 1 :], x[i + 1 :], x[i]
-        for j in range(len(row)):
-            rest[j] -= value * row[j]
-    for i in range(len(x) - 1, -1, -1):
-        row, rest, total = factor[i, i + 1 :], x[i + 1 :], 0.0
-        for j in range(len(row)):
-            total += row[j] * rest[j]
-        x[i] = (x[i] - total) / factor[i, i]
-    return x
 
 
 @jit

@@ -29,6 +29,7 @@ from riskbound.solvers.linear_svm.primal_dual import (
     examine,
     gradient_of,
     margins_of,
+    sum_rounding,
     theta_of,
 )
 from riskbound.solvers.solution import Solution, Status
@@ -168,7 +169,7 @@ class _Iterate:
                 return
             change = self._alpha - self._last_alpha
             enough = inexactness * float(rows.weights * change @ change) / self._sigma
-            noise = self._design.rounding(self._alpha * rows.weights) / 4
+            noise = sum_rounding(self._design, self._alpha * rows.weights) / 4
             newton = partial(self._newton, enough=enough, noise=noise)
             near, reach = self._near_rows()
             if 2 * len(near) < len(rows.ids):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -13,10 +12,12 @@ from riskbound.design.coordinates import Coordinates
 from riskbound.design.design import Design
 from riskbound.objectives.hinges import Hinge, intercept_interval, loss_and_gap
 from riskbound.runtime.arrays import Floats
+from riskbound.runtime.jit import jit
 from riskbound.runtime.progress import closeness
 from riskbound.solvers.solution import Solution, Status
 
 POLISHED = 1e-11  # The violation that counts as full precision.
+MANY_TERMS = 10**5
 WILD_ROUNDING = 4e-15
 FLAT = 1e-12  # Of the objective: ‖w‖² is no yardstick for w's own error below this.
 CLEARANCE = 1e-14  # Keeps rounding from putting a row inside a hard margin.
@@ -37,8 +38,7 @@ class PrimalDualPoint(NamedTuple):
         return 1 / length if length else math.inf
 
 
-@dataclass(frozen=True)
-class StoppingRule:
+class StoppingRule(NamedTuple):
     tol: float
     by_violation: bool = False  # If not, `tol` bounds the duality gap over the objective.
     polished: bool = False  # Whether to try for full precision too.
@@ -118,36 +118,70 @@ def complete(
 
     The duality gap is half the mismatch plus the rows' part.
     """
-    bias, square, top = intercept or 0.0, float(slopes @ slopes), alpha.max()
-    bounds = hinge.upper_bound, hinge.diagonal_shift
-    least, greatest = intercept_interval(hinge.signs, margins, alpha, *bounds)
-    if intercept is None:
-        least, greatest = max(least, 0.0), min(greatest, 0.0)
-    elif shift := _best_shift(least, greatest):
-        bias, margins = bias + shift, margins + shift * hinge.signs
-    loss, rows_gap = loss_and_gap(*hinge[1:], margins, alpha)
+    alpha, margins = alpha.copy(), margins.copy()
+    sizes = float(slopes @ slopes), float(mismatch)
+    factor, shift, *figures = _complete(*hinge, intercept is not None, *sizes, alpha, margins)
+    bias = factor * (intercept or 0.0) + shift
+    return PrimalDualPoint(
+        bias, slopes if factor == 1 else factor * slopes, alpha, margins, *figures
+    )
 
-    # While no α is at its upper bound, scaling up slightly can clear the margin of every row.
-    if not hinge.diagonal_shift and top < hinge.C and 0 < (nearest := margins.min()) < 1:
-        factor = (1 + CLEARANCE) / nearest
-        if factor * top <= hinge.C and (factor**2 - 1) * square / 2 < loss:
-            scaled = (factor * slopes, factor * alpha, factor * margins, factor**2 * mismatch)
-            return complete(hinge, None if intercept is None else factor * bias, *scaled)
+
+@jit
+def _complete(
+    signs: Floats,
+    weights: Floats,
+    C: float,
+    squared: bool,
+    has_intercept: bool,
+    square: float,
+    mismatch: float,
+    alpha: Floats,
+    margins: Floats,
+) -> tuple[float, float, float, float, float]:
+    """Scale the point and then shift its intercept, where that helps, in `alpha` and `margins`.
+
+    Returns the factor, the shift, the objective, the gap and the violation.
+    """
+    upper_bound, diagonal_shift = (np.inf, 0.5 / C) if squared else (C, 0.0)
+    factor, shift = 1.0, 0.0
+    while True:
+        least, greatest = intercept_interval(signs, margins, alpha, upper_bound, diagonal_shift)
+        # The violation is blind to the intercept, so that must be brought between the two ends.
+        move = max(min(least, greatest), min(0.0, max(least, greatest)))
+        if not has_intercept:
+            least, greatest, move = max(least, 0.0), min(greatest, 0.0), 0.0
+        elif -np.inf < least < greatest < np.inf:  # All are optimal. LIBSVM takes the middle.
+            move = (least + greatest) / 2
+        shift, total = shift + move, 0.0
+        for i in range(len(alpha)):
+            margins[i], total = margins[i] + move * signs[i], total + weights[i]
+        loss, rows_gap = loss_and_gap(weights, C, squared, margins, alpha)
+        if diagonal_shift:
+            break
+        # While no α is at its upper bound, scaling up slightly can clear the margin of every row.
+        top, nearest = 0.0, np.inf
+        for i in range(len(alpha)):
+            top, nearest = max(top, alpha[i]), min(nearest, margins[i])
+        by = (1 + CLEARANCE) / nearest
+        if not (0 < nearest < 1 and by * top <= C and (by**2 - 1) * square / 2 < loss):
+            break
+        factor, shift, square, mismatch = by * factor, by * shift, by**2 * square, by**2 * mismatch
+        for i in range(len(alpha)):
+            alpha[i], margins[i] = by * alpha[i], by * margins[i]
 
     objective = square / 2 + loss
     violation = max(least - greatest, math.sqrt(mismatch / (square + FLAT * objective + 1e-300)))
     # The worst violation is at least the rows' mean, even where the intercept is far out.
-    if hinge.upper_bound < math.inf:
-        violation = max(violation, rows_gap / (2 * hinge.C * hinge.weights.sum()))
-    gap = float(rows_gap + mismatch / 2)
-    return PrimalDualPoint(float(bias), slopes, alpha, margins, objective, gap, violation)
-
-
-def _best_shift(least: float, greatest: float) -> float:
-    """The violation is blind to the intercept, so that must be brought between the two ends."""
-    if -math.inf < least < greatest < math.inf:  # All are optimal. LIBSVM takes the middle.
-        return (least + greatest) / 2
-    return sorted((least, 0.0, greatest))[1]
+    if upper_bound < np.inf:
+        violation = max(violation, rows_gap / (2 * C * total))
+    return (
+        factor,
+        shift,
+        objective,
+        rows_gap + mismatch / 2,
+        violation if objective >= 0 else np.inf,
+    )
 
 
 def precisions(design: Coordinates) -> Floats:
@@ -172,9 +206,14 @@ def dual_weights(design: Design, hinge: Hinge, alpha: Floats) -> Floats:
     return design.chosen_sum(support, (alpha * hinge.weights * hinge.signs)[support])
 
 
+def sum_rounding(design: Design, multipliers: Floats) -> Floats:
+    """The design's bound allows for millions of terms. Few would hide a real error behind it."""
+    return design.rounding(multipliers) * min(1.0, max(0.1, math.sqrt(design.n_rows / MANY_TERMS)))
+
+
 def rounding_of(design: Design, multipliers: Floats) -> Floats:
     """A bound on the rounding error in the dual weights. A wild value counts only by its own α."""
-    rounding = design.rounding(multipliers)
+    rounding = sum_rounding(design, multipliers)
     if design.is_wild:
         rounding += WILD_ROUNDING * np.sqrt(design.gram_diagonals(multipliers[None] ** 2)[0])
     return rounding

@@ -6,10 +6,13 @@ fast matrix product.
 
 from typing import NamedTuple
 
+from riskbound.solvers.smo.routes import BATCH_CLASS_ROWS, BATCH_STEPS_PER_ROW
 from riskbound.solvers.solution import Stage
 
 DUAL_CD = "dual-cd"
 DUAL_CD_CG = "dual-cd-cg"
+FINITE_NEWTON = "finite-newton"
+GRAM_SMO = "gram-smo"
 NEWTON = "newton"
 AUGMENTED_LAGRANGIAN = "augmented-lagrangian"
 INTERIOR_POINT = "interior-point"
@@ -27,6 +30,8 @@ FEWEST_PASSES = 25
 # If that is this many, Newton's method needs conjugate gradients and may be slow itself,
 MOST_PASSES = 400
 WIDE_PASSES = 1000  # so coordinate descent is given these, and conjugate gradients of its own.
+# Beyond this, sampled Hessians and the second core repay the overhead of the general Newton solver.
+FINITE_NEWTON_VALUES = 2**22
 NEWTON_STEPS = 30  # A squared hinge that needs more is nearly a hard margin.
 LAGRANGIAN_STEPS = 120  # It seldom needs more, unless the problem is nearly a linear programme.
 INTERIOR_STEPS = 30  # What the interior-point method usually takes.
@@ -51,6 +56,7 @@ class Shape(NamedTuple):
     loss: str = "hinge"  # Or "squared_hinge", or "hard_margin".
     l1: bool = False
     max_iter: int = 1000
+    allows_smo: bool = True  # It needs an intercept, and is no use if it has already failed.
     is_wild: bool = False  # It changes no stage that reads X as it is given: see `ON_RAW_ROWS`.
 
     @property
@@ -69,7 +75,8 @@ class Shape(NamedTuple):
         return costs.per_pair * self.n_values**2 / self.n_rows
 
 
-ON_RAW_ROWS = (DUAL_CD, DUAL_CD_CG)  # These come first, and need no standardised design.
+# These come first, and need no standardised design.
+ON_RAW_ROWS = (DUAL_CD, DUAL_CD_CG, FINITE_NEWTON, GRAM_SMO)
 
 
 def plan(shape: Shape) -> list[Stage]:
@@ -95,14 +102,22 @@ def plan(shape: Shape) -> list[Stage]:
 
 
 def _quick(shape: Shape) -> list[Stage]:
-    if shape.is_polished:
+    passes, half, squared = (
+        _newton_passes(shape),
+        shape.max_iter // 2,
+        shape.loss == "squared_hinge",
+    )
+    narrow = passes < FEWEST_PASSES or (shape.is_polished and 4 * shape.n_features < shape.n_rows)
+    if squared and narrow:
+        name = FINITE_NEWTON if shape.n_values <= FINITE_NEWTON_VALUES else NEWTON
+        return [Stage(name, min(NEWTON_STEPS, half))]
+    if shape.allows_smo and shape.n_rows <= 2 * BATCH_CLASS_ROWS and shape.loss != "hard_margin":
+        return [Stage(GRAM_SMO, min(BATCH_STEPS_PER_ROW, half))]
+    if narrow or shape.is_polished or half < FEWEST_PASSES:
         return []
-    passes, allowed = _newton_passes(shape), 0.7 * shape.max_iter
-    if passes >= FEWEST_PASSES and shape.max_iter >= 2 * FEWEST_PASSES:
-        if passes >= MOST_PASSES:
-            return [Stage(DUAL_CD_CG, min(WIDE_PASSES, allowed))]
-        return [Stage(DUAL_CD, min(passes, allowed))]
-    return [Stage(NEWTON, min(NEWTON_STEPS, shape.max_iter // 2))] * (shape.loss == "squared_hinge")
+    if passes >= MOST_PASSES:
+        return [Stage(DUAL_CD_CG, min(WIDE_PASSES, 0.7 * shape.max_iter))]
+    return [Stage(DUAL_CD, min(passes, 0.7 * shape.max_iter))]
 
 
 def lasso_has_paid_for_interior(shape: Shape, n_columns: int, steps: int) -> bool:

@@ -6,7 +6,8 @@ Whichever stage gives the answer, it is judged by its duality gap or by LIBSVM's
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from threading import RLock
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -16,7 +17,9 @@ from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Matrix
 from riskbound.solvers.linear_svm import routes, smooth
 from riskbound.solvers.linear_svm.augmented import augmented_lagrangian
-from riskbound.solvers.linear_svm.dual_cd import DualCoordinateDescent
+from riskbound.solvers.linear_svm.dual_cd import dual_coordinate_descent
+from riskbound.solvers.linear_svm.finite_newton import FiniteNewton
+from riskbound.solvers.linear_svm.gram_smo import GramSMO
 from riskbound.solvers.linear_svm.interior import interior_point, purified_interior_point
 from riskbound.solvers.linear_svm.primal_dual import (
     PrimalDualPoint,
@@ -24,30 +27,40 @@ from riskbound.solvers.linear_svm.primal_dual import (
     complete,
     examine,
 )
+from riskbound.solvers.linear_svm.raw_rows import RawRows
 from riskbound.solvers.solution import Solution, Stage, Status
 
 NEAR = 0.1  # A stage that ran out with a wider relative gap gives no better a start than none.
+ROUGH = 1e-8  # A small problem with a larger violation on its raw rows goes on, standardised.
+
+Shared = TypeVar("Shared")
 
 
 class LinearSVMSolver:
-    """Fits machines to one X, which must be float32 or float64, and canonical CSR if sparse."""
+    """Fits machines to one X, whose hinges may differ only in their signs.
 
-    def __init__(self, X: Matrix, *, intercept: bool = True, l1: bool = False) -> None:
+    X must be float32 or float64, and canonical CSR if it is sparse.
+    """
+
+    def __init__(
+        self, X: Matrix, *, intercept: bool = True, l1: bool = False, allows_smo: bool = True
+    ) -> None:
         self._X = X if issparse(X) or l1 else np.ascontiguousarray(X)
-        self._intercept = intercept
+        self._intercept, self._lock, self._shared = intercept, RLock(), dict[type, Any]()
         n_rows, n_features = X.shape  # The size of a sparse matrix is that of its stored values.
-        self._shape = routes.Shape(n_rows, n_features, X.size, issparse(X), l1=l1)
+        shape = routes.Shape(n_rows, n_features, X.size, issparse(X))
+        self._shape = shape._replace(l1=l1, allows_smo=allows_smo and intercept)
 
-    @cached_property
+    def _once(self, kind: type[Shared], *arguments: Any, **options: Any) -> Shared:
+        """What the first fit to need it makes, and the others share."""
+        with self._lock:
+            if kind not in self._shared:
+                self._shared[kind] = kind(*arguments, **options)
+        return self._shared[kind]
+
+    @property
     def _design(self) -> Design:
-        return Design(self._X, intercept=self._intercept, robust=True)
-
-    @cached_property
-    def _dual_cd(self) -> DualCoordinateDescent:
-        method = DualCoordinateDescent(self._X, intercept=self._intercept)
-        if not np.isfinite(method.squared_norms.sum()):
-            _ = self._design  # Names the value that is not finite.
-        return method
+        return self._once(Design, self._X, intercept=self._intercept, robust=True)
 
     def solve(
         self, hinge: Hinge, rule: StoppingRule, max_iter: int, start: PrimalDualPoint | None = None
@@ -56,22 +69,22 @@ class LinearSVMSolver:
         loss = "squared_hinge" if hinge.squared else "hinge"
         loss = "hard_margin" if math.isinf(hinge.C) else loss
         shape = self._shape._replace(loss=loss, max_iter=max_iter)
-        rule = replace(rule, polished=shape.is_polished and not shape.l1)
+        rule = rule._replace(polished=shape.is_polished and not shape.l1)
         tried, spent = dict[str, Solution](), 0
         for stage in self._stages(shape):
             budget = int(min(stage.budget, max_iter - spent))
             last = tried[stage.name] = self._run(stage.name, hinge, rule, budget, start)
-            spent += last.iterations
-            if last.converged or last.status is Status.UNBOUNDED:
+            spent, point = spent + last.iterations, last.state
+            rough = rule.polished and stage.name in routes.ON_RAW_ROWS and point.violation > ROUGH
+            if (last.converged and not rough) or last.status is Status.UNBOUNDED:
                 return replace(last, iterations=spent, stages=tuple(tried))
             if spent >= max_iter:
                 break
-            point = last.state
             if last.status is Status.STALLED or point.duality_gap < NEAR * point.objective:
                 start = point
         best = min(reversed(tried.values()), key=lambda solution: solution.optimality)
         failure = Status.ITERATION_LIMIT if spent >= max_iter else Status.STALLED
-        return replace(best, status=failure, iterations=spent, stages=tuple(tried))
+        return replace(rule.solution(best.state, failure, spent), stages=tuple(tried))
 
     def _stages(self, shape: routes.Shape) -> Iterator[Stage]:
         """The plan. X is searched for wild values only if the stages on raw rows fall short."""
@@ -82,12 +95,8 @@ class LinearSVMSolver:
     def _run(
         self, name: str, hinge: Hinge, rule: StoppingRule, steps: int, start: PrimalDualPoint | None
     ) -> Solution:
-        if name in (routes.DUAL_CD, routes.DUAL_CD_CG):
-            if math.isinf(hinge.C) and _has_conflicting_rows(self._design, hinge):
-                zeros = np.zeros(len(hinge.signs))
-                nothing = complete(hinge, None, np.zeros(self._X.shape[1]), zeros, zeros)
-                return rule.solution(nothing, Status.UNBOUNDED, 0)
-            return self._dual_cd.solve(hinge, rule, steps, name == routes.DUAL_CD_CG)
+        if name in routes.ON_RAW_ROWS:
+            return self._run_on_raw_rows(name, hinge, rule, steps)
         problem = (self._design, hinge, rule, steps)
         match name:
             case routes.NEWTON:
@@ -101,6 +110,27 @@ class LinearSVMSolver:
             case routes.INTERIOR_POINT:
                 return _interior_point_with_crossover(*problem)
         return purified_interior_point(*problem, damped=name == routes.DAMPED)
+
+    def _run_on_raw_rows(self, name: str, hinge: Hinge, rule: StoppingRule, steps: int) -> Solution:
+        data = self._once(RawRows, self._X, intercept=self._intercept)
+        if (
+            not data.is_moderate
+        ):  # The design names a value that is not finite, and scales the rest.
+            return _no_solution(self._design, hinge, rule, Status.ITERATION_LIMIT)
+        if math.isinf(hinge.C) and _has_conflicting_rows(self._design, hinge):
+            return _no_solution(self._design, hinge, rule, Status.UNBOUNDED)
+        if name == routes.FINITE_NEWTON:
+            return self._once(FiniteNewton, data, hinge.weights).solve(hinge, rule, steps)
+        if name == routes.GRAM_SMO:
+            return self._once(GramSMO, data, hinge).solve(hinge, rule, steps)
+        return dual_coordinate_descent(data, hinge, rule, steps, use_cg=name == routes.DUAL_CD_CG)
+
+
+def _no_solution(design: Design, hinge: Hinge, rule: StoppingRule, status: Status) -> Solution:
+    zeros = np.zeros(design.n_rows)
+    return rule.solution(
+        complete(hinge, None, np.zeros(design.n_features), zeros, zeros), status, 0
+    )
 
 
 def _interior_point_with_crossover(

@@ -72,7 +72,7 @@ def ascend_dual(objective: LinearObjective, tol: float, max_iter: int) -> Soluti
         return bias
 
     while True:
-        bias = visit(shuffled(np.arange(design.n_rows), rng), bias)
+        bias = visit(shuffled(np.arange(design.n_rows), len(gaps)), bias)
         gap = float(row_gaps.sum())
         if gaps:  # The gap gathers in a few rows, such as near copies, which get a second visit.
             bias = visit(rng.permutation(np.flatnonzero(row_gaps > gap / design.n_rows)), bias)

@@ -14,6 +14,7 @@ FLOAT64 = "smo-float64"
 # method, which needs only the support vectors' rows and works in float32, repays its overhead.
 BATCH_CLASS_ROWS = 400
 BATCH_STEPS_PER_ROW = 50  # A pair that needs more is left to the other stages.
+LINEAR_STEPS_PER_ROW = 3
 # Problems this small gain nothing from float32, and are solved to full precision at little cost.
 POLISHED_ROWS = 256
 # With fewer rows in a group, its violators are too few to fill a working set.
@@ -48,6 +49,14 @@ def batched_classes(sizes: Ints, conic: bool, megabytes: float) -> Bools:
     small = sizes <= BATCH_CLASS_ROWS
     fits = 8 * (sizes @ small) * BATCH_CLASS_ROWS <= max(megabytes, 32) * 2**20
     return small & (fits and not conic and small.sum() > 1)
+
+
+def linear_kernel_steps(n_rows: int, lazy_rows: int) -> int:
+    """The steps that SMO is given on the linear kernel, before the primal solver takes over.
+
+    They cost about what that solver does. More rows than one working set need too many values.
+    """
+    return LINEAR_STEPS_PER_ROW * n_rows * (n_rows <= min(lazy_rows, LARGEST_SET))
 
 
 def working_set_size(n_rows: int, n_free: int, steps: int, lazy_rows: int) -> int:

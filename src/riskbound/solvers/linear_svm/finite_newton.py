@@ -1,0 +1,144 @@
+"""The squared hinge by the finite Newton method (Keerthi and DeCoste, 2005), in one compiled call.
+
+The objective is piecewise quadratic, and only the active rows, whose margin is below 1, curve it.
+With an exact line search, Newton's method ends as soon as a step leaves that set unchanged.
+"""
+
+import numpy as np
+
+from riskbound.design.row_loops import add_row
+from riskbound.design.sparse import Rows
+from riskbound.objectives.hinges import Hinge
+from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.jit import jit
+from riskbound.solvers.linalg.cholesky import cholesky, solve_factored
+from riskbound.solvers.linear_svm.line_search import exact_line_search
+from riskbound.solvers.linear_svm.primal_dual import StoppingRule
+from riskbound.solvers.linear_svm.raw_rows import RawRows, fill_margins
+from riskbound.solvers.solution import Solution, Status
+
+AIM = 0.25  # Of tol, which leaves room for making α feasible.
+BLOCK_ROWS = 128  # Of dense rows, in one product for the Hessian.
+
+
+class FiniteNewton:
+    """Every fit starts with all rows active, so those with the same weights share that Hessian."""
+
+    def __init__(self, data: RawRows, weights: Floats) -> None:
+        self._data, self._gram = data, np.zeros((data.width + 1, data.width + 1))
+        _add_to_gram(data.rows, np.arange(data.n_rows), weights, self._gram)
+
+    def solve(self, hinge: Hinge, rule: StoppingRule, max_steps: int) -> Solution:
+        data, tol = self._data, 0.0 if rule.polished else AIM * rule.tol
+        theta, steps = _minimise(
+            data.rows, *hinge[:3], data.intercept, self._gram.copy(), tol, max_steps
+        )
+        point = data.examine(hinge, theta[-1], slopes=theta[:-1])
+        return rule.solution(point, Status.ITERATION_LIMIT, steps)
+
+
+@jit
+def _minimise(
+    matrix: Rows,
+    signs: Floats,
+    weights: Floats,
+    C: float,
+    intercept: bool,
+    gram: Floats,
+    tol: float,
+    max_steps: int,
+) -> tuple[Floats, int]:
+    """Returns w followed by the intercept, and the steps. `gram` is that of all the rows."""
+    n_rows, width = len(signs), len(gram) - 1
+    size = width + intercept
+    theta, descent = np.zeros(width + 1), np.empty(width + 1)
+    hessian, factor = np.empty((size, size)), np.empty((size, size))
+    unclipped, moves, changes = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows)
+    active, crossed, was_active = (
+        np.empty(n_rows, np.intp),
+        np.empty(n_rows, np.intp),
+        np.ones(n_rows, np.bool_),
+    )
+    for i in range(n_rows * intercept):  # The best intercept for w = 0.
+        theta[width] += signs[i] * weights[i] / gram[width, width]
+    for i in range(n_rows):
+        unclipped[i] = 2 * C * (1 - signs[i] * theta[width])
+    length = 0.0
+    for steps in range(max_steps):
+        n_active = n_crossed = 0
+        for i in range(n_rows):
+            inside = unclipped[i] > 0
+            active[n_active] = crossed[n_crossed] = i
+            n_active, n_crossed = n_active + inside, n_crossed + (inside != was_active[i])
+            was_active[i], changes[i] = inside, weights[i] if inside else -weights[i]
+        for j in range(width + 1):
+            descent[j] = -theta[j] if j < width else 0.0
+        objective = gap = total = 0.0
+        for i in active[:n_active]:
+            add_row(matrix, i, weights[i] * signs[i] * unclipped[i], descent[:width])
+            total += weights[i] * signs[i] * unclipped[i]
+            objective += weights[i] * unclipped[i] ** 2 / (4 * C)
+        descent[width] = total
+        for j in range(size):
+            objective, gap = objective + (j < width) * theta[j] ** 2 / 2, gap + descent[j] ** 2 / 2
+        if not gap > tol * objective or (not n_crossed and abs(length - 1) < 1e-9):
+            return theta, steps
+
+        if n_crossed > n_active:
+            gram[:] = 0.0
+        _add_to_gram(
+            matrix,
+            active[:n_active] if n_crossed > n_active else crossed[:n_crossed],
+            changes,
+            gram,
+        )
+        for j in range(size):
+            for k in range(j + 1):  # With no row active, any curvature will do for the intercept.
+                hessian[j, k] = 2 * C * gram[j, k] + (j == k and (j < width or not n_active))
+        if not cholesky(hessian, 0.0, 0.0, factor):
+            return theta, steps
+        step = solve_factored(factor, descent[:size])
+        slope = square = 0.0
+        for j in range(size):
+            slope, square = slope - descent[j] * step[j], square + (j < width) * step[j] ** 2
+        fill_margins(
+            matrix,
+            n_rows - len(moves),
+            signs,
+            step[:width],
+            step[width] if intercept else 0.0,
+            moves,
+        )
+        length = exact_line_search(unclipped, moves, weights, 2 * C, np.inf, slope, square)
+        for j in range(size):
+            theta[j] += length * step[j]
+        for i in range(n_rows):
+            unclipped[i] -= 2 * C * length * moves[i]
+    return theta, max_steps
+
+
+@jit
+def _add_to_gram(matrix: Rows, rows: Ints, weights: Floats, gram: Floats) -> None:
+    """Add weight · [x, 1][x, 1]ᵀ for each row, at least below the diagonal."""
+    (starts, columns, values), width = matrix, len(gram) - 1
+    if len(columns):
+        for i in rows:
+            for at in range(starts[i], starts[i + 1]):
+                line, scaled = gram[columns[at]], weights[i] * values[at]
+                for other in range(starts[i], at + np.uint64(1)):
+                    line[columns[other]] += scaled * values[other]
+                gram[width, columns[at]] += scaled
+            gram[width, width] += weights[i]
+        return
+    plain, weighted = np.ones((BLOCK_ROWS, width + 1)), np.empty((BLOCK_ROWS, width + 1))
+    for first in range(0, len(rows), BLOCK_ROWS):
+        count = min(BLOCK_ROWS, len(rows) - first)
+        for k in range(count):
+            i = rows[first + k]
+            start, weighted[k, width] = starts[i], weights[i]
+            for j in range(np.uint64(width)):
+                plain[k, j], weighted[k, j] = values[start + j], weights[i] * values[start + j]
+        product = np.dot(weighted[:count].T, plain[:count])
+        for j in range(width + 1):
+            for k in range(j + 1):
+                gram[j, k] += product[j, k]
