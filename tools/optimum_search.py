@@ -16,11 +16,8 @@ import sys
 import time
 import warnings
 from collections import Counter
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import NamedTuple
-from unittest import mock
 
 import dask
 import dask.array as da
@@ -42,42 +39,6 @@ REACHED, NO_OPTIMUM, SHORT, REFUSED = "reached", "no single optimum", "said why 
 WRONG, CRASHED = "silently wrong", "crashed"
 OUTCOMES = (REACHED, NO_OPTIMUM, SHORT, REFUSED, WRONG, CRASHED)
 PATIENCE = 60  # Seconds of processor time, which may include compilation. The timer needs a Unix.
-
-# A route has been taken if this has been called. Each is named in the module that calls it.
-ROUTES = {
-    "exact Hessian": "solvers.minimise:exact_direction",
-    "weak directions measured again": "solvers.exact:SymmetricSolver.axes",
-    "sampled Hessian": "solvers.quasi_newton:SampledNewton.__call__",
-    "conjugate gradients": "solvers.conjugate:TruncatedNewton.__call__",
-    "narrow blocks": "solvers.preconditioners:_narrow_blocks",
-    "wide blocks": "solvers.preconditioners:_wide_blocks",
-    "heavy rows": "solvers.heavy_rows:HeavyRows.__call__",
-    "row span": "solvers.minimise:_through_row_span",
-    "pilot sample": "solvers.minimise:draw",
-    "logistic dual ascent": "solvers.minimise:ascend_dual",
-    "proximal, formed": "solvers.proximal:ProximalNewton._by_hessian",
-    "proximal, by columns": "solvers.proximal:ProximalNewton._by_columns",
-    "proximal, by active sets": "solvers.proximal:lasso_step",
-    "faded classes ruled out": "solvers.duality:_without",
-    "partitions": "solvers.partitioned:direction_of",
-    "dual coordinate descent": "solvers.linear_svm.solver:dual_coordinate_descent",
-    "smooth hinge": "solvers.linear_svm.smooth:newton",
-    "augmented Lagrangian": "solvers.linear_svm.solver:augmented_lagrangian",
-    "free set by rows": "solvers.linear_svm.newton_system:NewtonSystem._by_rows",
-    "free set by products": "solvers.linear_svm.newton_system:NewtonSystem._by_products",
-    "interior point": "solvers.linear_svm.solver:interior_point",
-    "lasso interior point": "solvers.linear_svm.smooth:interior_point",
-    "SMO": "models.binary_problems:smo",
-    "SMO in working sets": "solvers.smo.decomposition:select_working_set",
-    "Cholesky": "solvers.factors:_by_cholesky",
-    "reflections": "solvers.factors:_by_reflections",
-    "least squares by rows": "solvers.least_squares:_by_rows",
-    "least squares in the row span": "solvers.least_squares:_in_row_span",
-    "least squares by conjugate gradients": "solvers.least_squares:_by_conjugate_gradients",
-    "LDA by Cholesky": "solvers.fisher:_by_cholesky",
-    "LDA from float32": "solvers.fisher:refine",
-    "LDA by regression": "solvers.fisher:_by_regression",
-}
 
 
 class Size(NamedTuple):
@@ -193,29 +154,10 @@ def trial(model, table, in_parts=False):
     return REACHED if excess <= 1 else WRONG, f"{excess:.3g} of what is allowed"
 
 
-@contextmanager
-def watching(taken):
-    """Add the name of each route to the set as it is taken."""
-
-    def watched(route, function):
-        def call(*args, **kwargs):
-            taken.add(route)
-            return function(*args, **kwargs)
-
-        return call
-
-    with ExitStack() as stack:
-        for route, place in ROUTES.items():
-            function = watched(route, resolve_name(f"riskbound.{place}"))
-            stack.enter_context(mock.patch(f"riskbound.{place.replace(':', '.')}", function))
-        yield
-
-
 def search(seeds, large=False):
     """A record of each seed's trial."""
-    with watching(taken := set()), threadpool_limits(1), dask.config.set(scheduler="sync"):
+    with threadpool_limits(1), dask.config.set(scheduler="sync"):
         for seed in seeds:
-            taken.clear()
             start = time.process_time()
             model, table, in_parts, problem = draw(seed, large)
             outcome, evidence = trial(model, table, in_parts)
@@ -225,9 +167,15 @@ def search(seeds, large=False):
                 "outcome": outcome,
                 "problem": problem,
                 "evidence": evidence,
-                "routes": sorted(taken),
+                "solver": getattr(model, "solver_", ""),
                 "seconds": round(time.process_time() - start, 4),
             }
+
+
+def stages(records):
+    """How often each estimator ran each stage."""
+    ran = ((each["estimator"], name) for each in records for name in each["solver"].split(", "))
+    return dict(sorted(Counter(key for key in ran if key[1]).items()))
 
 
 def summarise(records):
@@ -235,8 +183,7 @@ def summarise(records):
     print(f"{'':30}", *(f"{outcome:>17}" for outcome in OUTCOMES))
     for name in sorted({name for name, _ in counts}):
         print(f"{name:30}", *(f"{counts[name, outcome]:17,}" for outcome in OUTCOMES))
-    taken = Counter(route for each in records for route in each["routes"])
-    print("\nRoutes:", "; ".join(f"{route} {taken[route]:,}" for route in ROUTES))
+    print("\nStages:", "; ".join(f"{' '.join(key)} {n:,}" for key, n in stages(records).items()))
     print(f"{len(records):,} fits in {sum(each['seconds'] for each in records):,.0f} s")
 
 

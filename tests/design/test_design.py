@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from riskbound.design.design import Design
 from riskbound.design.sparse import SparseStorage
-from riskbound.objectives.linear import LinearObjective
+from riskbound.objectives.linear import Float32Objective, LinearObjective
 from riskbound.objectives.losses import LogisticLoss, SoftmaxLoss
 from riskbound.objectives.priors import GaussianPrior, StudentTPrior, penalty_of
 
@@ -69,12 +69,14 @@ def test_the_logistic_loss_keeps_its_digits_at_any_score(score):
 @given(
     seed=st.integers(0, 10**6),
     n_rows=st.sampled_from([5, 31, 32, 33, 70, 1030, 9001]),
-    n_classes=st.sampled_from([2, 5]),
+    n_classes=st.sampled_from([2, 3, 5]),
     intercept=st.booleans(),
+    width=st.sampled_from([1, 7, 8, 19]),
+    form=st.sampled_from([np.ascontiguousarray, np.asfortranarray, sparse.csr_array]),
 )
-def test_fused_passes_match_the_formulas(dtype, seed, n_rows, n_classes, intercept):
-    (X, y), rng = blobs(n_rows, 7, n_classes, seed=seed), np.random.default_rng(seed)
-    design = Design((3 * X + 2).astype(dtype), intercept=intercept)
+def test_passes_match_the_formulas(dtype, seed, n_rows, n_classes, intercept, width, form):
+    (X, y), rng = blobs(n_rows, width, n_classes, seed=seed), np.random.default_rng(seed)
+    design = Design(form((3 * X + 2).astype(dtype)), intercept=intercept)
     weights = rng.random(n_rows) * (np.arange(n_rows) != 3)
     loss = SoftmaxLoss(y, n_classes, weights) if n_classes > 2 else LogisticLoss(y, weights)
     objective, Z = LinearObjective(design, loss), design.block(slice(None))
@@ -87,9 +89,14 @@ def test_fused_passes_match_the_formulas(dtype, seed, n_rows, n_classes, interce
     point = objective.at(theta.ravel())
     assert point.value == pytest.approx(-weights @ np.log(p[np.arange(n_rows), y]), rel=1e-11)
     assert_allclose(point.gradient, gradient.ravel(), atol=1e-12 * n_rows)
-    for precise, error in (True, 1e-12), (False, 1e-5):
-        tiny = objective.hessian_product(point, precise)(1e-60 * vector.ravel())
-        assert_allclose(1e60 * tiny, product.ravel(), atol=error * n_rows)
+    tiny = objective.hessian_product(point)(1e-60 * vector.ravel())
+    assert_allclose(1e60 * tiny, product.ravel(), atol=1e-12 * n_rows)
+    if design.is_sparse:
+        return
+    rounded = Float32Objective(design, loss).at(theta.ravel())
+    assert rounded.value == pytest.approx(point.value, rel=rounded.rounding)
+    assert_allclose(rounded.gradient, point.gradient, atol=1e-5 * n_rows)
+    assert_allclose(rounded.curvature, point.curvature, atol=1e-5)
 
 
 @given(seed=st.integers(0, 10**6), density=st.sampled_from([0.1, 0.95]))

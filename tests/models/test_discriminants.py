@@ -24,10 +24,9 @@ from riskbound import LinearDiscriminantAnalysis as LDA
 from riskbound import QuadraticDiscriminantAnalysis as QDA
 from riskbound import certify, load, save
 from riskbound.cli import main
-from riskbound.design import moments
 from riskbound.models import qda
 from riskbound.runtime.errors import DataWarning
-from riskbound.solvers.linalg import fisher
+from riskbound.solvers.linalg import routes
 
 GOLDEN = json.loads(Path(__file__).with_name("lda_golden.json").read_text())
 
@@ -253,7 +252,7 @@ def test_float32_is_float64_however_uneven_the_weights(model, seed, shape):
 def test_large_sparse_data_needs_no_covariance_matrix(monkeypatch, shrinkage):
     X, y = blobs(200, 30, 3, density=0.3, spread=4)
     right = LDA(shrinkage=shrinkage).fit(X, y).predict_proba(X)
-    monkeypatch.setattr(moments, "MAX_SPARSE_SIDE", 0)
+    monkeypatch.setattr(routes, "MAX_SPARSE_SIDE", 0)
     model = LDA(shrinkage=shrinkage).fit(sparse.csr_array(X), y)
     assert 0 < model.optimality_ <= 1e-6
     assert_allclose(model.predict_proba(X), right, atol=1e-4)
@@ -263,15 +262,15 @@ def test_large_sparse_data_needs_no_covariance_matrix(monkeypatch, shrinkage):
 def test_large_wide_sparse_data_needs_no_matrix_of_rows(monkeypatch, shrinkage):
     X, y = blobs(40, 300, 3, density=0.2, spread=4)
     right = LDA(shrinkage=shrinkage).fit(X, y).coef_
-    monkeypatch.setattr(moments, "MAX_SPARSE_SIDE", 0)
+    monkeypatch.setattr(routes, "MAX_SPARSE_SIDE", 0)
     model = LDA(shrinkage=shrinkage).fit(sparse.csr_array(X), y)
     assert_allclose(model.coef_, right, atol=1e-5 * abs(right).max())
 
 
 @pytest.mark.parametrize("closeness", [1, 0.03, 1e-4])
 def test_the_float32_shortcut_loses_no_digits(closeness):
-    width = fisher.ROUGH_COLUMNS + 3 * fisher.ROUGH_COLUMNS_PER_CLASS
-    X, y = blobs(fisher.ROUGH_ROWS_PER_COLUMN * width, width, 3, spread=3)
+    width = routes.FLOAT32_COLUMNS + 3 * routes.FLOAT32_COLUMNS_PER_CLASS
+    X, y = blobs(routes.FLOAT32_ROWS_PER_COLUMN * (width + 3), width, 3, spread=3)
     mixed = np.c_[X[:, 0], X[:, 0] + closeness * X[:, 1], X[:, 2:]]
     parts = [X[y == label].mean(axis=0) for label in range(3)]
     slopes = np.linalg.solve(scatters(X, y)[0] / (len(y) - 3), np.transpose(parts))

@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from riskbound import LeastSquaresClassifier, LinearRegression, load, save
 from riskbound.design import moments
 from riskbound.design.design import Design
-from riskbound.solvers.linalg import least_squares, row_equations
+from riskbound.solvers.linalg import least_squares, routes, row_equations
 from riskbound.solvers.linalg.factors import factorise
 
 seeds = st.integers(0, 10**6)
@@ -245,7 +245,7 @@ def test_wide_data_whose_small_columns_are_lost_in_rounding_is_refused():
 @pytest.fixture
 def no_small_side(monkeypatch):
     """Treat all sparse data as too large to factorise."""
-    monkeypatch.setattr(moments, "MAX_SPARSE_SIDE", 0)
+    monkeypatch.setattr(routes, "MAX_SPARSE_SIDE", 0)
 
 
 @pytest.mark.usefixtures("no_small_side")
@@ -260,6 +260,7 @@ def test_large_sparse_data_gets_the_same_fit_by_iteration(shape, alpha):
 
 
 @pytest.mark.usefixtures("no_small_side")
+@pytest.mark.filterwarnings("ignore:.*after 1 steps")  # One step cannot confirm convergence.
 @given(seed=seeds, alpha=st.sampled_from([0, 1e-2, 10]), intercept=st.booleans())
 def test_the_rows_equations_alone_fit_word_counts(seed, alpha, intercept):
     rng = np.random.default_rng(seed)
@@ -275,6 +276,7 @@ def test_the_rows_equations_alone_fit_word_counts(seed, alpha, intercept):
         alone, shared = (
             clone(model).set_params(n_jobs=n).fit(sparse.csr_array(X), y, weights) for n in (1, 2)
         )
+    assert alone.optimality_ <= model.tol
     assert_allclose(alone.coef_, right.coef_, atol=1e-4)
     assert_array_equal(alone.coef_, shared.coef_)
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 TOOL = Path(__file__).parents[2] / "tools" / "optimum_search.py"
-# Between them, these take each route that does not need a table too large for a quick test.
+# Between them, these take the routes that small tables do not.
 LARGER = [10537, 10818, 10912, 10967, 13098, 13154, 14751, 14970, 16637, 20355, 21340, 21550]
 LARGER += [23008, 23959, 24061]
-TOO_LARGE = {"pilot sample", "free set by products", "least squares by conjugate gradients"}
+STAGES = {"newton", "newton-cg", "l-bfgs", "l-bfgs-float32", "active-set", "cholesky", "qr"}
 # Each was once wrong, or crashed, or did not end.
 FOUND = [3020, 3502, 5136, 6275, 12543, 14908, 30170, 47965, 83429, 98511, 100094]
 FOUND += [28876, 42304, 59500, 86357]
@@ -25,7 +25,7 @@ def test_no_fit_is_silently_wrong_on_any_route(tool):
     records = list(tool.search([*range(200), *LARGER, *FOUND]))
     assert [each for each in records if each["outcome"] in {tool.WRONG, tool.CRASHED}] == []
     assert sum(each["outcome"] == tool.SHORT for each in records) <= 3
-    assert set(tool.ROUTES) - {route for each in records for route in each["routes"]} <= TOO_LARGE
+    assert {name for _, name in tool.stages(records)} >= STAGES
 
 
 def test_a_fit_that_stops_early_in_silence_is_found(tool):

@@ -10,7 +10,9 @@ from riskbound.design.design import Design
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss
 from riskbound.objectives.priors import GaussianPrior, penalty_of
-from riskbound.solvers.newton.dual_logistic import ascend_dual, suits_dual_ascent
+from riskbound.solvers.newton.dual_logistic import ascend_dual
+
+WIDTH = 3100  # Too wide to factorise.
 
 
 def documents(positives=0.5):
@@ -19,6 +21,7 @@ def documents(positives=0.5):
     X = (rng.random((400, 1600)) < 2 / np.arange(2, 1602) ** 0.8) * rng.random((400, 1600))
     X[:10], X[20] = X[10:20], 0
     scores = X @ rng.normal(size=1600) + rng.logistic(size=400)
+    X = np.pad(X, ((0, 0), (0, WIDTH - 1600)))
     return sparse.csr_array(normalize(X)), (scores > np.quantile(scores, 1 - positives)).astype(int)
 
 
@@ -39,9 +42,8 @@ def peer(X, y, weights, **options):
 def test_the_gap_bounds_the_distance_from_the_optimum_at_every_pass(C, positives, intercept):
     (X, y), weights = documents(positives), np.random.default_rng(1).uniform(0.2, 2, 400)
     best = value(peer(X, y, weights, C=C, fit_intercept=intercept), X, y, weights)
-    penalty = penalty_of(GaussianPrior(precision=1 / C), 1600)
+    penalty = penalty_of(GaussianPrior(precision=1 / C), WIDTH)
     objective = LinearObjective(Design(X, intercept=intercept), LogisticLoss(y, weights), penalty)
-    assert suits_dual_ascent(objective)
     for passes in 1, 2, 4, 100:
         solution = ascend_dual(objective, 1e-4, passes)
         assert 1 - best / solution.state.value <= solution.optimality**2 / 2 + 1e-13
@@ -52,6 +54,7 @@ def test_the_gap_bounds_the_distance_from_the_optimum_at_every_pass(C, positives
 def test_newton_finishes_what_dual_ascent_cannot(C, tol):
     (X, y), weights = documents(), np.ones(400)
     model = LogisticRegression(C=C, tol=tol).fit(X, y)
+    assert model.solver_.startswith("dual-ascent") == (C < 1e4)
     assert model.converged_
     best = value(peer(X, y, weights, C=C), X, y, weights)
     assert value(model, X, y, weights) == pytest.approx(best, rel=max(tol**2, 1e-12))

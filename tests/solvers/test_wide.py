@@ -15,9 +15,7 @@ from riskbound.objectives.losses import LogisticLoss
 from riskbound.objectives.priors import GaussianPrior, penalty_of
 from riskbound.solvers.newton.conjugate import conjugate_gradients
 from riskbound.solvers.newton.heavy_rows import HeavyRows
-from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.newton.preconditioners import diagonal_preconditioner
-from riskbound.solvers.newton.row_span import RowSpan, suits_row_span
 
 
 def genes(n_columns, n_classes=2):
@@ -43,20 +41,6 @@ def ridge_objective(X, y, intercept):
     return LinearObjective(Design(X, intercept=intercept), loss, penalty)
 
 
-@pytest.mark.parametrize("intercept", [True, False])
-def test_the_optimum_in_the_span_is_the_optimum(intercept):
-    X, y = genes(600)
-    whole = ridge_objective(X, y, intercept)
-    assert suits_row_span(whole)
-    span = RowSpan(whole)
-    assert span.objective.design.n_features < 40
-    coef = whole.to_coef(span.lift(minimise(span.objective, tol=1e-9, max_iter=100).coef))
-    peer = linear_model.LogisticRegression(
-        C=0.5, solver="newton-cholesky", tol=1e-12, fit_intercept=intercept
-    ).fit(X, y)
-    assert_allclose(coef[0], np.r_[peer.intercept_[:intercept], peer.coef_[0]], atol=1e-7)
-
-
 @pytest.mark.parametrize("n_columns", [100, 400])
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("stretch", [1.0, 1e6])
@@ -69,13 +53,13 @@ def test_few_dense_rows_reach_the_optimum(n_columns, n_classes, stretch):
     assert shortfall(model, X, y, weights) <= 1
 
 
-def test_the_span_counts_towards_the_iteration_limit():
+def test_every_stage_counts_towards_the_iteration_limit():
     with pytest.warns(ConvergenceWarning):
         model = LogisticRegression(max_iter=2).fit(*genes(600))
     assert model.n_iter_[0] == 2
 
 
-def test_rows_that_are_all_alike_span_nothing():
+def test_rows_that_are_all_alike_give_no_slopes():
     model = LogisticRegression().fit(np.ones((8, 600)), np.arange(8) < 2)
     assert not model.coef_.any()
     assert model.intercept_[0] == pytest.approx(np.log(2 / 6))
@@ -99,9 +83,9 @@ def test_heavy_rows_save_products_and_change_no_answer(intercept):
         assert_allclose(step, exact, atol=1e-5)
         return len(shares)
 
-    heavy = HeavyRows(objective, objective.penalty_diagonal(point.theta)[0])
+    heavy = HeavyRows(objective)
     plain = diagonal_preconditioner(objective, point)
-    assert products(heavy(objective, point, False)) < products(plain)
+    assert products(heavy(objective, point)) < products(plain)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -69,6 +69,9 @@ class DenseStorage:
         # Unlike `@`, dot lets go of the GIL when the result is small, but needs a contiguous block.
         total += np.dot(weights, block * block if squared else block)
 
+    def add_to_groups(self, rows: slice, groups: Ints, weights: Floats, total: Floats) -> None:
+        _add_to_groups(self.matrix[rows], groups, weights, total)
+
     def chosen_scores(self, rows: Ints, slopes: Floats) -> Floats:
         return _chosen_scores(self.matrix, rows, slopes)
 
@@ -133,6 +136,14 @@ def _add_rows(block: Floats, weights: Floats, total: Floats) -> None:
     for i in range(whole, len(block)):
         for j in range(len(total)):
             total[j] += weights[i] * block[i, j]
+
+
+@jit
+def _add_to_groups(block: Floats, groups: Ints, weights: Floats, total: Floats) -> None:
+    for i in range(len(block)):
+        own, weight = total[groups[i]], weights[i]
+        for j in range(len(own)):
+            own[j] += weight * block[i, j]
 
 
 @jit

@@ -10,8 +10,9 @@ from scipy.sparse import csc_array, csr_array, issparse
 from riskbound.design.bulk import bulk_moments
 from riskbound.design.coordinates import Coordinates
 from riskbound.design.dense import DenseStorage
+from riskbound.design.panels import added_up
 from riskbound.design.sparse import SparseStorage
-from riskbound.design.storage import Fused, Moments, Storage, Sums
+from riskbound.design.storage import DenseRows, Fused, Moments, Storage
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.threads import parallel_map, spans, spans_within, stop_if_cancelled
@@ -19,11 +20,12 @@ from riskbound.runtime.threads import parallel_map, spans, spans_within, stop_if
 # A mean this many deviations from 0 would cost the products too many digits, so X is copied.
 FAR_FROM_ZERO = 1e4
 LONGEST_ROW = 3.0  # Times the usual.
-ROWS_PER_SCORE = 32  # In a task, so that the tasks' own sums take little memory beside X.
+ROWS_PER_GROUP = 32  # In a task, so that the tasks' own sums take little memory beside X.
 GRAM_TASKS = 8  # Each holds a matrix of its own.
 GRAM_TASK_COST = 1e7  # Less is not worth a thread's wake-up.
 GRAM_BLOCK_VALUES = 2**18
 CHOSEN_TASK_COST = 2e7  # Half a pass, on scattered rows, needs more to pay for a thread.
+HALVED_COST = 2e7  # Of a sweep, if its scores were found one by one.
 SUM_ROUNDING = 1e-13  # Of the sum of the terms' sizes: enough for a few million of them.
 
 # Given some rows and their scores, overwrites the scores with residuals and returns a number.
@@ -45,7 +47,8 @@ class Design(Coordinates):
 
         With `robust`, a column with wild values is standardised by its other values.
         """
-        self.storage: Storage = SparseStorage(X) if issparse(X) else DenseStorage(X)
+        self.is_sparse = issparse(X)
+        self.storage: Storage = SparseStorage(X) if self.is_sparse else DenseStorage(X)
         with np.errstate(all="ignore"):
             moments = moments or self.storage.moments()
             _require_finite(X, moments.mean ** (1 if intercept else 2) + moments.variance)
@@ -104,47 +107,38 @@ class Design(Coordinates):
         """θZᵀ, of shape (scores, rows)."""
         slopes, bias = self._on_storage(theta)
         blocks = spans(self.n_rows, self.storage.block_rows)
-        return np.hstack(parallel_map(lambda b: self.storage.scores(b, slopes), blocks)) + bias
+        scores = parallel_map(lambda rows: self.storage.scores(rows, slopes)[: len(theta)], blocks)
+        return np.hstack(scores) + bias
 
-    def sweep(
-        self, theta: Floats, row_wise: RowWise, fused: Fused | None = None
-    ) -> tuple[float, Floats]:
-        """In one pass: the sum of what `row_wise` returns on θZᵀ, and its residuals times Z.
-
-        `fused` is a quicker way to the same result, which only dense X in C order can take.
-        """
-        matrix = self.storage.matrix
-        if fused and isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous and matrix.size:
-            return self._fused_sweep(theta, fused)
+    def sweep(self, theta: Floats, row_wise: RowWise) -> tuple[float, Floats]:
+        """In one pass: the sum of what `row_wise` returns on θZᵀ, and its residuals times Z."""
         slopes, bias = self._on_storage(theta)
 
-        def run(task: slice) -> Sums:
-            value, sums, products = 0.0, np.zeros(len(theta)), np.zeros_like(slopes)
+        def run(task: slice) -> tuple[float, Floats, Floats]:
+            value, sums, products = 0.0, np.zeros(len(theta)), self._zeros(len(theta))
             for rows in self._blocks(task):
-                scores = self.storage.scores(rows, slopes)
+                scores = self.storage.scores(rows, slopes)[: len(theta)]
                 scores += bias
                 value += row_wise(rows, scores)
                 sums += scores.sum(axis=1)
                 self.storage.add_rows(rows, scores, products)
-            return value, sums, products
+            return value, sums, products[: len(theta)]
 
-        values, sums, products = zip(*parallel_map(run, self._tasks()), strict=True)
+        values, sums, products = zip(*parallel_map(run, self._tasks(len(theta))), strict=True)
         return sum(values), self._from_storage(_add(sums), _add(products))
 
-    def _fused_sweep(self, theta: Floats, fused: Fused) -> tuple[float, Floats]:
-        slopes = np.ascontiguousarray(theta[:, self.slopes])
-        bias = theta[:, 0].copy() if self.intercept else np.zeros(len(theta))
+    def fused_sweep(self, theta: Floats, fused: Fused) -> tuple[float, Floats]:
+        """The same, by a compiled loop over `dense_rows`."""
+        matrix, centre, factor = self.dense_rows
 
-        def run(task: slice) -> Sums:
-            part = (self.storage.matrix[task], self._stored_centre, self._factor)
-            return fused(task, part, slopes, bias)
+        def run(task: slice, total: Floats) -> float:
+            return fused(task, (matrix[task], centre, factor), theta, total)
 
-        tasks = spans(self.n_rows, max(self.storage.task_rows, ROWS_PER_SCORE * len(theta)))
-        values, sums, products = zip(*parallel_map(run, tasks), strict=True)
-        result = np.empty(theta.shape)
-        result[:, 0] = _add(sums)  # Overwritten if there is no intercept.
-        result[:, self.slopes] = _add(products)
-        return sum(values), result
+        return added_up(run, self._tasks(), theta.shape)
+
+    @property
+    def dense_rows(self) -> DenseRows:
+        return self.storage.matrix, self._stored_centre, self._factor
 
     def chosen_scores(self, rows: Ints, theta: Floats) -> Floats:
         """Z[rows] · θ for one vector θ. Quick only if X is stored by rows."""
@@ -160,6 +154,17 @@ class Design(Coordinates):
         parts = self._over_chosen(lambda at: self.storage.chosen_sum(rows[at], weights[at]), rows)
         return self._from_storage(weights.sum(keepdims=True), _add(parts)[None])[0]
 
+    def grouped_sums(self, groups: Ints, weights: Floats, n_groups: int) -> Floats:
+        """Σ weight · z over the rows of each group. Quick only if X is stored by rows."""
+
+        def run(task: slice, total: Floats) -> float:
+            self.storage.add_to_groups(task, groups[task], weights[task], total)
+            return 0.0
+
+        tasks = spans(self.n_rows, max(self.storage.task_rows, ROWS_PER_GROUP * n_groups))
+        sums = added_up(run, tasks, (n_groups, self.n_features))[1]
+        return self._from_storage(np.bincount(groups, weights, n_groups).astype(np.float64), sums)
+
     def rounding(self, weights: Floats) -> Floats:
         """A generous bound, for each column, on the rounding error in weights · Z."""
         sizes = np.ones(self.n_columns)
@@ -170,17 +175,24 @@ class Design(Coordinates):
         """The diagonal of Zᵀ diag(w) Z for each row w of `weights`."""
 
         def run(task: slice) -> tuple[Floats, Floats]:
-            first = self.storage.arrange(np.zeros((len(weights), self.n_features)))
-            second = np.zeros_like(first)
+            first, second = self._zeros(len(weights)), self._zeros(len(weights))
             for rows in self._blocks(task):
                 self.storage.add_rows(rows, weights[:, rows], first)
                 self.storage.add_rows(rows, weights[:, rows], second, squared=True)
-            return first, second
+            return first[: len(weights)], second[: len(weights)]
 
         first, second = map(_add, zip(*parallel_map(run, self._tasks()), strict=True))
         totals, centre = weights.sum(axis=1, keepdims=True), self._stored_centre
         slopes = np.maximum(second - centre * (2 * first - centre * totals), 0) * self._factor**2
         return np.hstack([totals, slopes]) if self.intercept else slopes
+
+    def gram(self, rows: Ints, weights: Floats, precise: bool = True) -> Floats:
+        """One of `grams`, in C order, for rows in ascending order and a weight for each."""
+        if len(rows) * self.storage.gram_cost > 2 * GRAM_TASK_COST:
+            grams = self.grams(lambda part: weights[None, rows.searchsorted(part)], rows, precise)
+            return np.ascontiguousarray(grams[0])
+        grams = self.storage.grams(rows, weights[None], self._stored_centre, self._factor, precise)
+        return np.ascontiguousarray(grams[0] if self.intercept else grams[0, 1:, 1:])
 
     def grams(
         self, weights_of: Callable[[Ints], Floats], rows: Ints | None = None, precise: bool = True
@@ -235,8 +247,10 @@ class Design(Coordinates):
         part.data = part.data * factor[part.indices]
         return part, self._stored_centre * factor
 
-    def _tasks(self) -> list[slice]:
-        return spans(self.n_rows, self.storage.task_rows)
+    def _tasks(self, n_scores: int = 1) -> list[slice]:
+        """With many scores, even a few rows are worth two threads."""
+        halved = self.n_rows * n_scores * self.storage.sweep_cost > HALVED_COST
+        return spans(self.n_rows, min(self.storage.task_rows, -(-self.n_rows // (1 + halved))))
 
     def _over_chosen(self, run: Callable[[slice], Floats], rows: Ints) -> list[Floats]:
         worthwhile = max(self.storage.task_rows, int(CHOSEN_TASK_COST / self.storage.sweep_cost))
@@ -249,9 +263,12 @@ class Design(Coordinates):
         return spans_within(task, self.storage.block_rows)
 
     def _on_storage(self, theta: Floats) -> tuple[Floats, Floats]:
-        slopes = self.storage.arrange(theta[:, self.slopes] * self._factor)
+        slopes = theta[:, self.slopes] * self._factor
         bias = theta[:, 0] - slopes @ self._stored_centre if self.intercept else np.zeros(1)
-        return slopes, bias[:, None]
+        return self.storage.arrange(slopes), bias[:, None]
+
+    def _zeros(self, n_scores: int) -> Floats:
+        return self.storage.arrange(np.zeros((n_scores, self.n_features)))
 
     def _from_storage(self, sums: Floats, products: Floats) -> Floats:
         result = np.empty((len(sums), self.n_columns))

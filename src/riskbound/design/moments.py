@@ -23,7 +23,6 @@ MOST_ROUNDED = 1e-4
 CANCELLED = 1e-12  # A difference of sums of squares that is below this share of them is rounding.
 BLOCK_VALUES = 2**17  # Stays in cache between being standardised and being used.
 TASKS = 8  # Each holds a sum of its own.
-MAX_SPARSE_SIDE = 4096  # A dense matrix any larger would cost far more than sparse X itself.
 FEW_CLASSES = 32  # Their sums cost less in one product than by gathering a column-major X's rows.
 SQUARES_HELD = 5  # The copies of a square matrix that forming and factorising it take.
 
@@ -39,8 +38,6 @@ class WeightedRows:
         self.total = float(weights.sum())
         self.varies = design.reach > 0  # Other features are exactly 0 in Z.
         self.is_wide = design.n_columns > design.n_rows
-        # Whether the smaller of ZᵀZ and ZZᵀ is worth forming.
-        self.is_compact = not issparse(X) or min(X.shape) <= MAX_SPARSE_SIDE
 
     @cached_property
     def reaches(self) -> Floats:
@@ -154,9 +151,7 @@ class WeightedRows:
         by_rows = issparse(self.X) or self.X.flags.c_contiguous
         if not by_rows and n_classes <= FEW_CLASSES:
             return self.products((labels == np.arange(n_classes)[:, None]) * shares)[:, 1:]
-        members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-        means = parallel_map(lambda rows: self.design.chosen_sum(rows, shares[rows]), members)
-        return np.array(means)[:, 1:]
+        return self.design.grouped_sums(labels, shares, n_classes)[:, 1:]
 
     def scatter(self, means: Floats, totals: Floats, precise: bool = True) -> Floats:
         """Σ weight · (z − m)(z − m)ᵀ, where m is the row's class mean and `totals` weigh them.

@@ -9,11 +9,22 @@ from scipy.sparse import csr_array
 from riskbound.design.storage import Moments
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.jit import jit
-from riskbound.runtime.simd import gather, scatter
+from riskbound.runtime.simd import (
+    VECTOR_BYTES,
+    aligned,
+    filled,
+    fma,
+    gather,
+    lanes,
+    load,
+    scatter,
+    store,
+)
 
 MIN_TASK_VALUES = 2**17  # Less is not worth a thread's wake-up.
 VALUES_PER_COLUMN = 8  # Each task has a dense sum of its own, which its rows must pay for.
 TASKS = 32
+FEW_SCORES = 3  # With more, each has a SIMD lane, and all share one visit to a stored value.
 
 # Where each row starts, the columns, and the values. Unsigned indices need no check for negatives.
 Rows = tuple[Ints, Ints, Floats]
@@ -57,13 +68,25 @@ class SparseStorage:
         return SparseStorage(csr_array((values, old.indices, old.indptr), shape=old.shape))
 
     def arrange(self, slopes: Floats) -> Floats:
-        return np.asfortranarray(slopes)
+        if len(slopes) <= FEW_SCORES:
+            return np.ascontiguousarray(slopes)
+        (n_scores, n_features), width = slopes.shape, VECTOR_BYTES // slopes.itemsize
+        padded = -(-n_scores // width) * width
+        arranged = aligned(slopes, n_features * padded).reshape(n_features, padded).T
+        arranged[:n_scores], arranged[n_scores:] = slopes, 0.0
+        return arranged
 
     def scores(self, rows: slice, slopes: Floats) -> Floats:
-        return _scores(self._rows, rows.start, rows.stop, slopes.T)
+        if len(slopes) <= FEW_SCORES:
+            return _scores(self._rows, rows.start, rows.stop, slopes)
+        return _lane_scores(self._rows, rows.start, rows.stop, slopes.T)
 
     def add_rows(self, rows: slice, weights: Floats, total: Floats, squared: bool = False) -> None:
-        _add_rows(self._rows, rows.start, np.ascontiguousarray(weights.T), total.T, squared)
+        add, total = (_add_rows, total) if len(total) <= FEW_SCORES else (_add_lane_rows, total.T)
+        add(self._rows, rows.start, np.ascontiguousarray(weights), total, squared)
+
+    def add_to_groups(self, rows: slice, groups: Ints, weights: Floats, total: Floats) -> None:
+        _add_to_groups(self._rows, rows.start, groups, weights, total)
 
     def chosen_scores(self, rows: Ints, slopes: Floats) -> Floats:
         return _chosen_scores(self._rows, rows, slopes)
@@ -135,37 +158,67 @@ def _moments(matrix: Rows, width: int) -> tuple[Floats, Floats, Floats]:
 @jit
 def _scores(matrix: Rows, first: int, last: int, slopes: Floats) -> Floats:
     starts, columns, values = matrix
-    n_scores = slopes.shape[1]
-    scores = np.empty((n_scores, last - first))
-    flat, totals = slopes.reshape(-1), np.empty(n_scores)
-    for i in range(first, last):
-        if n_scores == 1:
-            scores[0, i - first] = gather(columns, values, starts[i], starts[i + 1], flat)
-        else:
-            totals[:] = 0
-            for at in range(starts[i], starts[i + 1]):
-                j, value = columns[at], values[at]
-                for k in range(n_scores):
-                    totals[k] += value * slopes[j, k]
-            for k in range(n_scores):
-                scores[k, i - first] = totals[k]
+    scores = np.empty((len(slopes), last - first))
+    for k in range(len(slopes)):
+        own = slopes[k]
+        for i in range(first, last):
+            scores[k, i - first] = gather(columns, values, starts[i], starts[i + 1], own)
     return scores
 
 
 @jit
 def _add_rows(matrix: Rows, first: int, weights: Floats, total: Floats, squared: bool) -> None:
     starts, columns, values = matrix
-    flat = total.reshape(-1)
-    for i in range(len(weights)):
-        start, stop = starts[first + i], starts[first + i + 1]
-        if weights.shape[1] == 1 and not squared:
-            scatter(columns, values, start, stop, weights[i, 0], flat)
-        else:
+    for k in range(len(weights)):
+        own = total[k]
+        for i in range(weights.shape[1]):
+            start, stop = starts[first + i], starts[first + i + 1]
+            if not squared:
+                scatter(columns, values, start, stop, weights[k, i], own)
+                continue
             for at in range(start, stop):
-                j, value = columns[at], np.float64(values[at])
+                own[columns[at]] += weights[k, i] * values[at] * values[at]
+
+
+@jit
+def _lane_scores(matrix: Rows, first: int, last: int, slopes: Floats) -> Floats:
+    """With a score in each SIMD lane, so `slopes` has the shape (features, padded scores)."""
+    starts, columns, values = matrix
+    n_scores, width = slopes.shape[1], lanes(slopes)
+    scores, totals = np.empty((n_scores, last - first)), np.empty(width)
+    for k in range(0, n_scores, width):
+        for i in range(first, last):
+            total = filled(slopes, 0.0)
+            for at in range(starts[i], starts[i + 1]):
+                total = fma(load(slopes, np.intp(columns[at]) * n_scores + k), values[at], total)
+            store(totals, 0, total)
+            for lane in range(width):
+                scores[k + lane, i - first] = totals[lane]
+    return scores
+
+
+@jit
+def _add_lane_rows(matrix: Rows, first: int, weights: Floats, total: Floats, squared: bool) -> None:
+    starts, columns, values = matrix
+    n_scores, width = total.shape[1], lanes(total)
+    for k in range(0, n_scores, width):
+        own = np.zeros(width)
+        for i in range(weights.shape[1]):
+            for lane in range(min(width, len(weights) - k)):
+                own[lane] = weights[k + lane, i]
+            shares = load(own, 0)
+            for at in range(starts[first + i], starts[first + i + 1]):
+                place, value = np.intp(columns[at]) * n_scores + k, np.float64(values[at])
                 value = value * value if squared else value
-                for k in range(weights.shape[1]):
-                    total[j, k] += value * weights[i, k]
+                store(total, place, fma(shares, value, load(total, place)))
+
+
+@jit
+def _add_to_groups(matrix: Rows, first: int, groups: Ints, weights: Floats, total: Floats) -> None:
+    starts, columns, values = matrix
+    for i in range(len(groups)):
+        start, stop = starts[first + i], starts[first + i + 1]
+        scatter(columns, values, start, stop, weights[i], total[groups[i]])
 
 
 @jit

@@ -1,16 +1,15 @@
 """What a way of storing X must offer. Each method works on one block of rows, on one thread."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 
-# Some rows of a C-ordered X, with the centre and the factor that turn them into rows of Z.
+# Some rows of a dense X, with the centre and the factor that turn them into rows of Z.
 DenseRows = tuple[Floats, Floats, Floats]
-# A number, and for each score the sum of the residuals and their products with the features.
-Sums = tuple[float, Floats, Floats]
-# A whole task of a sweep: given the rows' positions, the rows, θ's slopes and θ's intercepts.
-Fused = Callable[[slice, DenseRows, Floats, Floats], Sums]
+# A compiled part of a sweep. Given the rows' positions, the rows themselves, θ and a total, it adds
+# the residuals times Z to the total, and returns a number.
+Fused = Callable[[slice, Any, Floats, Floats], float]
 
 
 class Moments(NamedTuple):
@@ -39,13 +38,16 @@ class Storage(Protocol):
         """A copy with `shift` taken from the stored values of each column."""
 
     def arrange(self, slopes: Floats) -> Floats:
-        """A (scores, features) array in the memory order that the products prefer."""
+        """A (scores, features) array as the products prefer it, perhaps with more rows of 0."""
 
     def scores(self, rows: slice, slopes: Floats) -> Floats:
         """slopes · Xᵀ, of shape (scores, rows)."""
 
     def add_rows(self, rows: slice, weights: Floats, total: Floats, squared: bool = False) -> None:
         """total += weights · X, or the same with each value of X squared."""
+
+    def add_to_groups(self, rows: slice, groups: Ints, weights: Floats, total: Floats) -> None:
+        """total[group] += weight · x, for each row."""
 
     def chosen_scores(self, rows: Ints, slopes: Floats) -> Floats:
         """X[rows] · slopes for one vector of slopes, with no copy of the rows."""

@@ -34,8 +34,8 @@ from riskbound.runtime.errors import InputError
 from riskbound.solvers.linalg.condensed import Scatter, exactly_dependent
 from riskbound.solvers.linalg.symmetric import WEAK, SymmetricSolver
 from riskbound.solvers.newton.descent import Step, newton
-from riskbound.solvers.newton.duality import count_deficits
 from riskbound.solvers.newton.partitioned import direction_of, minimise_partitioned
+from riskbound.solvers.newton.proofs import count_deficits
 from riskbound.solvers.solution import Solution, Status
 
 VISIBLE_TOL = 1e-4  # Much closer to a separated fit's limit, rounding hides that it still moves.

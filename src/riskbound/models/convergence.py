@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 
 from riskbound.runtime.errors import InputError
-from riskbound.solvers.solution import Solution, Status
+from riskbound.solvers.solution import Solution, Status, route_name
 
 SWAMPED = 1e-4  # A closed form whose corrections level off above this is mostly rounding error.
 
@@ -26,17 +26,21 @@ def warn_unless_converged(model: str, solution: Solution, tol: float, remedy: st
     )
 
 
-def record_convergence(model: Any, solution: Solution | None, remedy: str) -> None:
-    """For a closed form: set `converged_` and `optimality_`, and warn. None took no steps."""
-    if solution is not None and solution.status is Status.STALLED and solution.optimality > SWAMPED:
+def record_solution(model: Any, solution: Solution) -> None:
+    model.converged_, model.optimality_ = solution.converged, solution.optimality
+    model.solver_ = route_name([solution])
+
+
+def record_convergence(model: Any, solution: Solution, remedy: str) -> None:
+    """For a closed form: record the solution, and warn if its corrections did not settle."""
+    if solution.status is Status.STALLED and solution.optimality > SWAMPED:
         raise InputError(
             f"{type(model).__name__} cannot be fitted: columns of X that depend on each other are "
             "so large that their rounding hides the rest. Scale the columns (with StandardScaler, "
             "say), or drop those that repeat others."
         )
-    model.converged_ = solution is None or solution.converged
-    model.optimality_ = 0.0 if solution is None else solution.optimality
-    if solution is not None and not solution.converged:
+    record_solution(model, solution)
+    if not solution.converged:
         warnings.warn(
             f"{type(model).__name__} stopped short of the optimum, with optimality_ = "
             f"{solution.optimality:.3g} after {solution.iterations} steps, because X is too ill "

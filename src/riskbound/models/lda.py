@@ -11,13 +11,14 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from riskbound.design.design import Design
-from riskbound.design.moments import BLOCK_VALUES, CANCELLED, EPSILON, MAX_SPARSE_SIDE, WeightedRows
+from riskbound.design.moments import BLOCK_VALUES, CANCELLED, EPSILON, WeightedRows
 from riskbound.design.parts import by_partition, require_in_memory
 from riskbound.models import gaussians
 from riskbound.models.absent_classes import keeps_absent_classes, spread
 from riskbound.models.convergence import record_convergence
 from riskbound.models.inputs import Targets, scoring_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin
+from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.partitioned import condensed_classes
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.errors import DataWarning, InputError
@@ -25,11 +26,13 @@ from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import spans, threads
 from riskbound.solvers.linalg.fisher import Axes, PooledCovariance, Subspace, fisher_axes, subspace
+from riskbound.solvers.linalg.routes import MAX_SPARSE_SIDE
 
 _MATRICES = ("covariance_", "within_scatter_", "between_scatter_")
 
 
 class LinearDiscriminantAnalysis(
+    QuickCheckMixin,
     ClassNamePrefixFeaturesOutMixin,
     LogOddsMixin,
     LinearScoresMixin,
@@ -75,7 +78,7 @@ class LinearDiscriminantAnalysis(
         Fisher's axes, best first, each with variance 1 within the classes.
     within_scatter_, between_scatter_ : arrays of shape (columns, columns)
         Σ weight · (x − class mean)(x − class mean)ᵀ, and the same of class mean − overall mean.
-    converged_, optimality_
+    converged_, optimality_, solver_
         As in `LinearRegression`. Only large sparse data can fail to converge.
     """
 
@@ -124,8 +127,8 @@ class LinearDiscriminantAnalysis(
         X, targets, n_rows = condensed_classes(self, X, y, sample_weight)
         size = max(gaussians.sample_size(targets.weights), n_rows)
         n_axes = self._check_sizes(targets, size, X.shape[1])
-        priors = gaussians.read_priors(self.priors, targets)
         shares = gaussians.read_priors(None, targets)
+        priors = shares if self.priors is None else gaussians.read_priors(self.priors, targets)
         stored = self.store_covariance or (self.solver != "svd" and X.shape[1] <= MAX_SPARSE_SIDE)
 
         with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
@@ -147,7 +150,7 @@ class LinearDiscriminantAnalysis(
             self.xbar_ = self.means_[0] + priors @ (self.means_ - self.means_[0])
             self._keep_classifier(design, axes, means, shares)
             self._keep_axes(design, axes, n_axes)
-        record_convergence(self, space.regression, "Set shrinkage, or raise it.")
+        record_convergence(self, space.solution, "Set shrinkage, or raise it.")
         if axes.n_flat:
             warnings.warn(
                 f"The classes barely vary along {axes.n_flat} of the discriminant axes, so these "

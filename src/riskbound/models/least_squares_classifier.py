@@ -38,7 +38,7 @@ class LeastSquaresClassifier(LinearScoresMixin, BaseEstimator):
     ----------
     classes_, coef_, intercept_, n_features_in_, feature_names_in_
         As in `LogisticRegression`.
-    converged_, optimality_
+    converged_, optimality_, solver_
         As in `LinearRegression`.
     """
 

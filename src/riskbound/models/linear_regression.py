@@ -47,6 +47,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
     rank_, singular_ : int and array, or None
         Of the centred, weighted X. A column adds nothing to the rank only if it is a mix of others
         to within rounding, whatever its units. None with `alpha`, `positive` or large sparse data.
+    solver_ : str
+        The factorisations or iterations that ran, in order, such as "cholesky, qr".
     converged_ : bool
         If not, `fit` has warned.
     optimality_ : float

@@ -15,7 +15,7 @@ from riskbound.design.coordinates import Coordinates
 from riskbound.design.design import Design
 from riskbound.design.parts import is_partitioned
 from riskbound.models.absent_classes import keeps_absent_classes
-from riskbound.models.convergence import warn_unless_converged
+from riskbound.models.convergence import record_solution, warn_unless_converged
 from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, keep_coefficients
 from riskbound.models.parameters import QuickCheckMixin
@@ -62,7 +62,7 @@ class LogisticRegression(
         "irls" is Newton's method with the exact Hessian. "auto", and the name of any of
         scikit-learn's solvers, take the fastest way to the same optimum.
     max_iter : int, default=100
-        The most Newton steps.
+        The most Newton steps. Five steps of L-BFGS count as one.
     verbose : bool, default=False
         Draw a progress bar.
     warm_start : bool, default=False
@@ -87,6 +87,8 @@ class LogisticRegression(
     optimality_ : float
         The Newton decrement over the root of the objective. The objective is within about
         `optimality_`² / 2 of its minimum, relatively. A duality gap confirms `converged_`.
+    solver_ : str
+        The algorithms that ran, in order, such as "l-bfgs-float32, l-bfgs".
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -271,7 +273,7 @@ class LogisticRegression(
         self.classes_ = classes
         keep_coefficients(self, design, coef)
         self.n_iter_ = np.array([solution.iterations], dtype=np.int32)
-        self.converged_, self.optimality_ = solution.converged, solution.optimality
+        record_solution(self, solution)
         return solution
 
     def _firth_method(self) -> str | None:

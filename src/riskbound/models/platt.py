@@ -11,7 +11,7 @@ from riskbound.models.binary_problems import FOLDS, BinaryProblem, LinearBinaryP
 from riskbound.models.machines import side_by_side
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
-from riskbound.runtime.simd import LOG2_E, exp2, log1p_unit
+from riskbound.runtime.simd import LOG2_E, exp2, log1p
 from riskbound.runtime.threads import parallel_map, spans
 from riskbound.solvers.solution import Solution
 
@@ -70,7 +70,7 @@ def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, 
             x, target = scores[i] - centre, 1 - misses[0] if signs[i] > 0 else misses[1]
             z = (A + step_A) * x + B + step_B
             tail = exp2(-abs(z) * LOG2_E)
-            loss += weights[i] * (log1p_unit(tail) + max(z, 0.0) - (1 - target) * z)
+            loss += weights[i] * (log1p(tail) + max(z, 0.0) - (1 - target) * z)
             residual = weights[i] * (target - (tail if z > 0 else 1.0) / (1 + tail))
             curvature = weights[i] * tail / (1 + tail) ** 2
             slope_A, slope_B = slope_A + residual * x, slope_B + residual

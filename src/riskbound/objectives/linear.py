@@ -1,12 +1,13 @@
 """A penalised loss of linear scores, over rows in memory. A point keeps each row's curvature."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from riskbound.design.design import Design
-from riskbound.objectives.losses import Loss
+from riskbound.design.panels import Panels, panel_cost
+from riskbound.objectives.losses import LogisticLoss, Loss, SoftmaxLoss
 from riskbound.objectives.objective import Point
 from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.objectives.priors import Penalty
@@ -14,6 +15,8 @@ from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.threads import spans, stop_if_cancelled
 
 BLOCK_VALUES = 2**19
+MOST_KEPT = 2**24  # Values in a float32 copy of Z, which is 64 MB.
+FLOAT32_ROUNDING = 1e-6
 
 
 class LinearObjective(PenalisedObjective):
@@ -21,36 +24,56 @@ class LinearObjective(PenalisedObjective):
 
     def __init__(self, design: Design, loss: Loss, penalty: Penalty | None = None) -> None:
         super().__init__(design, loss, penalty)
-        self.loss = loss
+        self.loss, matrix = loss, design.storage.matrix
+        self.is_fused = loss.is_fusable and isinstance(matrix, np.ndarray) and matrix.size > 0
+        self._is_by_rows = self.is_fused and matrix.flags.c_contiguous
         # Rough costs, in multiply-adds: a pass over all the rows, and one row of the Hessian.
         self.sweep_cost = design.n_rows * design.storage.sweep_cost * (2 + loss.n_scores) / 3
         self.hessian_row_cost = design.storage.gram_cost * (loss.n_scores**2 + 1) / 2
+
+    @cached_property
+    def quickest_pass(self) -> float:
+        """The cost of a pass, in float32 if there is one."""
+        if not self.is_fused or (self.shape[0] == 1 and not self.may_keep_float32):
+            return self.sweep_cost
+        return self.design.n_rows * panel_cost(self.design.n_columns, self.shape[0])
+
+    @property
+    def may_keep_float32(self) -> bool:
+        return self.design.n_rows * self.design.n_columns <= MOST_KEPT
 
     def take(self, rows: Ints, factors: Floats) -> "LinearObjective":
         """The objective of some rows, with their weights multiplied by `factors`."""
         return LinearObjective(self.design.take(rows), self.loss.take(rows, factors), self.penalty)
 
     def at(self, theta: Floats) -> Point:
-        curvature = self.loss.new_curvature()
-        evaluate = partial(self.loss.evaluate, curvature)
-        fused = self.loss.fused_evaluate(curvature)
-        value, gradient = self.design.sweep(theta.reshape(self.shape), evaluate, fused)
-        return self._penalised(theta, value, gradient, curvature)
+        loss, by_class = self.loss, theta.reshape(self.shape)
+        curvature = loss.new_curvature()
+        if isinstance(loss, LogisticLoss) and self.is_fused and self._is_by_rows:
+            sums = self.design.fused_sweep(by_class, partial(loss.on_rows, curvature))
+        elif isinstance(loss, SoftmaxLoss) and self.is_fused:
+            sums = self._panels.sweep(by_class, partial(loss.on_panels, curvature))
+        else:
+            sums = self.design.sweep(by_class, partial(loss.evaluate, curvature))
+        return self._penalised(theta, *sums, curvature)
 
-    def hessian_product(self, point: Point, precise: bool = True) -> Callable[[Floats], Floats]:
-        fused = self.loss.fused_curve(point.curvature, precise)
-        curve = partial(self.loss.curve, point.curvature)
-        if self.design.is_wild and self.loss.shift_invariant:
-            fused, curve = None, partial(_from_likeliest, self.loss, point.curvature)
+    @cached_property
+    def _panels(self) -> Panels:
+        return Panels(self.design.dense_rows, self.shape, np.float64, kept=False)
+
+    def hessian_product(self, point: Point) -> Callable[[Floats], Floats]:
+        loss = self.loss
+        sweep: Callable[..., tuple[float, Floats]] = self.design.sweep
+        curve: Callable[..., float] = partial(loss.curve, point.curvature)
+        if self.design.is_wild and loss.shift_invariant:
+            curve = partial(_from_likeliest, loss, point.curvature)
+        elif isinstance(loss, SoftmaxLoss) and self.is_fused:
+            sweep, curve = self._panels.sweep, partial(loss.curve_on_panels, point.curvature)
         diagonal = np.maximum(self.penalty_diagonal(point.theta), 0)
 
         def multiply(vector: Floats) -> Floats:
             vector = vector.reshape(self.shape)
-            if precise or not fused:
-                product = self.design.sweep(vector, curve, fused)[1]
-            else:
-                size = np.abs(vector).max() + 1e-300  # Keeps float32 in range.
-                product = size * self.design.sweep(vector / size, curve, fused)[1]
+            product = sweep(vector, curve)[1]
             product += diagonal * vector
             if self.penalty_coupling is not None:
                 product += vector @ self.penalty_coupling
@@ -71,8 +94,10 @@ class LinearObjective(PenalisedObjective):
         return total
 
     def intercept_equations(self, point: Point, step: Floats) -> tuple[Floats, Floats]:
-        moves = self.design.scores(step.reshape(self.shape))
-        self.loss.curve(point.curvature, slice(0, self.design.n_rows), moves)
+        moves: Floats = np.zeros((self.shape[0], 1))
+        if step.any():
+            moves = self.design.scores(step.reshape(self.shape))
+            self.loss.curve(point.curvature, slice(0, self.design.n_rows), moves)
         return self.loss.total_curvature(point.curvature), moves.sum(axis=1)
 
     def rounding(self, point: Point) -> Floats:
@@ -92,6 +117,22 @@ class LinearObjective(PenalisedObjective):
             return weights * sample[1][rows] if sample else weights
 
         return self.design.grams(weights_of, sample[0] if sample else None, precise)
+
+
+class Float32Objective(LinearObjective):
+    """The same objective of dense rows, with its passes in float32, which take half the time."""
+
+    def at(self, theta: Floats) -> Point:
+        curvature = self.loss.new_curvature(np.float32)
+        fused = partial(self.loss.on_panels, curvature)
+        sums = self._panels.sweep(theta.reshape(self.shape), fused)
+        point = self._penalised(theta, *sums, curvature)
+        point.rounding = FLOAT32_ROUNDING
+        return point
+
+    @cached_property
+    def _panels(self) -> Panels:
+        return Panels(self.design.dense_rows, self.shape, np.float32, kept=self.may_keep_float32)
 
 
 def _from_likeliest(loss: Loss, probabilities: Floats, rows: slice, scores: Floats) -> float:

@@ -8,16 +8,19 @@ from typing import Protocol
 
 import numpy as np
 
-from riskbound.design.storage import DenseRows, Fused, Sums
+from riskbound.design.storage import DenseRows
 from riskbound.objectives import passes
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
+
+_NO_LABELS = np.empty(0, np.intp)
 
 
 class Loss(Protocol):
     n_scores: int
     weights: Floats
     shift_invariant: bool  # Whether adding one number to all of a row's scores changes nothing.
+    is_fusable: bool  # Whether `on_panels` may be called.
 
     def best_constants(self) -> Floats:
         """The scores that do best with no features."""
@@ -25,7 +28,7 @@ class Loss(Protocol):
     def take(self, rows: Ints, factors: Floats) -> "Loss":
         """The loss of some rows, with their weights multiplied by `factors`."""
 
-    def new_curvature(self) -> Floats: ...
+    def new_curvature(self, dtype: type = np.float64) -> Floats: ...
 
     def evaluate(self, curvature: Floats, rows: slice, scores: Floats) -> float:
         """The loss of these rows. Overwrites `scores` with its derivatives."""
@@ -33,11 +36,8 @@ class Loss(Protocol):
     def curve(self, curvature: Floats, rows: slice, scores: Floats) -> float:
         """Multiply each row's scores, in place, by its second derivatives."""
 
-    def fused_evaluate(self, curvature: Floats) -> Fused | None:
-        """A compiled pass that does the work of a sweep with `evaluate`, if there is one."""
-
-    def fused_curve(self, curvature: Floats, precise: bool) -> Fused | None:
-        """The same for `curve`. Unless `precise`, float32 may be used."""
+    def on_panels(self, curvature: Floats, rows: slice, *sweep: Floats) -> float:
+        """A compiled pass that does the work of a sweep with `evaluate`. See `Fused`."""
 
     def diagonal(self, curvature: Floats) -> Floats:
         """The second derivative in each score of each row."""
@@ -68,21 +68,18 @@ class _OneScoreLoss:
     """A loss of one score for each row, whose curvature array is its second derivatives."""
 
     n_scores = 1
-    shift_invariant = False
+    shift_invariant = is_fusable = False
     weights: Floats
 
-    def new_curvature(self) -> Floats:
-        return np.empty((1, len(self.weights)))
+    def new_curvature(self, dtype: type = np.float64) -> Floats:
+        return np.empty((1, len(self.weights)), dtype)
 
     def curve(self, curvature: Floats, rows: slice, scores: Floats) -> float:
         scores *= curvature[:, rows]
         return 0.0
 
-    def fused_evaluate(self, curvature: Floats) -> Fused | None:
-        return None
-
-    def fused_curve(self, curvature: Floats, precise: bool) -> None:
-        return None
+    def on_panels(self, curvature: Floats, rows: slice, *sweep: Floats) -> float:
+        raise NotImplementedError
 
     def diagonal(self, curvature: Floats) -> Floats:
         return curvature
@@ -111,6 +108,7 @@ class LogisticLoss(_OneScoreLoss):
 
     def __init__(self, labels: Ints, weights: Floats, offset: Floats | None = None) -> None:
         self.labels, self.weights, self.offset = labels, weights, offset
+        self.is_fusable = offset is None
         self.signed_weights = np.copysign(weights, (labels == 1).view(np.int8) - np.int8(1))
 
     def best_constants(self) -> Floats:
@@ -126,12 +124,14 @@ class LogisticLoss(_OneScoreLoss):
             scores += self.offset[rows]
         return passes.logistic(self.signed_weights[rows], scores[0], curvature[0, rows])
 
-    def fused_evaluate(self, curvature: Floats) -> Fused | None:
-        def run(rows: slice, part: DenseRows, theta: Floats, bias: Floats) -> Sums:
-            weights = self.signed_weights[rows]
-            return passes.logistic_pass(part, theta, bias[0], weights, curvature[0, rows])
+    def on_panels(self, curvature: Floats, rows: slice, *sweep: Floats) -> float:
+        (panels, theta, total), weights = sweep, self.signed_weights[rows]
+        return passes.panel_pass(panels, theta, _NO_LABELS, weights, curvature, rows.start, total)
 
-        return run if self.offset is None else None
+    def on_rows(self, curvature: Floats, rows: slice, part: DenseRows, *sweep: Floats) -> float:
+        """The same, on the rows of X where they lie."""
+        (theta, total), weights = sweep, self.signed_weights[rows]
+        return passes.logistic_pass(part, theta[0], weights, curvature[0, rows], total[0])
 
 
 class SquaredHingeLoss(_OneScoreLoss):
@@ -167,9 +167,12 @@ class SoftmaxLoss:
     ) -> None:
         self.labels, self.weights, self.offset = labels.astype(np.intp, copy=False), weights, offset
         self.n_classes, self.n_scores = n_classes, n_classes - reference
-        self.shift_invariant = not reference
+        self.shift_invariant, self.is_fusable = not reference, offset is None
         self._scored = slice(int(reference), None)
-        self._pairs = np.triu_indices(n_classes, 1)
+
+    @cached_property
+    def _pairs(self) -> tuple[Ints, Ints]:
+        return np.triu_indices(self.n_classes, 1)
 
     def best_constants(self) -> Floats:
         logs = np.log(_class_totals(self.labels, self.weights, self.n_classes))
@@ -184,8 +187,8 @@ class SoftmaxLoss:
             reference=not self.shift_invariant,
         )
 
-    def new_curvature(self) -> Floats:
-        return np.empty((self.n_classes, len(self.labels)))
+    def new_curvature(self, dtype: type = np.float64) -> Floats:
+        return np.empty((self.n_classes, len(self.labels)), dtype)
 
     def evaluate(self, curvature: Floats, rows: slice, scores: Floats) -> float:
         if self.offset is not None:
@@ -196,25 +199,14 @@ class SoftmaxLoss:
         passes.curve_softmax(self.weights[rows], scores, curvature, rows.start)
         return 0.0
 
-    def fused_evaluate(self, curvature: Floats) -> Fused | None:
-        def run(rows: slice, part: DenseRows, theta: Floats, bias: Floats) -> Sums:
-            labels, weights = self.labels[rows], self.weights[rows]
-            return passes.softmax_pass(part, theta, bias, labels, weights, curvature, rows.start)
+    def on_panels(self, curvature: Floats, rows: slice, *sweep: Floats) -> float:
+        (panels, theta, total), labels, weights = sweep, self.labels[rows], self.weights[rows]
+        return passes.panel_pass(panels, theta, labels, weights, curvature, rows.start, total)
 
-        return run if self.offset is None else None
-
-    def fused_curve(self, curvature: Floats, precise: bool) -> Fused:
-        dtype = np.float64 if precise or not self._fits_float32 else np.float32
-
-        def run(rows: slice, part: DenseRows, theta: Floats, bias: Floats) -> Sums:
-            theta, weights = theta.astype(dtype, copy=False), self.weights[rows]
-            return passes.softmax_pass(part, theta, bias, None, weights, curvature, rows.start)
-
-        return run
-
-    @cached_property
-    def _fits_float32(self) -> bool:
-        return bool(1e-10 < self.weights.max() < 1e10)
+    def curve_on_panels(self, curvature: Floats, rows: slice, *sweep: Floats) -> float:
+        """The same for `curve`."""
+        (panels, theta, total), weights = sweep, self.weights[rows]
+        return passes.panel_pass(panels, theta, None, weights, curvature, rows.start, total)
 
     def diagonal(self, curvature: Floats) -> Floats:
         probabilities = curvature[self._scored]
@@ -224,8 +216,11 @@ class SoftmaxLoss:
         return diagonal
 
     def total_curvature(self, curvature: Floats) -> Floats:
-        pairs = (curvature * self.weights) @ curvature.T
-        return self.assemble(pairs[self._pairs][:, None, None])
+        roots = curvature * np.sqrt(self.weights)
+        total = -(roots @ roots.T)
+        np.fill_diagonal(total, 0.0)
+        np.fill_diagonal(total, -total.sum(axis=1))  # As in `assemble`, nothing cancels.
+        return total[self._scored, self._scored]
 
     def roots(self, curvature: Floats, rows: slice, moves: Floats) -> Floats:
         probabilities = curvature[:, rows]

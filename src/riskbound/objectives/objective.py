@@ -5,8 +5,10 @@ from typing import Any, Protocol
 
 from riskbound.runtime.arrays import Floats
 
+ROUNDING = 1e-14  # Of a value that was found in float64.
 
-@dataclass(frozen=True)
+
+@dataclass(slots=True)
 class Point:
     """An objective evaluated at one flat vector of parameters."""
 
@@ -14,6 +16,7 @@ class Point:
     value: float
     gradient: Floats  # Of the smooth part.
     curvature: Any = None  # Whatever the objective needs to find its second derivatives here.
+    rounding: float = ROUNDING  # Relative changes in the value below this are noise.
 
 
 class Objective(Protocol):

@@ -79,7 +79,7 @@ class PartitionedObjective(PenalisedObjective):
         bounds = self._radius * lengths + np.abs(moves[:, 0]) * design.intercept
         return bool(bounds.max() < SHORT_MOVE) or super().is_short(step)
 
-    def hessian_product(self, point: Point, precise: bool = True) -> Callable[[Floats], Floats]:
+    def hessian_product(self, point: Point) -> Callable[[Floats], Floats]:
         diagonal = np.maximum(self.penalty_diagonal(point.theta), 0).ravel()
 
         def multiply(vector: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The compiled loops of the logistic and softmax losses, alone and fused into passes over X.
 
 A fused pass scores a tile of rows, applies the loss and sums the residuals while the tile is still
-in the nearest caches. It returns the loss, the residuals' sums, and their products with Z.
+in the nearest caches. It returns the loss, and adds the residuals times Z to a total.
 
 *Far streams:* rows are read from four distant places at once. The processor fetches ahead in each,
 which up to triples the rate at which one core can read memory.
@@ -9,32 +9,32 @@ which up to triples the rate at which one core can read memory.
 
 import numpy as np
 
-from riskbound.design.storage import DenseRows, Sums
+from riskbound.design.panels import add_panel_sums, panel_scores, tile_rows
+from riskbound.design.storage import DenseRows
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
-from riskbound.runtime.simd import LOG2_E, exp2, log1p_unit
+from riskbound.runtime.simd import LOG2_E, aligned, exp2, lanes, log1p
 
 RUN = 8  # Rows from each stream: enough to vectorise the loss, too few to leave memory idle.
-TILE_VALUES = 3 * 2**15  # Stays in the second-level cache between its two products.
-MAX_TILE = 1024  # Rows: keeps the scores of many classes in cache too.
 
 
 @inlined
-def _logistic(signed_weight: float, score: float) -> tuple[float, float, float]:
-    """One row's loss, and its first and second derivatives."""
+def _logistic(signed_weight: float, score: float, real: type) -> tuple[float, float, float]:
+    """One row's loss, and its first and second derivatives, in the precision `real`."""
+    signed_weight, zero, one = real(signed_weight), real(0), real(1)
     margin, weight = score if signed_weight > 0 else -score, abs(signed_weight)
-    odds = exp2(-abs(margin) * LOG2_E)
-    likelier = 1 / (1 + odds)
-    loss = weight * (log1p_unit(odds) + (0.0 if margin > 0 else -margin))
-    slope = -signed_weight * likelier * (odds if margin > 0 else 1.0)
+    odds = exp2(-abs(margin) * real(LOG2_E))
+    likelier = one / (one + odds)
+    loss = weight * (log1p(odds) + (zero if margin > 0 else -margin))
+    slope = -signed_weight * likelier * (odds if margin > 0 else one)
     return loss, slope, weight * odds * likelier * likelier
 
 
 @jit
 def logistic(signed_weights: Floats, scores: Floats, curvature: Floats) -> float:
-    loss = 0.0
-    for i in range(len(scores)):
-        own, scores[i], curvature[i] = _logistic(signed_weights[i], scores[i])
+    loss, real = 0.0, scores.dtype.type
+    for i in range(len(signed_weights)):
+        own, scores[i], curvature[i] = _logistic(signed_weights[i], scores[i], real)
         loss += own
     return loss
 
@@ -58,13 +58,15 @@ def _get(tile: Floats, k: int) -> tuple[float, ...]:
 
 @jit
 def logistic_pass(
-    part: DenseRows, theta: Floats, bias: float, signed: Floats, curvature: Floats
-) -> Sums:
+    part: DenseRows, theta: Floats, signed: Floats, curvature: Floats, gradient: Floats
+) -> float:
+    """For one score, straight from X in C order, which is as quick as X can be read."""
     matrix, centre, factor = part
     n_rows, width = matrix.shape
-    slopes, products = np.empty(width), np.zeros((1, width))
+    ones = len(theta) - width
+    slopes, products, bias = np.empty(width), np.zeros(width), theta[0] if ones else 0.0
     for j in range(width):
-        slopes[j] = theta[0, j] * factor[j]
+        slopes[j] = theta[ones + j] * factor[j]
         bias -= slopes[j] * centre[j]
     weights, scores, bends = np.empty(4 * RUN), np.empty(4 * RUN), np.empty(4 * RUN)
     quarter, loss, total = n_rows // (4 * RUN) * RUN, 0.0, 0.0
@@ -86,65 +88,70 @@ def logistic_pass(
             total += a + b + c + d
             for j in range(width):
                 pair = a * matrix[p, j] + b * matrix[q, j]
-                products[0, j] += pair + c * matrix[r, j] + d * matrix[s, j]
+                products[j] += pair + c * matrix[r, j] + d * matrix[s, j]
             curvature[p], curvature[q], curvature[r], curvature[s] = _get(bends, k)
 
     for i in range(4 * quarter, n_rows):  # The rows that fill no tile.
         a = bias
         for j in range(width):
             a += matrix[i, j] * slopes[j]
-        own, residual, curvature[i] = _logistic(signed[i], a)
+        own, residual, curvature[i] = _logistic(signed[i], a, np.float64)
         loss, total = loss + own, total + residual
         for j in range(width):
-            products[0, j] += residual * matrix[i, j]
+            products[j] += residual * matrix[i, j]
 
     for j in range(width):
-        products[0, j] = (products[0, j] - total * centre[j]) * factor[j]
-    sums = np.empty(1)
-    sums[0] = total
-    return loss, sums, products
+        gradient[ones + j] += (products[j] - total * centre[j]) * factor[j]
+    gradient[0] += total * ones
+    return loss
 
 
 @jit
 def softmax(labels: Ints, weights: Floats, scores: Floats, table: Floats, start: int) -> float:
     """Every inner loop runs along the rows, so that it vectorises for any number of classes."""
-    n_scores, n_rows = scores.shape
-    unscored = len(table) - n_scores
-    top = np.full(n_rows, 0.0 if unscored else -np.inf)
+    n_scores, n_rows, real = len(scores), len(labels), scores.dtype.type
+    unscored, zero = len(table) - n_scores, real(0)
+    top, own_score = np.empty(n_rows, real), np.zeros(n_rows, real)
+    others, zeros = np.zeros(n_rows, real), np.zeros(n_rows, real)
+    share, pull = np.empty(n_rows, real), np.empty(n_rows, real)
+    classes = labels.astype(scores.dtype)  # As many fit a register as scores do.
+    top[:] = 0.0 if unscored else -np.inf
     for k in range(n_scores):
+        score, label = scores[k], real(k + unscored)
         for i in range(n_rows):
-            top[i] = scores[k, i] if scores[k, i] > top[i] else top[i]
+            each, best = score[i], top[i]
+            top[i] = each if each > best else best
+            own_score[i] += each if classes[i] == label else zero
 
     # The other classes are summed apart from the true one, which keeps the digits of a tiny loss.
-    others, zeros = np.zeros(n_rows), np.zeros(n_rows)
     for k in range(len(table)):
-        score = scores[k - unscored] if k >= unscored else zeros
+        score, label = scores[k - unscored] if k >= unscored else zeros, real(k)
         odds = table[k, start : start + n_rows]
         for i in range(n_rows):
-            odds[i] = exp2((score[i] - top[i]) * LOG2_E)
-            others[i] += 0.0 if labels[i] == k else odds[i]
+            odds[i] = each = exp2((score[i] - top[i]) * real(LOG2_E))
+            others[i] += zero if classes[i] == label else each
 
-    loss, share = 0.0, np.empty(n_rows)
+    loss = 0.0
     for i in range(n_rows):
-        k = labels[i]
-        own, shortfall = table[k, start + i], top[i]
-        if k >= unscored:
-            shortfall -= scores[k - unscored, i]
-        share[i] = 1 / (own + others[i])
-        loss += weights[i] * (shortfall - np.log(share[i]) if shortfall else np.log1p(others[i]))
+        shortfall, weight = top[i] - own_score[i], real(weights[i])
+        own = exp2(-shortfall * real(LOG2_E))
+        share[i] = real(1) / (own + others[i])
+        pull[i] = weight * share[i]
+        loss += weight * (shortfall + log1p(others[i] + (own - real(1))))
 
     for k in range(len(table)):
-        residual = scores[k - unscored] if k >= unscored else zeros
+        residual, label = scores[k - unscored] if k >= unscored else zeros, real(k)
         odds = table[k, start : start + n_rows]
         for i in range(n_rows):
-            residual[i] = weights[i] * share[i] * (-others[i] if labels[i] == k else odds[i])
-            odds[i] *= share[i]
+            each, rest = odds[i], others[i]
+            residual[i] = pull[i] * (-rest if classes[i] == label else each)
+            odds[i] = each * share[i]
     return loss
 
 
 @jit
 def curve_softmax(weights: Floats, scores: Floats, table: Floats, start: int) -> None:
-    n_scores, n_rows = scores.shape
+    n_scores, n_rows = len(scores), len(weights)
     unscored = len(table) - n_scores
     mean = np.zeros(n_rows)
     for k in range(n_scores):
@@ -154,60 +161,31 @@ def curve_softmax(weights: Floats, scores: Floats, table: Floats, start: int) ->
     for k in range(n_scores):
         probability = table[k + unscored, start : start + n_rows]
         for i in range(n_rows):
-            curved = weights[i] * probability[i] * (scores[k, i] - mean[i])
-            # Subnormal float32 numbers are slow to multiply, and add nothing.
-            scores[k, i] = curved if scores.itemsize == 8 or abs(curved) > 1e-25 else 0.0
+            scores[k, i] = weights[i] * probability[i] * (scores[k, i] - mean[i])
 
 
 @jit
-def softmax_pass(
-    part: DenseRows,
+def panel_pass(
+    panels: Floats,
     theta: Floats,
-    bias: Floats,
     labels: Ints | None,
     weights: Floats,
     table: Floats,
     start: int,
-) -> Sums:
-    """`softmax`, or with no labels `curve_softmax`, in the precision of θ."""
-    (n_rows, width), n_scores = part[0].shape, len(theta)
-    size = min(MAX_TILE, max(32, min(n_scores, 256), TILE_VALUES // width // 16 * 16))
-    buffer = np.empty((size, width), theta.dtype)
-    loss, sums, products = 0.0, np.zeros(n_scores), np.zeros((n_scores, width))
-    for first in range(0, n_rows, size):
-        last = min(first + size, n_rows)
-        tile = buffer[: last - first]
-        _standardise(part, first, tile)
-        scores = np.dot(theta, tile.T)
-        for k in range(n_scores):
-            for i in range(len(tile)):
-                scores[k, i] += bias[k]
+    total: Floats,
+) -> float:
+    """`softmax`, or with no labels `curve_softmax`, or `logistic` if the table has one row."""
+    width = lanes(panels)
+    size, loss = min(tile_rows(panels.shape[1]), len(panels) * width), 0.0
+    scores = aligned(theta, len(theta) * size).reshape(len(theta), size)
+    for first in range(0, len(weights), size):
+        rows, tile = slice(first, first + size), panels[first // width : (first + size) // width]
+        panel_scores(theta, tile, scores)
         if labels is None:
-            curve_softmax(weights[first:last], scores, table, start + first)
+            curve_softmax(weights[rows], scores, table, start + first)
+        elif len(table) == 1:
+            loss += logistic(weights[rows], scores[0], table[0, start + first :])
         else:
-            loss += softmax(labels[first:last], weights[first:last], scores, table, start + first)
-        product = np.dot(scores, tile)
-        for k in range(n_scores):
-            total = 0.0
-            for i in range(len(tile)):
-                total += scores[k, i]
-            sums[k] += total
-            for j in range(width):
-                products[k, j] += product[k, j]
-    return loss, sums, products
-
-
-@jit
-def _standardise(part: DenseRows, first: int, tile: Floats) -> None:
-    matrix, centre, factor = part
-    rows, quarter = matrix[first:], len(tile) // 4
-    for i in range(quarter):
-        p, q, r, s = _streams(i, quarter)
-        for j in range(len(centre)):
-            a, b, c, d = rows[p, j], rows[q, j], rows[r, j], rows[s, j]
-            shift, scale = centre[j], factor[j]
-            tile[p, j], tile[q, j] = (a - shift) * scale, (b - shift) * scale
-            tile[r, j], tile[s, j] = (c - shift) * scale, (d - shift) * scale
-    for i in range(4 * quarter, len(tile)):
-        for j in range(len(centre)):
-            tile[i, j] = (rows[i, j] - centre[j]) * factor[j]
+            loss += softmax(labels[rows], weights[rows], scores, table, start + first)
+        add_panel_sums(scores, tile, total)
+    return loss

@@ -28,17 +28,15 @@ class PenalisedObjective(ABC):
         self.design, self._loss, self.penalty = design, loss, penalty
         self.shape = (loss.n_scores, design.n_columns)
         self.n_parameters = loss.n_scores * design.n_columns
+        self.is_shift_invariant = loss.shift_invariant
         self._per_scale = 1 / design.scale
 
     @abstractmethod
     def at(self, theta: Floats) -> Point: ...
 
     @abstractmethod
-    def hessian_product(self, point: Point, precise: bool = True) -> Callable[[Floats], Floats]:
-        """Multiplication by the Hessian, less any negative curvature of the penalty.
-
-        Unless `precise`, float32 may be used.
-        """
+    def hessian_product(self, point: Point) -> Callable[[Floats], Floats]:
+        """Multiplication by the Hessian, less any negative curvature of the penalty."""
 
     @abstractmethod
     def traces(self, point: Point) -> Floats:
@@ -70,7 +68,7 @@ class PenalisedObjective(ABC):
     def to_coef(self, theta: Floats) -> Floats:
         """The coefficients in the units of X, of shape (scores, columns), the intercept first."""
         coef = self.design.to_coef(theta.reshape(self.shape))
-        if self._loss.shift_invariant and self.design.intercept:
+        if self.is_shift_invariant and self.design.intercept:
             coef[:, 0] -= coef[:, 0].mean()
         return coef
 
@@ -121,6 +119,11 @@ class PenalisedObjective(ABC):
         is_ridge = isinstance(penalty, QuadraticPenalty) and penalty.precision.ndim == 1
         return is_ridge and bool(penalty.precision.all())  # type: ignore[union-attr]
 
+    @cached_property
+    def ridge(self) -> Floats:
+        """For each column, the curvature that a quadratic penalty gives it."""
+        return self.penalty_diagonal(np.zeros(self.shape))[0]
+
     def loss_at(self, point: Point) -> float:
         """The value without the penalty."""
         if not self.penalty:
@@ -162,7 +165,7 @@ class PenalisedObjective(ABC):
         if self.penalty_coupling is not None:
             for k in range(self.shape[0]):
                 blocks[k, :, k] += self.penalty_coupling
-        if self._loss.shift_invariant:
+        if self.is_shift_invariant:
             columns = np.flatnonzero(self._redundant)
             least = np.abs(np.diag(hessian)).reshape(self.shape)[:, columns].min(axis=0)
             blocks[:, columns, :, columns] += least[:, None, None] / self.shape[0]
@@ -190,24 +193,23 @@ class PenalisedObjective(ABC):
 
     def identified(self, step: Floats) -> Floats:
         """The step, less any part that moves all classes alike and so cannot help."""
-        if not self._loss.shift_invariant:
+        if not self.is_shift_invariant:
             return step
         by_class = step.reshape(self.shape)
-        return (by_class - by_class.mean(axis=0) * self._redundant).ravel()
+        return (by_class - by_class.sum(axis=0) * self._redundant / len(by_class)).ravel()
 
     @cached_property
     def _redundant(self) -> Bools:
         """The columns whose mean over the classes is known, or does not matter."""
-        redundant = np.full(self.shape[1], self._loss.shift_invariant)
+        redundant = np.full(self.shape[1], self.is_shift_invariant)
         if self.penalty and not self.penalty.quadratic:
             redundant[self.design.slopes] = False
         return redundant
 
     def _penalised(self, theta: Floats, value: float, gradient: Floats, curvature: object) -> Point:
         if self.penalty:
-            slopes = self._slopes(theta)
-            value += self.penalty.value(slopes) + self.l1_norm(theta)
-            gradient[:, self.design.slopes] += self.penalty.gradient(slopes) * self._per_scale
+            value += self.penalty.add_to(theta.reshape(self.shape), self._per_scale, gradient)
+            value += self.l1_norm(theta)
         return Point(theta, value, gradient.ravel(), curvature)
 
     def _slopes(self, theta: Floats) -> Floats:

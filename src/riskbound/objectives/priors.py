@@ -14,6 +14,7 @@ from scipy.special import gammaln
 
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.jit import jit
 
 
 class Penalty(ABC):
@@ -32,6 +33,13 @@ class Penalty(ABC):
     @abstractmethod
     def curvature(self, slopes: Floats) -> Floats:
         """The diagonal of the Hessian, in a shape that broadcasts to that of the slopes."""
+
+    def add_to(self, theta: Floats, per_scale: Floats, gradient: Floats) -> float:
+        """Add the gradient and return the value. The slopes are θ's last columns · `per_scale`."""
+        columns = slice(theta.shape[1] - len(per_scale), None)
+        slopes = theta[:, columns] * per_scale
+        gradient[:, columns] += self.gradient(slopes) * per_scale
+        return self.value(slopes)
 
     @property
     def coupling(self) -> Floats | None:
@@ -63,6 +71,11 @@ class QuadraticPenalty(Penalty):
         distance = slopes - self.mode
         return distance @ self.precision if self.precision.ndim == 2 else distance * self.precision
 
+    def add_to(self, theta: Floats, per_scale: Floats, gradient: Floats) -> float:
+        if self.precision.ndim == 2:
+            return super().add_to(theta, per_scale, gradient)
+        return _add_ridge(theta, per_scale, self.mode, self.precision, gradient)
+
     def curvature(self, slopes: Floats) -> Floats:
         return np.diag(self.precision) if self.precision.ndim == 2 else self.precision
 
@@ -79,6 +92,20 @@ class QuadraticPenalty(Penalty):
             rank = np.linalg.matrix_rank(spectrum / np.outer(units, units), hermitian=True)
             spectrum = np.linalg.eigvalsh(spectrum)[len(spectrum) - rank :]
         return float(np.log(spectrum[spectrum > 0] / (2 * np.pi)).sum()) / 2
+
+
+@jit
+def _add_ridge(
+    theta: Floats, per_scale: Floats, mode: Floats, precision: Floats, gradient: Floats
+) -> float:
+    value, first = 0.0, theta.shape[1] - len(per_scale)
+    for k in range(len(theta)):
+        slopes, sums = theta[k, first:], gradient[k, first:]
+        for j in range(len(per_scale)):
+            distance = slopes[j] * per_scale[j] - mode[j]
+            value += distance * precision[j] * distance
+            sums[j] += distance * precision[j] * per_scale[j]
+    return value / 2
 
 
 class StudentPenalty(Penalty):

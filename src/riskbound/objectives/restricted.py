@@ -55,6 +55,7 @@ class LimitingLoss(SoftmaxLoss):
         offsets = np.zeros(excluded.shape)
         offsets[1:] = 0.0 if offset is None else offset
         offsets[excluded] = IMPOSSIBLE
+        self.is_fusable = False
         self._every_class = SoftmaxLoss(labels, len(excluded), weights, offsets)
 
     def evaluate(self, curvature: Floats, rows: slice, scores: Floats) -> float:
@@ -62,6 +63,3 @@ class LimitingLoss(SoftmaxLoss):
         loss = self._every_class.evaluate(curvature, rows, padded)
         scores[:] = padded[1:]
         return loss
-
-    def fused_evaluate(self, curvature: Floats) -> None:
-        return None

@@ -360,13 +360,23 @@ def exp2(typing_context: Any, argument: Any) -> Any:
 
 
 @intrinsic
-def log1p_unit(typing_context: Any, argument: Any) -> Any:
-    """ln(1 + x) for x in [0, 1], by the series of 2 artanh(x / (2 + x))."""
+def log1p(typing_context: Any, argument: Any) -> Any:
+    """ln(1 + x) for x ≥ 0, from 1 + x = 2ᵉ(1 + f) and a series for 2 artanh(f / (2 + f))."""
+    bits = argument.bitwidth
+    mantissa_bits, terms = (23, 5) if bits == 32 else (52, 11)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (x,) = arguments
-        ratio = builder.fdiv(x, builder.fadd(x, x.type(2.0)))
-        series = [2 / (2 * k + 1) for k in range(16)]
-        return builder.fmul(ratio, _horner(builder, series, builder.fmul(ratio, ratio)))
+        (x,), integer = arguments, ir.IntType(bits)
+        real, one = x.type, x.type(1.0)
+        whole = builder.bitcast(builder.fadd(x, one), integer)
+        above = builder.sub(whole, builder.bitcast(real(math.sqrt(0.5)), integer))
+        e = builder.ashr(above, integer(mantissa_bits))
+        rest = builder.bitcast(builder.sub(whole, builder.shl(e, integer(mantissa_bits))), real)
+        f = builder.select(builder.icmp_signed("==", e, integer(0)), x, builder.fsub(rest, one))
+        ratio = builder.fdiv(f, builder.fadd(f, real(2.0)))
+        series = [2 / (2 * k + 1) for k in range(terms)]
+        small = builder.fmul(ratio, _horner(builder, series, builder.fmul(ratio, ratio)))
+        e = builder.sitofp(builder.trunc(e, ir.IntType(32)), real)
+        return _llvm(builder, "fmuladd", e, real(math.log(2)), small)
 
     return argument(argument), generate

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+import numpy as np
+
 from riskbound.runtime.arrays import Floats
 
 
@@ -37,6 +39,9 @@ class Solution:
     @property
     def converged(self) -> bool:
         return self.status is Status.CONVERGED
+
+
+CLOSED_FORM = Solution(np.zeros(0), Status.CONVERGED, 0.0, 0)  # Of a fit that took no steps.
 
 
 def route_name(solutions: Iterable[Solution]) -> str:

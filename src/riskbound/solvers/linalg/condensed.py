@@ -14,7 +14,6 @@ from riskbound.design.design import Design
 from riskbound.design.moments import (
     EPSILON,
     FACTOR_ROUNDING,
-    MAX_SPARSE_SIDE,
     MOST_ROUNDED,
     WeightedRows,
 )
@@ -22,6 +21,7 @@ from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.solvers.linalg.covariances import scatter_root
 from riskbound.solvers.linalg.factors import joint_root
+from riskbound.solvers.linalg.routes import MAX_SPARSE_SIDE
 
 NOISE_ALLOWED = 4.0  # Each partition rounds an exact dependence in its own way.
 

@@ -8,7 +8,7 @@ Grigori, Hoemmen and Langou, Communication-optimal parallel and sequential QR, 2
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack, qr, solve_triangular
@@ -60,14 +60,28 @@ class Factor:
 
 
 def factorise(rows: WeightedRows, penalty: Floats | None = None) -> Factor:
-    """`penalty` has a value for each column of Z."""
+    """By Cholesky's method if that is safe. `penalty` has a value for each column of Z."""
+    return by_cholesky(rows, penalty) or by_reflections(rows, penalty)
+
+
+def by_cholesky(rows: WeightedRows, penalty: Floats | None) -> Factor | None:
+    """None if some column is nearly, but not exactly, a mix of others."""
+    return _factorise(rows, penalty, _by_cholesky)
+
+
+def by_reflections(rows: WeightedRows, penalty: Floats | None) -> Factor:
+    return _factorise(rows, penalty, _by_reflections)
+
+
+def _factorise(rows: WeightedRows, penalty: Floats | None, method: Callable[..., Any]) -> Any:
     penalty = np.zeros(rows.design.n_columns) if penalty is None else penalty
     live = np.flatnonzero(rows.squares)
     if not len(live):
         return Factor(np.zeros((0, 0)), live, live, np.zeros((0, len(penalty))), False)
 
-    def attempt(rows: WeightedRows) -> tuple[Factor, int]:
-        factor = _by_cholesky(rows, penalty, live) or _by_reflections(rows, penalty, live)
+    def attempt(rows: WeightedRows) -> tuple[Factor | None, int]:
+        if (factor := method(rows, penalty, live)) is None:
+            return None, 0
         return _without_stray_terms(factor, rows.noise), len(factor.dependent)
 
     return _with_light_rows_counted(attempt, rows)
@@ -109,7 +123,6 @@ def _least_eigenvalue(triangle: Floats) -> float:
 
 
 def _by_cholesky(rows: WeightedRows, penalty: Floats, live: Ints) -> Factor | None:
-    """None if some column is nearly, but not exactly, a mix of others."""
     lengths = np.sqrt(rows.summed_lengths**2 + rows.noise**2 / LEAST_EIGENVALUE + penalty)[live]
     matrix = rows.gram[np.ix_(live, live)]
     matrix[np.diag_indices_from(matrix)] += penalty[live]

@@ -7,27 +7,25 @@ analysis by optimal scoring, 1994). The regression needs no inverse of Σ, so it
 directions along which the classes do not vary at all, and it works for any number of columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, eigh, qr, solve_triangular, svd
-from scipy.sparse import issparse
+from numpy.linalg import eigh, qr, svd
+from scipy.linalg import cho_solve, lapack
 
 from riskbound.design.moments import CANCELLED, WeightedRows
 from riskbound.runtime.arrays import Floats, Ints
+from riskbound.solvers.linalg import routes
 from riskbound.solvers.linalg.factors import cholesky
 from riskbound.solvers.linalg.least_squares import least_squares
 from riskbound.solvers.linalg.refinement import refine
-from riskbound.solvers.solution import Solution
+from riskbound.solvers.solution import CLOSED_FORM, Solution
 
 WELL_CONDITIONED = 1e-7  # With no eigenvalue below this, Cholesky's solution needs no refinement.
 ROUGHLY_CONDITIONED = 3e-5  # With none below this, a float32 Σ is a good start for refinement.
 ROUGH_GOAL = 1e-10
-# Float32 halves the cost of Σ, which pays for the passes of refinement with this many columns,
-ROUGH_COLUMNS = 120
-ROUGH_COLUMNS_PER_CLASS = 40  # and this many more for each class,
-ROUGH_ROWS_PER_COLUMN = 10  # if the rows, not the factorisation, take the time.
 REGRESSION_TOL = 1e-6
 TIED = 1e-7  # Axes whose separations agree this closely have no order of their own.
 NO_SEPARATION = 1e-10
@@ -71,7 +69,7 @@ class Subspace(NamedTuple):
 
     directions: Floats  # (directions, features)
     within: Floats  # The covariance of the projections on them.
-    regression: Solution | None = None
+    solution: Solution = CLOSED_FORM
 
 
 class Axes(NamedTuple):
@@ -82,17 +80,14 @@ class Axes(NamedTuple):
 
 def subspace(pooled: PooledCovariance, formed: bool = False) -> Subspace:
     """`formed` says that the caller has already paid for `pooled.matrix()`."""
-    rows = pooled.rows
-    if rows.is_wide or not rows.is_compact:
-        return _by_regression(pooled)
-    n_rows, width = rows.X.shape
-    rough = (
-        not (formed or issparse(rows.X))
-        and width >= ROUGH_COLUMNS + ROUGH_COLUMNS_PER_CLASS * len(pooled.means)
-        and n_rows >= ROUGH_ROWS_PER_COLUMN * width
-    )
-    space = _by_cholesky(pooled, precise=False) if rough else None
-    return space or _by_cholesky(pooled, precise=True) or _by_regression(pooled)
+    solvers = {
+        "cholesky-float32": lambda: _by_cholesky(pooled, precise=False),
+        "cholesky": lambda: _by_cholesky(pooled, precise=True),
+        "regression": lambda: _by_regression(pooled),
+    }
+    route = routes.plan_discriminant(routes.Shape.of(pooled.rows), len(pooled.means), formed)
+    space, stages = routes.first_to_succeed(route, solvers)
+    return space._replace(solution=replace(space.solution, stages=stages + space.solution.stages))
 
 
 def _by_cholesky(pooled: PooledCovariance, precise: bool) -> Subspace | None:
@@ -104,9 +99,9 @@ def _by_cholesky(pooled: PooledCovariance, precise: bool) -> Subspace | None:
     if triangle is None:
         return None
     contrasts = (pooled.means[1:] - pooled.means[0])[:, live]
-    basis = qr(solve_triangular(triangle, contrasts.T, trans="T"), mode="economic")[0]
+    basis = qr(lapack.dtrtrs(triangle, contrasts.T, trans=1)[0])[0]
     directions = np.zeros((basis.shape[1], len(live)))
-    directions[:, live] = solve_triangular(triangle, basis).T
+    directions[:, live] = lapack.dtrtrs(triangle, basis)[0].T
     if precise:
         return Subspace(directions, np.eye(len(directions)))
 
@@ -129,7 +124,7 @@ def _by_regression(pooled: PooledCovariance) -> Subspace:
     # Orthonormal contrasts of the classes, and no more than the features can tell apart.
     roots = np.sqrt(totals)[:, None]
     spanning = np.c_[np.ones(len(totals)), pooled.means[:, : len(totals) - 1]] * roots
-    codes = qr(spanning, mode="economic")[0][:, 1:] / roots
+    codes = qr(spanning)[0][:, 1:] / roots
     if pooled.ridge.any():
         ridge, units = 1 / pooled.factor, np.sqrt(pooled.ridge)
     else:  # The least norm is taken on standardised columns, so that their units do not matter.
@@ -182,8 +177,9 @@ def _whitener(covariance: Floats) -> Floats:
 def _oriented(rotation: Floats, separations: Floats, means: Floats) -> Floats:
     """Turn each axis, or set of tied axes, to point away from the first classes."""
     starts = np.flatnonzero(separations[1:] < (1 - TIED) * separations[:-1]) + 1
-    turned = []
-    for tied in np.split(rotation, starts, axis=1):
-        turn, triangle = qr((means @ tied).T)
-        turned.append(tied @ turn * np.where(np.diag(triangle) > 0, -1.0, 1.0))
-    return np.hstack(turned)
+    turned = rotation * np.where(means[0] @ rotation > 0, -1.0, 1.0)
+    for first, stop in pairwise([0, *starts, len(separations)]):
+        if stop > first + 1:
+            turn, triangle = qr((means @ (tied := rotation[:, first:stop])).T, "complete")
+            turned[:, first:stop] = tied @ turn * np.where(np.diag(triangle) > 0, -1.0, 1.0)
+    return turned

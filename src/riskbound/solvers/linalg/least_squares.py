@@ -15,20 +15,27 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, lstsq, qr, solve_triangular
 from scipy.optimize import nnls
-from scipy.sparse import issparse
 
 from riskbound.design.moments import EPSILON, WeightedRows, require_square
 from riskbound.design.precise import PreciseDesign
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import report_progress
-from riskbound.solvers.linalg.factors import LEAST_EIGENVALUE, Factor, cholesky, factorise, row_span
+from riskbound.solvers.linalg import routes
+from riskbound.solvers.linalg.factors import (
+    LEAST_EIGENVALUE,
+    Factor,
+    by_cholesky,
+    by_reflections,
+    cholesky,
+    factorise,
+    row_span,
+)
 from riskbound.solvers.linalg.refinement import refine
 from riskbound.solvers.linalg.row_equations import row_amounts
 from riskbound.solvers.solution import Solution, Status
 
 CHEAP_PRECISION = 1e5  # Values in Z, for which extra digits cost nothing worth saving.
-MAX_DENSIFIED = 2**24  # Values in a wide sparse X that may be copied to a dense array.
 PLAIN_STEPS = 1000  # Of conjugate gradients, before they give up the least norm for speed.
 SCALED_STEPS = 4000
 FINEST = 1e-12  # Below this, their gradient is rounding error.
@@ -95,17 +102,24 @@ def least_squares(
     sizes = np.ldexp(1.0, np.frexp(np.abs(centred).max(axis=1, keepdims=True))[1])
     problem = _Problem(rows, centred / sizes, ridge, 1 / design.scale if units is None else units)
 
-    if positive:
-        solution = _not_negative(problem)
-    elif not rows.is_compact:
-        solution = _by_conjugate_gradients(problem, tol)
-    elif rows.is_wide:
-        solution = _by_rows(problem, tol)
-    else:
-        solution = _by_columns(problem, factorise(rows, problem.penalty))
+    solvers = {
+        "cholesky": lambda: _by_cholesky(problem),
+        "qr": lambda: _by_columns(problem, by_reflections(rows, problem.penalty)),
+        "row-cholesky": lambda: _by_rows(problem),
+        "row-qr": lambda: _in_row_span(problem),
+        "cg": lambda: _by_conjugate_gradients(problem, tol),
+        "nnls": lambda: _not_negative(problem),
+    }
+    route = routes.plan_least_squares(routes.Shape.of(rows), positive)
+    solution, stages = routes.first_to_succeed(route, solvers)
     theta = solution.coef * sizes
     theta[:, : int(design.intercept)] += level
-    return replace(solution, coef=theta)
+    return replace(solution, coef=theta, stages=stages)
+
+
+def _by_cholesky(problem: _Problem) -> Solution | None:
+    factor = by_cholesky(problem.rows, problem.penalty)
+    return _by_columns(problem, factor) if factor else None
 
 
 def _by_columns(problem: _Problem, factor: Factor) -> Solution:
@@ -148,7 +162,7 @@ def _shortest(problem: _Problem, theta: Floats, null: Floats) -> Floats:
     return theta - (amounts[0] / lengths).T @ null
 
 
-def _by_rows(problem: _Problem, tol: float) -> Solution:
+def _by_rows(problem: _Problem) -> Solution | None:
     """With more columns than rows, the slopes are a mix of the rows: solve for its amounts."""
     rows, design, ridge = problem.rows, problem.rows.design, problem.ridge
     gram, lengths = rows.row_gram(1 / problem.units)
@@ -159,8 +173,7 @@ def _by_rows(problem: _Problem, tol: float) -> Solution:
     gram[np.diag_indices_from(gram)] += ridge
     triangle = cholesky(gram, np.sqrt(lengths**2 + ridge))
     if triangle is None:
-        too_large = issparse(rows.X) and design.n_rows * design.n_features > MAX_DENSIFIED
-        return _by_conjugate_gradients(problem, tol) if too_large else _in_row_span(problem)
+        return None
     amounts = np.zeros(problem.targets.shape)
 
     def correction(theta: Floats) -> Floats:

@@ -13,23 +13,19 @@ from scipy.linalg.blas import daxpy
 from riskbound.objectives.objective import Point
 from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.runtime.arrays import Floats
+from riskbound.solvers.linalg.symmetric import Operator
 from riskbound.solvers.newton.descent import Step
 from riskbound.solvers.newton.duality import least_curvature
-from riskbound.solvers.newton.preconditioners import Operator, Preconditioner
-from riskbound.solvers.newton.recycling import Recycler
-from riskbound.solvers.newton.sampling import drift
+from riskbound.solvers.newton.preconditioners import Preconditioner, best_preconditioner
 
 MAX_PRODUCTS = 500
 LOOSEST = 0.3  # Far from the optimum, a residual of this share of the gradient is good enough.
 TIGHTEST = 0.03
-STALE_DRIFT = 0.35  # The preconditioner is renewed once the rows' curvatures have moved this far.
-SETTLED_DRIFT = 0.2  # While they move further than this in one step, a rough one will do.
 # A residual can look small and yet hide a long step along nearly collinear columns. The penalty
 # bounds that step, and the last solve goes on until the bound is within this factor of the goal.
-HIDDEN_GAIN = 30.0
+HIDDEN_GAIN = 15.0
 FINEST = 1e-7  # Rounding error keeps the bound from meeting a finer goal.
-FLOAT32_TOL = 1e-5  # Products may be rounded to float32 unless the goal is finer than this,
-FLOAT32_SWEEPS = 200  # or it has taken so many that the Hessian must be ill conditioned.
+WILD_TOL = 5e-6  # Beside wild values, the solves aim at least this low.
 
 Enough = Callable[[float, float, Floats], bool]
 
@@ -83,32 +79,21 @@ def newton_ascent(
 
 
 class TruncatedNewton:
-    """With `fresh`, the preconditioner is so cheap that it is built for every step."""
-
     def __init__(
-        self,
-        objective: PenalisedObjective,
-        preconditioner: Preconditioner,
-        tol: float,
-        *,
-        fresh: bool = False,
+        self, objective: PenalisedObjective, tol: float, build: Preconditioner | None = None
     ) -> None:
-        self._objective, self._preconditioner, self._tol = objective, preconditioner, tol
-        self._last: Floats | None = None  # The rows' curvatures at the last step,
-        self._built_for: Floats  # and when the preconditioner was built.
-        self._rough, self._fresh = True, fresh
-        self.sweeps = 0  # Passes over the data so far.
+        """By default the preconditioner is the best that the objective's size allows."""
+        self._objective, self._build = objective, build or best_preconditioner(objective)
+        self._tol = min(tol, WILD_TOL) if objective.design.is_wild else tol
 
     def __call__(self, point: Point) -> Step:
-        objective, curvature = self._objective, self._objective.traces(point)
-        self._renew(point, curvature)
+        objective = self._objective
         size, tol = objective.size(point), max(self._tol, FINEST)
 
         least = cache(lambda: least_curvature(objective, point).ravel())
         noise = cache(lambda: np.tile(objective.rounding(point), objective.shape[0]) / 2)
 
         def enough(energy: float, share: float, residual: Floats) -> bool:
-            self.sweeps += 1
             optimality = math.sqrt(energy / size) + 1e-300
             # Tighten as Newton's model gets better, but aim no lower than the tolerance.
             forcing = max(math.sqrt(optimality), self._tol / optimality / 2, TIGHTEST)
@@ -119,20 +104,5 @@ class TruncatedNewton:
             excess = np.maximum(np.abs(residual) - noise(), 0)
             return bool(excess @ (excess / least()) <= HIDDEN_GAIN * tol**2 * size)
 
-        precise = (
-            self._tol < FLOAT32_TOL or self.sweeps > FLOAT32_SWEEPS or objective.design.is_wild
-        )
-        multiply = self._recycler.watching(objective.hessian_product(point, precise))
-        target = objective.identified(point.gradient)
-        ascent, solved = conjugate_gradients(multiply, self._recycler, target, enough)
-        self._recycler.learn()
+        ascent, solved = newton_ascent(objective, point, self._build(objective, point), enough)
         return Step(-ascent, float(point.gradient @ ascent), trusted=solved)
-
-    def _renew(self, point: Point, curvature: Floats) -> None:
-        last, self._last = self._last, curvature
-        rough = last is None or drift(last, curvature) > SETTLED_DRIFT
-        stale = last is None or drift(self._built_for, curvature) > STALE_DRIFT
-        if stale or self._fresh or (self._rough and not rough):
-            base = self._preconditioner(self._objective, point, rough)
-            self._recycler = Recycler(lambda residual: self._objective.identified(base(residual)))
-            self._built_for, self._rough = curvature, rough

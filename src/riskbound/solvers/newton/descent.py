@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from riskbound.objectives.objective import Objective, Point
+from riskbound.objectives.objective import ROUNDING, Objective, Point
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.progress import closeness, report_progress
 from riskbound.runtime.threads import stop_if_cancelled
@@ -21,15 +21,15 @@ FLATTENED = 0.8  # Wolfe's constant: the share of the first slope that may remai
 LEVEL = 0.99  # A step that leaves this share of the optimality has gained nothing.
 MAX_DOUBLINGS = 5
 MAX_TRIALS = 60
-ROUNDING = 1e-14  # Relative changes in the value below this are noise.
 
 
 class Step(NamedTuple):
     direction: Floats
-    decrement: float
+    decrement: float  # Infinite if the direction has given up.
     trusted: bool = True  # False if the decrement may be far too small to judge convergence by.
     exact: bool = False  # Whether it solves Newton's equations for the true Hessian.
     timid: bool = False  # Whether a far longer step may do better.
+    rough: bool = False  # Whether it may overshoot, and so must not be taken untried.
 
 
 class _Trial(NamedTuple):
@@ -60,12 +60,14 @@ def newton(
     for iteration in range(1, max_iter + 1):
         stop_if_cancelled()
         step = direction(point)
+        if not math.isfinite(step.decrement):
+            return Solution(point.theta, Status.STALLED, optimality, iteration, point)
         previous, optimality = optimality, math.sqrt(abs(step.decrement) / objective.size(point))
         at_rounding_level = LEVEL * previous <= optimality <= max(enough, math.sqrt(ROUNDING))
         if step.trusted and (optimality <= tol or at_rounding_level):
             # The last step adds digits, unless it is long, in a direction with no curvature.
-            theta: Floats = point.theta + step.direction
-            if not is_short(step.direction):
+            theta: Floats = point.theta if step.rough else point.theta + step.direction
+            if not (step.rough or is_short(step.direction)):
                 last = objective.at(theta)
                 point = last if last.value <= point.value + _noise(objective, point) else point
                 theta = point.theta
@@ -85,25 +87,28 @@ def is_final(relative_decrement: float, tol: float) -> bool:
 
 
 def _noise(objective: Objective, point: Point) -> float:
-    return ROUNDING * objective.size(point)
+    return point.rounding * objective.size(point)
 
 
 def _line_search(objective: Objective, point: Point, step: Step) -> Point | None:
     """The full step if the value falls by enough, and else one that meets Wolfe's conditions.
 
-    A step is usually too long because a few outlying rows go over a cliff. Stopping at its edge,
-    not merely short of it, lets the next Hessian see those rows.
+    A step is usually too long because the loss of a few outlying rows starts to rise steeply.
+    Stopping where it does, not merely short of that, lets the next Hessian see those rows.
     """
-    if not math.isfinite(step.decrement):
-        return None
     noise, best = _noise(objective, point), None
+    allowed = ROUNDING * objective.size(point)
     short, long = _Trial(0.0, point.value, -step.decrement), None
     length = 1.0
     for _ in range(MAX_TRIALS):
         moved = objective.at(point.theta + length * step.direction)
         slope = float((moved.gradient - point.gradient) @ step.direction) - step.decrement
-        trial = _Trial(length, moved.value, slope)
-        if moved.value - point.value <= noise - SUFFICIENT_DECREASE * length * step.decrement:
+        rise = moved.value - point.value
+        if point.rounding > ROUNDING and abs(rise) <= noise:
+            # Float32 hides the change in value, but not the slopes (Hager and Zhang, 2005).
+            rise = length * (slope - step.decrement) / 2
+        trial = _Trial(length, point.value + rise, slope)
+        if rise <= allowed - SUFFICIENT_DECREASE * length * step.decrement:
             best, short = moved, trial
             if step.timid and long is None:
                 return _extended(objective, point, step, moved)
@@ -130,7 +135,12 @@ def _extended(objective: Objective, point: Point, step: Step, best: Point) -> Po
 
 
 def _between(short: _Trial, long: _Trial) -> float:
-    """Where the two tangents cross, which is the edge if there is a cliff."""
+    """Where the two tangents cross, which is the corner if the value has one.
+
+    If the value rises smoothly that is too far, so a power of the length may give the first guess.
+    """
     width, turn = long.length - short.length, long.slope - short.slope
     share = (long.slope - (long.value - short.value) / width) / turn if turn > 0 else 0.5
+    if not short.length and 0 < share < 1 and 0 < -short.slope < turn:
+        share = min(share, (-short.slope / turn) ** (1 / share - 1))
     return short.length + width * (min(0.9, max(0.01, share)) if math.isfinite(share) else 0.1)

@@ -10,7 +10,6 @@ The intercept is the multiplier of Σ weight · sign · α = 0, which an augment
 import math
 
 import numpy as np
-from scipy.sparse import issparse
 from scipy.special import entr, expit
 
 from riskbound.design.row_loops import row_squares, shuffled
@@ -30,23 +29,8 @@ INTERCEPT_STEPS = 30.0  # but at least enough to move the intercept by this many
 AHEAD = 2  # Rows are fetched this many visits before their turn.
 WINDOW = 2  # It goes on while this many passes
 WINDOW_GAIN = 0.2  # leave at most this share of the duality gap.
-MAX_PULL = 200.0  # Of C ‖x‖² · weight. Beyond it a pass gains too little to be worth trying.
 FINEST = 1e-6  # Of `optimality`. The gap is a difference, and finer ones are lost in rounding.
 ROWS_PER_CALL = 2**16  # A call cannot be interrupted.
-
-
-def suits_dual_ascent(objective: LinearObjective) -> bool:
-    """Whether this is two classes of wide sparse rows in memory, under a plain, firm ridge."""
-    loss, ridge, design = objective.loss, objective.plain_ridge, objective.design
-    if not isinstance(loss, LogisticLoss) or loss.offset is not None:
-        return False
-    if not ridge or design.is_shifted or design.is_wild:
-        return False
-    if not issparse(design.storage.matrix) or design.n_features < design.n_rows:
-        return False
-    # The mean of ‖x‖².
-    square = design.centre @ design.centre + design.scale**2 @ (design.reach > 0)
-    return bool(square * loss.weights.mean() <= MAX_PULL * ridge)
 
 
 def ascend_dual(objective: LinearObjective, tol: float, max_iter: int) -> Solution:

@@ -13,8 +13,7 @@ from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.threads import parallel_map
-from riskbound.solvers.linalg.symmetric import SymmetricSolver
-from riskbound.solvers.newton.preconditioners import Operator
+from riskbound.solvers.linalg.symmetric import Operator, SymmetricSolver
 
 MOST_HEAVY = 400
 ROWS_PER_HEAVY = 8
@@ -26,12 +25,12 @@ HEAVIEST = 1e8  # A row counts for no more, beside the diagonal, lest the identi
 class HeavyRows:
     """A `Preconditioner` for an objective whose penalty curves every slope."""
 
-    def __init__(self, objective: LinearObjective, ridge: Floats) -> None:
+    def __init__(self, objective: LinearObjective) -> None:
         design = objective.design
-        self._norms = design.squared_norms(ridge[design.slopes] ** -0.5)
+        self._norms = design.squared_norms(objective.ridge[design.slopes] ** -0.5)
         self._count = min(MOST_HEAVY, 1 + design.n_rows // ROWS_PER_HEAVY)
 
-    def __call__(self, objective: LinearObjective, point: Point, rough: bool) -> Operator:
+    def __call__(self, objective: LinearObjective, point: Point) -> Operator:
         design, curvatures = objective.design, objective.loss.diagonal(point.curvature)
         heavy = [self._heaviest(each * self._norms) for each in curvatures]
         light = LIGHT_SHARE * curvatures

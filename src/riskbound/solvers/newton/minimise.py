@@ -1,52 +1,38 @@
-"""The fastest way to the minimum of a linear objective, chosen by the shape of the data."""
+"""Minimising a penalised loss over rows in memory, by the stages that `routes` plans."""
 
-import itertools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.sparse import issparse
 
-from riskbound.objectives.linear import LinearObjective
-from riskbound.objectives.losses import SquaredHingeLoss
+from riskbound.objectives.linear import Float32Objective, LinearObjective
+from riskbound.objectives.losses import LogisticLoss, SquaredHingeLoss
 from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.progress import listening
-from riskbound.solvers.newton.conjugate import FLOAT32_TOL, TruncatedNewton
+from riskbound.solvers.newton import routes
+from riskbound.solvers.newton.conjugate import TruncatedNewton
 from riskbound.solvers.newton.descent import Direction, newton
-from riskbound.solvers.newton.dual_logistic import ascend_dual, suits_dual_ascent
-from riskbound.solvers.newton.duality import Proved, gap_goal
+from riskbound.solvers.newton.dual_logistic import ascend_dual
+from riskbound.solvers.newton.duality import gap_goal
 from riskbound.solvers.newton.exact import exact_direction
-from riskbound.solvers.newton.heavy_rows import HeavyRows
-from riskbound.solvers.newton.preconditioners import (
-    Preconditioner,
-    beside_wild_columns,
-    block_preconditioner,
-    diagonal_preconditioner,
-)
-from riskbound.solvers.newton.proximal import FEW_COEFFICIENTS, ActiveSetNewton, ProximalNewton
-from riskbound.solvers.newton.quasi_newton import SampledNewton
-from riskbound.solvers.newton.row_span import RowSpan, suits_row_span
+from riskbound.solvers.newton.proofs import Checked, Method, Proved
+from riskbound.solvers.newton.proximal import ActiveSetNewton, ProximalNewton
+from riskbound.solvers.newton.quasi_newton import QuasiNewton
+from riskbound.solvers.newton.routes import SUBSAMPLE_SHARE, Shape, takes_exact_steps
 from riskbound.solvers.newton.sampling import draw
-from riskbound.solvers.solution import Solution
+from riskbound.solvers.solution import Solution, Stage, Status
 
-CHEAP_HESSIAN = 2e7  # Multiply-adds: a millisecond or two.
 FULL_PRECISION = 1e-7  # The last step of exact Newton squares this.
-MAX_FACTORED = 1500  # The side of the largest matrix that is worth factorising.
-MAX_BLOCK_VALUES = 1e8  # In the factors of all classes together.
-FEW_SCORES = 3  # With more, the whole Hessian costs more than its off-diagonal blocks save.
-SAMPLED_STEPS = 20  # Well-conditioned fits need about ten.
-PROXIMAL_STEPS = 30  # Coordinate descent is crawling if Newton's method needs more.
-PATIENCE = 6  # Conjugate gradients may spend as much as this many exact Hessians would.
-FEW_ROWS = 1.2  # Rows are few if there are at most this many for each feature,
-SMALL = 300  # or fewer than both this and the parameters.
-LIGHT_SWEEPS = 150  # A Hessian is then built only if this many products have not been enough,
-CHEAP_FOR_FEW_ROWS = 7e6  # or if it costs no more than this.
-NEAR = 1e-2  # A warm start any further out is beaten by a wide solver from nothing.
-PILOT_SHARE = 1 / 20  # With rows to spare, the start is the optimum of this share of them,
-PILOT_ROWS_PER_PARAMETER = 100  # provided that they are enough to settle it,
-PILOT_COST = 1e8  # and that a pass over all rows costs this many multiply-adds.
+NEAR = 1e-2  # A warm start with this optimality needs only a step or two.
+STEPS_PER_ITERATION = 5  # Of L-BFGS. They gain about as much as one Newton step.
+SUBSAMPLE_SLACK = 1.5  # All the rows' value at a sample's optimum may be this many times its own.
+
+Start = Floats | Point
+# From a start, within a number of iterations and the stage's budget.
+Solver = Callable[[Start, int, float], Solution]
 
 
 def minimise(
@@ -62,142 +48,153 @@ def minimise(
 
     Unless `proved`, convergence is judged by Newton's decrement alone, which suits only a start.
     """
-    few_rows = _has_few_rows(objective)
-    cheap = _hessian_cost(objective) < (CHEAP_FOR_FEW_ROWS if few_rows else CHEAP_HESSIAN)
-    wide = objective.n_parameters > MAX_FACTORED
-    exact_steps = cheap or exact
-    goal = gap_goal(objective, tol) if proved else None
-    may_detour = max_iter > 0 and not exact_steps
-    if may_detour and wide and suits_dual_ascent(objective) and not _is_near(objective, start):
-        quick = ascend_dual(objective, tol, max_iter)
-        if quick.converged:
-            return quick
-        start = quick.coef if quick.optimality < 1 else start
-    elif may_detour and suits_row_span(objective) and not _is_near(objective, start):
-        return _through_row_span(objective, tol, max_iter)
-    first = start if start is not None else objective.start() if exact else _pilot(objective)
-    direction = _direction(objective, tol, goal, exact_steps)
-    aim = min(tol, FULL_PRECISION) if exact_steps else tol
-    return newton(objective, first, direction, aim, max_iter, objective.is_short, enough=tol)
-
-
-def _through_row_span(objective: LinearObjective, tol: float, max_iter: int) -> Solution:
-    span = RowSpan(objective)
-    small = minimise(span.objective, tol=tol, max_iter=max_iter, proved=False)
-    spent = small.iterations - small.converged  # Its last one is repeated on the whole.
-    direction = _direction(objective, tol, gap_goal(objective, tol), exact=False)
-    start = span.lift(small.coef)
-    whole = newton(objective, start, direction, tol, max_iter - spent, objective.is_short)
-    return replace(whole, iterations=spent + whole.iterations)
-
-
-def _direction(
-    objective: LinearObjective, tol: float, goal: float | None, exact: bool
-) -> Direction:
-    careful = partial(_careful_direction, tol=tol, exact=exact)
-    is_large_lasso = objective.l1 is not None and objective.n_parameters > FEW_COEFFICIENTS
-    quick = (
-        None
-        if objective.design.is_wild and not is_large_lasso
-        else _quick_direction(objective, tol, exact)
+    first: Start = objective.start() if start is None else objective.at(start)
+    shape = _shape_of(objective, first, tol, exact or not max_iter)
+    # The squared hinge has a duality gap of its own.
+    proved = proved and not isinstance(objective.loss, SquaredHingeLoss)
+    return follow(
+        routes.plan(shape), _Stages(objective, shape, tol, proved).solvers, first, max_iter
     )
-    if goal is None or isinstance(objective.loss, SquaredHingeLoss):  # It has a gap of its own.
-        return quick or careful(objective)
-    factorable = objective.n_parameters <= 2 * MAX_FACTORED
-    return Proved(objective, careful, tol, goal, quick, factorable)
 
 
-def _careful_direction(objective: LinearObjective, tol: float, exact: bool) -> Direction:
-    if objective.l1 is not None:
-        return ActiveSetNewton(objective)
-    if exact or objective.n_parameters <= MAX_FACTORED:
-        return exact_direction(objective)
-    return _approximate_direction(objective, min(tol, FLOAT32_TOL / 2))
+def follow(
+    route: Sequence[Stage], solvers: Mapping[str, Solver], start: Start, max_iter: int
+) -> Solution:
+    """Each stage starts where the last one ended, until one converges."""
+    spent, names = 0, []
+    for stage in route:
+        solution = solvers[stage.name](start, max_iter - spent, stage.budget)
+        spent += solution.iterations
+        names.append(stage.name)
+        if solution.converged or (solution.iterations and spent >= max_iter):
+            break
+        start = solution.state or solution.coef
+    status = solution.status if solution.converged or spent < max_iter else Status.ITERATION_LIMIT
+    return Solution(solution.coef, status, solution.optimality, spent, solution.state, tuple(names))
 
 
-def _quick_direction(objective: LinearObjective, tol: float, exact: bool) -> Direction | None:
-    if objective.l1 is not None:
-        formed = exact or objective.n_parameters <= min(MAX_FACTORED, objective.design.n_rows)
-        proximal, steps = ProximalNewton(objective, objective.l1, formed=formed), itertools.count(1)
-        careful = ActiveSetNewton(objective)
-        return lambda point: (careful if next(steps) > PROXIMAL_STEPS else proximal)(point)
-    if exact:
-        return None
-    usual = _approximate_direction(objective, tol)
-    if not _has_few_rows(objective) or objective.design.n_columns > MAX_FACTORED:
-        return usual
-    light = TruncatedNewton(objective, diagonal_preconditioner, tol)
-    return lambda point: (usual if light.sweeps > LIGHT_SWEEPS else light)(point)
+def only_a_start(start: Start, iterations: int = 0) -> Solution:
+    theta, state = (start.theta, start) if isinstance(start, Point) else (start, None)
+    return Solution(theta, Status.STALLED, math.inf, iterations, state)
 
 
-def _approximate_direction(objective: LinearObjective, tol: float) -> Direction:
-    n_columns, n_parameters = objective.design.n_columns, objective.n_parameters
-    if objective.shape[0] <= FEW_SCORES and n_parameters <= MAX_FACTORED:
-        steps = itertools.count(1)
-        return _or_exact(
-            objective, SampledNewton(objective, tol), lambda: next(steps) > SAMPLED_STEPS
+def _shape_of(objective: LinearObjective, start: Start, tol: float, exact: bool) -> Shape:
+    design, loss = objective.design, objective.loss
+    is_sparse, row_curvature = design.is_sparse, math.inf
+    is_near = False
+    if is_firm := objective.is_firm and objective.l1 is None:
+        ridge = objective.ridge[design.slopes]
+        squares = (design.reach > 0) + is_sparse * (design.centre / design.scale) ** 2
+        row_curvature = objective.mean_weight * float(squares @ (1 / ridge))
+        if isinstance(start, Point):  # The ridge alone bounds what is left to gain.
+            slopes = start.gradient.reshape(objective.shape)[:, design.slopes]
+            is_near = np.sum(slopes**2 / ridge) <= NEAR**2 * start.value
+    # With one score, packing the rows anew for each pass would cost more than float32 saves.
+    is_worth_packing = loss.n_scores > 1 or objective.may_keep_float32
+    return Shape(
+        design.n_rows,
+        design.n_columns,
+        loss.n_scores,
+        pass_cost=objective.sweep_cost,
+        hessian_cost=design.n_rows * objective.hessian_row_cost + objective.n_parameters**3 / 3,
+        goal=gap_goal(objective, tol),
+        has_l1=objective.l1 is not None,
+        is_wild=design.is_wild,
+        is_sparse=is_sparse,
+        is_firm=is_firm,
+        row_curvature=row_curvature,
+        has_float32=objective.is_fused and is_worth_packing and 1e-8 < objective.mean_weight < 1e8,
+        has_dual=isinstance(loss, LogisticLoss)
+        and loss.offset is None
+        and is_sparse
+        and bool(objective.plain_ridge)
+        and not design.is_shifted,
+        is_warm=isinstance(start, Point),
+        is_near=is_near,
+        wants_exact=exact,
+    )
+
+
+class _Stages:
+    def __init__(self, objective: LinearObjective, shape: Shape, tol: float, proved: bool) -> None:
+        self._objective, self._shape, self._tol, self._proved = objective, shape, tol, proved
+        self.solvers: dict[str, Solver] = {
+            "subsample": self._subsample,
+            "dual-ascent": self._dual_ascent,
+            "l-bfgs-float32": self._rounded_quasi_newton,
+            "l-bfgs": self._quasi_newton,
+            "newton": partial(self._last_resort, exact_direction),
+            "newton-cg": partial(self._last_resort, partial(TruncatedNewton, tol=tol)),
+            "proximal-newton": partial(self._proximal, True),
+            "coordinate-descent": partial(self._proximal, False),
+            "active-set": partial(self._last_resort, ActiveSetNewton),
+        }
+
+    def _descend(self, direction: Direction, start: Start, max_steps: float) -> Solution:
+        objective, tol = self._objective, self._tol
+        aim = min(tol, FULL_PRECISION) if takes_exact_steps(self._shape) else tol
+        return newton(objective, start, direction, aim, int(max_steps), objective.is_short, tol)
+
+    def _checked(self, direction: Direction) -> Direction:
+        objective, shape = self._objective, self._shape
+        if not self._proved:
+            return direction
+        return Checked(objective, direction, self._tol, shape.goal, shape.is_factorable)
+
+    def _last_resort(self, method: Method, start: Start, max_iter: int, _: float) -> Solution:
+        objective, goal = self._objective, self._shape.goal
+        direction = (
+            Proved(objective, method, self._tol, goal) if self._proved else method(objective)
         )
-    by_blocks = n_columns <= MAX_FACTORED and n_parameters * n_columns <= MAX_BLOCK_VALUES
-    preconditioner = block_preconditioner if by_blocks else _wide_preconditioner(objective)
-    is_split = 0 < objective.design.wild.sum() * objective.shape[0] <= MAX_FACTORED
-    if is_split:
-        preconditioner = beside_wild_columns(preconditioner)
-    truncated = TruncatedNewton(objective, preconditioner, tol, fresh=is_split or not by_blocks)
-    if n_parameters > 2 * MAX_FACTORED:
-        return truncated
-    budget = PATIENCE * max(10, _hessian_cost(objective) / objective.sweep_cost)
-    return _or_exact(objective, truncated, lambda: truncated.sweeps > budget)
+        return self._descend(direction, start, max_iter)
+
+    def _proximal(self, formed: bool, start: Start, max_iter: int, budget: float) -> Solution:
+        direction = ProximalNewton(self._objective, formed=formed)
+        return self._descend(self._checked(direction), start, min(max_iter, budget))
+
+    @cached_property
+    def _secants(self) -> QuasiNewton:
+        """What it learns in float32 serves in float64 too."""
+        return QuasiNewton(self._objective, self._tol, self._shape)
+
+    def _rounded_quasi_newton(self, start: Start, max_iter: int, budget: float) -> Solution:
+        whole, steps = self._objective, min(budget, max_iter // 2 * STEPS_PER_ITERATION)
+        rounded = Float32Objective(whole.design, whole.loss, whole.penalty)
+        found = newton(rounded, start, self._secants, self._tol, int(steps), lambda step: True)
+        return only_a_start(found.coef, found.iterations // STEPS_PER_ITERATION)
+
+    def _quasi_newton(self, start: Start, max_iter: int, budget: float) -> Solution:
+        steps = min(budget, -(-max_iter // 2) * STEPS_PER_ITERATION)
+        found = self._descend(self._checked(self._secants), start, steps)
+        return replace(found, iterations=-(-found.iterations // STEPS_PER_ITERATION))
+
+    def _dual_ascent(self, start: Start, max_iter: int, _: float) -> Solution:
+        found = ascend_dual(self._objective, self._tol, max_iter)
+        if found.converged:
+            return found
+        return only_a_start(found.state if found.optimality < 1 else start)
+
+    def _subsample(self, start: Start, *_: float) -> Solution:
+        objective = self._objective
+        rows, factors = draw(objective.loss.weights, SUBSAMPLE_SHARE * objective.design.n_rows)
+        sampled = objective.take(rows, factors[rows])
+        return from_sample(sampled, objective.at, start, tol=1e-2, max_iter=12)
 
 
-def _wide_preconditioner(objective: LinearObjective) -> Preconditioner:
-    design, penalty = objective.design, objective.penalty
-    if issparse(design.storage.matrix) and penalty and penalty.quadratic:
-        ridge = objective.penalty_diagonal(np.zeros(objective.shape))[0]
-        if ridge[design.slopes].all():
-            return HeavyRows(objective, ridge)
-    return diagonal_preconditioner
-
-
-def _or_exact(objective: LinearObjective, fast: Direction, slow: Callable[[], bool]) -> Direction:
-    """A fit that drags on is ill conditioned, and only the exact Hessian can be trusted there."""
-    exact = exact_direction(objective)
-    return lambda point: (exact if slow() else fast)(point)
-
-
-def _has_few_rows(objective: LinearObjective) -> bool:
-    """Whether the Hessian is a ridge plus a matrix of low rank, as suits conjugate gradients."""
-    n_rows, n_features = objective.design.n_rows, objective.design.n_features
-    few = n_rows <= FEW_ROWS * n_features or n_rows <= min(SMALL, objective.n_parameters)
-    return few and bool(objective.plain_ridge)
-
-
-def _is_near(objective: LinearObjective, start: Floats | None) -> bool:
-    """Whether the ridge alone shows that a step or two from `start` will do."""
-    if start is None:
-        return False
-    point, slopes = objective.at(start), objective.design.slopes
-    gradient, ridge = point.gradient[slopes], objective.penalty_diagonal(start)[0, slopes]
-    return bool(gradient @ (gradient / ridge) <= NEAR**2 * point.value)
-
-
-def _hessian_cost(objective: LinearObjective) -> float:
-    return objective.design.n_rows * objective.hessian_row_cost + objective.n_parameters**3 / 3
-
-
-def _pilot(objective: LinearObjective) -> Floats | Point:
-    design, plain = objective.design, objective.start()
-    size = PILOT_SHARE * design.n_rows
-    if (
-        size < PILOT_ROWS_PER_PARAMETER * objective.n_parameters
-        or objective.sweep_cost < PILOT_COST
-    ):
-        return plain
-    rows, factors = draw(objective.loss.weights, size)
+def from_sample(
+    sampled: LinearObjective,
+    evaluate: Callable[[Floats], Point],
+    plain: Start,
+    *,
+    tol: float,
+    max_iter: int,
+) -> Solution:
+    """The sample's optimum, unless it is far out, as when the sample is separated."""
     with listening(None):
-        pilot = minimise(
-            objective.take(rows, factors[rows]), plain, tol=1e-2, max_iter=12, proved=False
-        )
-    # A sample that is separated, or lacks a rare class, gives a start that is far out.
-    if pilot.converged and (point := objective.at(pilot.coef)).value < 1.5 * pilot.state.value:
-        return point
-    return plain
+        found = minimise(sampled, tol=tol, max_iter=max_iter, proved=False)
+    if (
+        found.converged
+        and (point := evaluate(found.coef)).value < SUBSAMPLE_SLACK * found.state.value
+    ):
+        return only_a_start(point)
+    return only_a_start(plain)

@@ -1,6 +1,7 @@
 """Newton's method over partitions: the usual directions, chosen so that the passes are few."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,20 +11,21 @@ from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.progress import listening
-from riskbound.solvers.linalg.symmetric import SymmetricSolver
+from riskbound.solvers.linalg.symmetric import Operator, SymmetricSolver
+from riskbound.solvers.newton import routes
 from riskbound.solvers.newton.conjugate import TruncatedNewton
 from riskbound.solvers.newton.descent import Direction, Step, newton
-from riskbound.solvers.newton.duality import Proved, gap_goal
+from riskbound.solvers.newton.duality import gap_goal
 from riskbound.solvers.newton.exact import exact_direction
-from riskbound.solvers.newton.minimise import minimise
-from riskbound.solvers.newton.preconditioners import Operator, from_diagonal
+from riskbound.solvers.newton.minimise import Solver, Start, follow, from_sample
+from riskbound.solvers.newton.preconditioners import from_diagonal
+from riskbound.solvers.newton.proofs import Checked, Proved
 from riskbound.solvers.newton.proximal import FIRST_SET, ActiveSetNewton, ProximalNewton
+from riskbound.solvers.newton.routes import Shape
 from riskbound.solvers.newton.sampling import SPIKY
 from riskbound.solvers.solution import Solution, Status
 
-PILOT_TOL, PILOT_STEPS = 1e-4, 25
-PILOT_SLACK = 1.5  # All the rows' value at the sample's optimum may be this many times its own.
+SAMPLE_TOL, SAMPLE_STEPS = 1e-4, 25
 ROWS_PER_PARAMETER = 100  # In a sample whose Hessian is good enough for the first step.
 FLOAT32_TOL, FLOAT32_PIVOT = 1e-6, 1e-2  # The least that allow a Hessian in float32.
 MAX_WORKING = 5000  # Parameters. Each partition's part of the Hessian then takes 200 MB.
@@ -37,45 +39,67 @@ def minimise_partitioned(
     max_iter: int,
 ) -> Solution:
     """Minimise from θ = `start`, or else from the optimum of the design's sample."""
-    first = _pilot(objective) if start is None else start
-    if objective.l1 is not None and not objective.formed:
-        return _by_working_sets(objective, objective.l1, first, tol, max_iter)
-    return newton(objective, first, direction_of(objective, tol), tol, max_iter, objective.is_short)
+    design, goal = objective.design, gap_goal(objective, tol)
+
+    def descend(direction: Direction, start: Start, max_iter: int, _: float) -> Solution:
+        return newton(objective, start, direction, tol, max_iter, objective.is_short)
+
+    def subsample(plain: Start, *_: float) -> Solution:
+        evaluate = objective.estimated_at if _sample_will_serve(objective) else objective.at
+        return from_sample(
+            objective.sampled, evaluate, plain, tol=SAMPLE_TOL, max_iter=SAMPLE_STEPS
+        )
+
+    def proximal(*limits: Any) -> Solution:
+        direction = _on_partitions(objective, ProximalNewton(objective, formed=True))
+        return descend(direction if is_hinge else Checked(objective, direction, tol, goal), *limits)
+
+    def active_set(*limits: Any) -> Solution:
+        return descend(Proved(objective, ActiveSetNewton, tol, goal), *limits)
+
+    is_hinge = isinstance(objective.sampled.loss, SquaredHingeLoss)
+    solvers: dict[str, Solver] = {
+        "subsample": subsample,
+        "newton": lambda *limits: descend(direction_of(objective, tol), *limits),
+        "newton-cg": lambda *limits: descend(direction_of(objective, tol), *limits),
+        "proximal-newton": proximal,
+        "active-set": proximal if is_hinge else active_set,
+        "working-sets": lambda start, max_iter, _: _by_working_sets(
+            objective, start, tol, max_iter
+        ),
+    }
+    shape = Shape(
+        design.n_rows,
+        design.n_columns,
+        objective.shape[0],
+        has_l1=objective.l1 is not None,
+        is_wild=design.is_wild,
+        is_partitioned=True,
+        is_warm=start is not None,
+        wants_exact=objective.formed,
+    )
+    return follow(
+        routes.plan(shape), solvers, objective.start() if start is None else start, max_iter
+    )
 
 
 def direction_of(objective: PartitionedObjective, tol: float) -> Direction:
-    usual: Direction
-    if objective.l1 is not None:
-        usual = ProximalNewton(objective, objective.l1, formed=True)
-    elif objective.formed:
-        usual = exact_direction(objective)
+    """For an objective with no L1 term."""
+    if objective.formed:
+        direction = _on_partitions(objective, exact_direction(objective))
     else:
-        usual = TruncatedNewton(objective, _diagonal_preconditioner, tol)
+        direction = _on_partitions(objective, TruncatedNewton(objective, tol, _diagonal))
+    if isinstance(objective.sampled.loss, SquaredHingeLoss):  # Its caller finds the gap itself.
+        return direction
+    return Proved(objective, lambda _: direction, tol, gap_goal(objective, tol))
 
+
+def _on_partitions(objective: PartitionedObjective, usual: Direction) -> Direction:
     def direction(point: Point) -> Step:
         step, objective.precise = usual(point), not _float32_will_serve(objective, point)
         return step._replace(trusted=False) if point.curvature.is_estimate else step
 
-    if isinstance(objective.sampled.loss, SquaredHingeLoss):  # Its caller finds the gap itself.
-        return direction
-    goal = gap_goal(objective, tol)
-    if objective.l1 is None:
-        return Proved(objective, lambda _: direction, tol, goal)
-    quick = None if objective.design.is_wild else direction
-    return Proved(objective, lambda _: ActiveSetNewton(objective), tol, goal, quick)
-
-
-def _pilot(objective: PartitionedObjective) -> Floats | Point:
-    plain = objective.start()
-    with listening(None):
-        pilot = minimise(
-            objective.sampled, plain, tol=PILOT_TOL, max_iter=PILOT_STEPS, proved=False
-        )
-    if not pilot.converged:
-        return plain
-    point = (objective.estimated_at if _sample_will_serve(objective) else objective.at)(pilot.coef)
-    # A sample that is separated, or too small for the columns, gives a start that is far out.
-    return point if point.value < PILOT_SLACK * pilot.state.value else plain
+    return direction
 
 
 def _sample_will_serve(objective: PartitionedObjective) -> bool:
@@ -105,15 +129,15 @@ def _float32_will_serve(objective: PartitionedObjective, point: Point) -> bool:
     )
 
 
-def _diagonal_preconditioner(objective: PartitionedObjective, point: Point, _: bool) -> Operator:
+def _diagonal(objective: PartitionedObjective, point: Point) -> Operator:
     return from_diagonal(objective, point, point.curvature.matrices.copy())
 
 
 def _by_working_sets(
-    objective: PartitionedObjective, l1: Floats, start: Floats | Point, tol: float, max_iter: int
+    objective: PartitionedObjective, start: Start, tol: float, max_iter: int
 ) -> Solution:
     """An L1 fit of wide data: fit some features, and add those that then want to move."""
-    design, penalty = objective.design, objective.penalty
+    design, penalty, l1 = objective.design, objective.penalty, objective.l1
     assert isinstance(penalty, QuadraticPenalty)
     point = start if isinstance(start, Point) else objective.at(start)
     features: Ints = np.arange(0)

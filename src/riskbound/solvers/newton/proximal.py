@@ -18,18 +18,19 @@ from riskbound.solvers.newton.active_set import lasso_step
 from riskbound.solvers.newton.coordinate import Lasso, solve_lasso
 from riskbound.solvers.newton.descent import Step
 from riskbound.solvers.newton.exact import hessian_root
+from riskbound.solvers.newton.routes import FEW_COEFFICIENTS
 
 FIRST_SET = 500  # Coefficients in the first working set. Each set has room to double its nonzeros.
-FEW_COEFFICIENTS = 200  # Active sets take all of so few, and else a working set
-MOST_ACTIVE = 2000  # of at most this many.
+MOST_ACTIVE = 2000  # Coefficients in the active-set method's working set.
 SCORE_STEP = 2.0  # A coefficient may double, or move the score of any row but a wild one so far.
 
 
 class ProximalNewton:
     """With `formed`, the Hessian is formed. Else the model is kept as sparse columns of X."""
 
-    def __init__(self, objective: PenalisedObjective, l1: Floats, *, formed: bool) -> None:
-        self._objective, self._l1, self._formed = objective, l1, formed
+    def __init__(self, objective: PenalisedObjective, *, formed: bool) -> None:
+        assert objective.l1 is not None
+        self._objective, self._l1, self._formed = objective, objective.l1, formed
 
     def __call__(self, point: Point) -> Step:
         target, solved = self._by_hessian(point) if self._formed else self._by_columns(point)
@@ -115,8 +116,7 @@ class ActiveSetNewton(ProximalNewton):
     """The same steps, found exactly however ill conditioned the columns are, at a higher cost."""
 
     def __init__(self, objective: PenalisedObjective) -> None:
-        assert objective.l1 is not None
-        super().__init__(objective, objective.l1, formed=False)
+        super().__init__(objective, formed=False)
 
     def __call__(self, point: Point) -> Step:
         objective, design = self._objective, self._objective.design

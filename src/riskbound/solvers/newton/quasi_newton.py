@@ -1,78 +1,161 @@
-"""L-BFGS (Nocedal, 1980) on top of a Hessian that is estimated from a sample of the rows.
+"""Preconditioned L-BFGS (Nocedal and Wright, Numerical Optimization, section 7.2).
 
-Only the gradient has to be exact for the optimum to be exact. With a good estimate each step
-gains a digit or so and costs one pass over the data.
+Only the gradient has to be exact for the optimum to be exact, and a step costs one pass over the
+rows. The first preconditioner is a diagonal. A better one is built once the steps have cost twice
+what it will, so a fit never costs much more than if the best had been chosen at the start.
 """
 
-from collections import deque
+import math
 
 import numpy as np
 
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats
-from riskbound.solvers.linalg.symmetric import SymmetricSolver
-from riskbound.solvers.newton.descent import Step
-from riskbound.solvers.newton.exact import negligible_slope
-from riskbound.solvers.newton.sampling import draw, drift, row_leverage
+from riskbound.runtime.jit import inlined, jit
+from riskbound.solvers.newton.descent import Step, is_final
+from riskbound.solvers.newton.duality import ROWS_PER_PARAMETER, estimated_gap
+from riskbound.solvers.newton.preconditioners import Option, options
+from riskbound.solvers.newton.routes import Shape
 
-MEMORY = 20
-HESSIAN_SWEEPS = 0.5  # An estimate may cost as much as this many passes over the data,
-ROWS_PER_PARAMETER = 6  # but it is no use with fewer rows than this.
-STALE_DRIFT = 0.4  # The estimate is renewed once the rows' curvatures have moved this far,
-PATIENCE = 8  # or, from twice the rows, when this many steps with it have not been enough,
-NEARLY = 10  # unless they have come within this factor of the tolerance.
-FLOAT32_PIVOT = 1e-4  # Columns more nearly collinear than this need float64.
+MEMORY = 10  # Pairs of a step and its change in the gradient.
+STEP_OVERHEAD = 2e6  # Python's share of a step, in multiply-adds.
+PAIR_COST = 40  # Of each pair, for each parameter.
+# A preconditioner is stale once the value has fallen by this share of the rows' total curvature.
+STALE = 0.3
+WINDOW = 3  # Steps over which the rate of convergence is measured.
+STEPS_PER_DIGIT = 1.5  # Of the duality gap, with the best preconditioner.
+# No loss is negative, so a step whose decrement is far above the value would overshoot.
+BOLDEST = 1.5
 
 
-class SampledNewton:
-    def __init__(self, objective: LinearObjective, tol: float) -> None:
-        self._objective, self._tol = objective, tol
-        affordable = HESSIAN_SWEEPS * objective.sweep_cost / objective.hessian_row_cost
-        self._sample_size = max(affordable, ROWS_PER_PARAMETER * objective.n_parameters)
-        self._precise = False
-        self._secants: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
-        self._last: Point | None = None
-        self._age, self._nearly_done = 0, False
+class QuasiNewton:
+    def __init__(self, objective: LinearObjective, tol: float, shape: Shape) -> None:
+        self._objective, self._tol, self._shape = objective, tol, shape
+        size = objective.n_parameters
+        self._step_cost = objective.quickest_pass + STEP_OVERHEAD + PAIR_COST * MEMORY * size
+        self._options = options(objective, self._step_cost)
+        self._level, self._age, self._stale_below = -1, 0, math.inf
+        # Steps, changes in the gradient, and preconditioned changes, with the oldest overwritten.
+        self._pairs, self._curvatures = np.empty((MEMORY, 3, size)), np.empty(MEMORY)
+        self._count, self._decrements = 0, list[float]()
+        self._last: tuple[Floats, Floats, Floats] | None = None
 
     def __call__(self, point: Point) -> Step:
-        if self._last is None:
-            self._leverage = row_leverage(self._objective, point)
-        importance = self._objective.loss.traces(point.curvature)
-        if isinstance(self._leverage, np.ndarray):
-            importance = importance * self._leverage
-        if self._last is None or drift(self._importance, importance) > STALE_DRIFT:
-            self._estimate(point, importance)
-        elif self._age >= PATIENCE and not self._nearly_done:
-            self._sample_size *= 2
-            self._estimate(point, importance)
-        else:
-            self._remember(point.theta - self._last.theta, point.gradient - self._last.gradient)
-        self._last, self._age = point, self._age + 1
-        ascent = self._objective.identified(self._solve(point))
-        decrement = float(point.gradient @ ascent)
-        self._nearly_done = decrement < (NEARLY * self._tol) ** 2 * self._objective.size(point)
-        return Step(-ascent, decrement)
+        objective = self._objective
+        if (level := self._level_to_build(point)) is not None:
+            self._build(level, point)
+        here = point.theta, point.gradient, self._solve(point.gradient)
+        direction, decrement, self._count = _two_loops(
+            here, self._last or here, self._pairs, self._curvatures, self._count
+        )
+        self._last, self._age = here, self._age + 1
+        size = objective.size(point)
+        self._decrements.append(decrement / size)
+        is_claim = is_final(decrement / size, self._tol) and self._is_provable(point, size)
+        if not is_claim and decrement > BOLDEST * size:
+            direction, decrement = direction * (BOLDEST * size / decrement), BOLDEST * size
+        return Step(direction, decrement, is_claim, rough=not self._option.is_hessian)
 
-    def _estimate(self, point: Point, importance: Floats) -> None:
-        sample = draw(importance, self._sample_size)
-        self._solver = SymmetricSolver(self._objective.hessian(point, sample, self._precise))
-        if self._solver.least_pivot < FLOAT32_PIVOT and not self._precise:
-            self._precise = True
-            self._solver = SymmetricSolver(self._objective.hessian(point, sample, precise=True))
-        self._importance, self._age = importance, 0
-        self._secants.clear()
+    @property
+    def _option(self) -> Option:
+        return self._options[self._level]
 
-    def _remember(self, move: Floats, change: Floats) -> None:
-        if (curvature := float(move @ change)) > 0:
-            self._secants.append((move, change, curvature))
+    def _is_provable(self, point: Point, size: float) -> bool:
+        """Whether the gradient is small enough for a proof, or a Hessian's proof is the cheaper."""
+        objective, shape = self._objective, self._shape
+        excess = estimated_gap(objective, point) / (shape.goal * size)
+        if excess <= 1 or not (shape.is_factorable and self._option.is_hessian):
+            return excess <= 1
+        rows = min(shape.n_rows, ROWS_PER_PARAMETER * shape.n_parameters)
+        proof = rows * objective.hessian_row_cost + shape.n_parameters**3 / 3
+        return not shape.is_firm or proof <= STEPS_PER_DIGIT * math.log10(excess) * self._step_cost
 
-    def _solve(self, point: Point) -> Floats:
-        vector, shares = point.gradient.copy(), []
-        for move, change, curvature in reversed(self._secants):
-            shares.append(move @ vector / curvature)
-            vector -= shares[-1] * change
-        vector = self._solver.solve(vector, negligible_slope(self._objective, point))
-        for move, change, curvature in self._secants:
-            vector += (shares.pop() - change @ vector / curvature) * move
-        return vector
+    def _level_to_build(self, point: Point) -> int | None:
+        """The best preconditioner that has been paid for, if there is time left for it to help."""
+        for level in range(len(self._options) - 1, max(self._level, 0) - 1, -1):
+            steps = self._options[level].cost / self._step_cost
+            if level > self._level:
+                is_due = 2 * steps <= len(self._decrements) + 1
+            else:
+                is_due = steps <= self._age and point.value < self._stale_below
+            if is_due and 2 * steps <= self._steps_left():
+                return level
+        return None
+
+    def _steps_left(self) -> float:
+        if len(self._decrements) <= WINDOW:
+            return math.inf
+        then, now = self._decrements[-1 - WINDOW], self._decrements[-1]
+        if not 0 < now < then:
+            return math.inf
+        return WINDOW * max(math.log(now / max(self._tol**2, 1e-16)), 1) / math.log(then / now)
+
+    def _build(self, level: int, point: Point) -> None:
+        solve, total_curvature = self._options[level].build(self._objective, point)
+        self._solve = lambda vector: self._objective.identified(solve(vector))
+        self._level, self._age, self._stale_below = level, 0, point.value - STALE * total_curvature
+        if level:  # Only a diagonal is cheap enough to apply to every pair again.
+            self._count = 0
+        for pair in self._pairs[: self._count]:
+            pair[2] = self._solve(pair[1])
+        if self._last:
+            self._last = (*self._last[:2], self._solve(self._last[1]))
+
+
+@jit
+def _two_loops(
+    here: tuple[Floats, Floats, Floats],
+    last: tuple[Floats, Floats, Floats],
+    pairs: Floats,
+    curvatures: Floats,
+    count: int,
+) -> tuple[Floats, float, int]:
+    """Remember the latest step. Returns the direction, its decrement and the count of pairs.
+
+    `here` and `last` are θ, the gradient and the preconditioned gradient.
+    """
+    memory, _, size = pairs.shape
+    curvature = 0.0
+    for j in range(size):
+        curvature += (here[0][j] - last[0][j]) * (here[1][j] - last[1][j])
+    if curvature > 0:
+        for part in range(3):
+            now, then, change = here[part], last[part], pairs[count % memory, part]
+            for j in range(size):
+                change[j] = now[j] - then[j]
+        curvatures[count % memory] = curvature
+        count += 1
+
+    rest, ascent, shares = here[1].copy(), here[2].copy(), np.empty(memory)
+    for age in range(min(count, memory)):
+        at = (count - 1 - age) % memory
+        shares[at] = _dot(pairs[at, 0], rest) / curvatures[at]
+        _add(-shares[at], pairs[at, 1], rest)
+        _add(-shares[at], pairs[at, 2], ascent)
+    if count:
+        at = (count - 1) % memory
+        scale = curvatures[at] / _dot(pairs[at, 1], pairs[at, 2])
+        for j in range(size if 0 < scale < np.inf else 0):
+            ascent[j] *= scale
+    for age in range(min(count, memory) - 1, -1, -1):
+        at = (count - 1 - age) % memory
+        _add(shares[at] - _dot(pairs[at, 1], ascent) / curvatures[at], pairs[at, 0], ascent)
+    decrement = _dot(here[1], ascent)
+    for j in range(size):
+        ascent[j] = -ascent[j]
+    return ascent, decrement, count
+
+
+@inlined
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for j in range(len(left)):
+        total += left[j] * right[j]
+    return total
+
+
+@inlined
+def _add(factor: float, vector: Floats, total: Floats) -> None:
+    for j in range(len(total)):
+        total[j] += factor * vector[j]

@@ -11,17 +11,20 @@ from riskbound.runtime.jit import jit
 SPIKY = 12.0
 
 
-def row_leverage(objective: LinearObjective, point: Point) -> Floats | float:
-    """A cheap stand-in for each row's leverage, so that a sample keeps rows with rare features."""
+def row_leverage(objective: LinearObjective, point: Point) -> Floats | None:
+    """A cheap stand-in for each row's leverage, so that a sample keeps rows with rare features.
+
+    It is None if no column is spiky.
+    """
     design, loss = objective.design, objective.loss
     if np.all(design.reach <= SPIKY * design.scale):
-        return 1.0
+        return None
     # A column counts for little if the penalty, not the data, sets its curvature.
     from_data = loss.traces(point.curvature).sum() / loss.n_scores + 1e-300
     from_penalty = np.abs(objective.penalty_diagonal(point.theta))[0, design.slopes]
     relevance = np.sqrt(from_data / (from_data + from_penalty))
     if np.all(design.reach / design.scale * relevance <= SPIKY):
-        return 1.0
+        return None
     return 1 + design.squared_norms(relevance)
 
 
@@ -49,13 +52,3 @@ def _draw(importance: Floats, rate: float) -> tuple[Ints, Floats]:
         rows[count], factors[i] = i, 1 / chance if drawn else 0.0
         count += 1 if drawn else 0
     return rows[:count], factors
-
-
-@jit
-def drift(old: Floats, new: Floats) -> float:
-    """How far the rows' importance has moved, as a share of its total."""
-    moved, total = 0.0, 1e-300
-    for i in range(len(old)):
-        moved += abs(new[i] - old[i])
-        total += new[i]
-    return moved / total

@@ -1,0 +1,139 @@
+"""Preconditioners from each class's own block of the Hessian, as a sample of the rows estimates it.
+
+The coupling between the classes is left out. Each function also returns the total curvature.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy.linalg import lapack
+
+from riskbound.objectives.linear import LinearObjective
+from riskbound.objectives.objective import Point
+from riskbound.runtime.arrays import Floats
+from riskbound.runtime.jit import jit
+from riskbound.runtime.threads import parallel_map, spans
+from riskbound.solvers.linalg.symmetric import Operator
+from riskbound.solvers.newton.sampling import draw, row_leverage
+
+ROWS_PER_COLUMN = 4  # A sample is no use with fewer,
+SAMPLE_PASSES = 0.5  # and all the samples may cost as much as this many passes over the rows.
+BLOCK_OVERHEAD = 2e6  # Python's share of a block, in multiply-adds.
+TASK_VALUES = 2**19  # Smaller factors are not worth a thread's wake-up.
+# Ridges, as shares of the diagonal. The first is about the rounding error of a float32 Gram matrix.
+FLOAT32_RIDGE, FLOAT64_RIDGE = 1e-6, 1e-11
+FLOAT32_PIVOT = 1e-5  # Columns more nearly collinear than this need a Gram matrix in float64.
+
+
+def block_cost(objective: LinearObjective) -> float:
+    design = objective.design
+    gram = min(_sample_size(objective), design.n_rows) * design.storage.gram_cost
+    return gram + design.n_columns**3 / 2 + 200 * design.n_rows + BLOCK_OVERHEAD
+
+
+def _sample_size(objective: LinearObjective) -> float:
+    design = objective.design
+    affordable = (
+        SAMPLE_PASSES * (objective.quickest_pass + BLOCK_OVERHEAD) / design.storage.gram_cost
+    )
+    return max(ROWS_PER_COLUMN * design.n_columns, affordable / objective.shape[0])
+
+
+def shared_block(objective: LinearObjective, point: Point) -> tuple[Operator, float]:
+    """The mean of the blocks, for all the classes."""
+    curvature = objective.traces(point) / objective.shape[0]
+    ridge = objective.penalty_diagonal(point.theta).mean(axis=0)
+    units, factor = np.empty(len(ridge)), np.empty((len(ridge),) * 2, np.float32)
+    _factorise(objective, curvature, row_leverage(objective, point), ridge, units, factor)
+
+    def apply(vector: Floats) -> Floats:
+        balanced = vector.reshape(objective.shape) * units
+        size = np.abs(balanced).max() + 1e-300  # Keeps float32 in range.
+        solved = lapack.spotrs(factor.T, (balanced / size).astype(np.float32).T, overwrite_b=True)[
+            0
+        ]
+        return (solved.T * (units * size)).ravel()
+
+    return apply, float(curvature.sum()) * objective.shape[0]
+
+
+def class_blocks(objective: LinearObjective, point: Point) -> tuple[Operator, float]:
+    (n_scores, n_columns), curvatures = objective.shape, objective.loss.diagonal(point.curvature)
+    ridges, leverage = objective.penalty_diagonal(point.theta), row_leverage(objective, point)
+    units, factors = np.empty(objective.shape), np.empty((n_scores, n_columns, n_columns), "f")
+    tasks = spans(n_scores, TASK_VALUES // n_columns**2)
+
+    def factorise(task: slice) -> None:
+        for k in range(task.start, task.stop):
+            _factorise(objective, curvatures[k], leverage, ridges[k], units[k], factors[k])
+
+    def apply(vector: Floats) -> Floats:
+        parts = vector.reshape(objective.shape).copy()
+        parallel_map(lambda task: _solve(units[task], factors[task], parts[task]), tasks)
+        return parts.ravel()
+
+    parallel_map(factorise, spans(n_scores, TASK_VALUES // 16 // n_columns**2))
+    return apply, float(curvatures.sum(dtype=np.float64))
+
+
+def _factorise(
+    objective: LinearObjective,
+    curvature: Floats,
+    leverage: Floats | None,
+    ridge: Floats,
+    units: Floats,
+    factor: Floats,
+) -> None:
+    """Write units that give the block a unit diagonal, and its Cholesky factor in those units."""
+    curvature = curvature.astype(np.float64, copy=False)
+    importance = curvature if leverage is None else curvature * leverage
+    rows, shares = draw(importance, _sample_size(objective))
+    weights, coupling = curvature[rows] * shares[rows], objective.penalty_coupling
+    for precise, least in (False, FLOAT32_RIDGE), (True, FLOAT64_RIDGE), (True, 1.0):
+        block = objective.design.gram(rows, weights, precise)
+        if coupling is not None:
+            block += coupling
+        with suppress(np.linalg.LinAlgError):
+            if _cholesky(block, ridge, least, units, factor) > FLOAT32_PIVOT or precise:
+                return
+    units[:], factor[:] = 1.0, np.eye(len(units))  # The block is not finite.
+
+
+# SciPy's wrappers of these two hold the GIL, which would keep the classes from sharing the cores.
+@jit
+def _cholesky(block: Floats, ridge: Floats, least: float, units: Floats, factor: Floats) -> float:
+    """Returns the least pivot."""
+    size, pivot = len(block), 1.0
+    for i in range(size):
+        diagonal = block[i, i] + max(ridge[i], 0.0)
+        units[i] = 1 / np.sqrt(diagonal) if diagonal > 0 else 0.0
+    for i in range(size):
+        for j in range(size):
+            block[i, j] *= units[i] * units[j]
+        block[i, i] = 1 + least
+    lower = np.linalg.cholesky(block)
+    for i in range(size):
+        for j in range(size):
+            factor[i, j] = lower[i, j]
+        pivot = min(pivot, lower[i, i] ** 2)
+    return pivot
+
+
+@jit
+def _solve(units: Floats, factors: Floats, vectors: Floats) -> None:
+    x = np.empty(vectors.shape[1], np.float32)
+    for k in range(len(vectors)):
+        factor, vector, size = factors[k], vectors[k], 1e-300
+        for i in range(len(x)):
+            vector[i] *= units[k, i]
+            size = max(size, abs(vector[i]))  # Keeps float32 in range.
+        for i in range(len(x)):
+            rest = np.float32(vector[i] / size)
+            for j in range(i):
+                rest -= factor[i, j] * x[j]
+            x[i] = rest / factor[i, i]
+        for i in range(len(x) - 1, -1, -1):
+            found = x[i] / factor[i, i]
+            vector[i] = found * units[k, i] * size
+            for j in range(i):
+                x[j] -= factor[i, j] * found

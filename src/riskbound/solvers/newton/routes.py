@@ -1,0 +1,120 @@
+"""Which algorithms minimise a penalised loss, and in what order, given only the problem's shape.
+
+A budget counts the stage's own steps. Costs are in multiply-adds of a fast matrix product.
+"""
+
+import math
+from typing import NamedTuple
+
+from riskbound.solvers.solution import Stage
+
+# Exact Newton takes about eight Hessians. Up to this cost each, they take less time than Python
+# spends on the twenty or so steps of L-BFGS, and give every digit.
+CHEAP_HESSIAN = 1e6
+CHEAP_LASSO_HESSIAN = 2e7  # The same for coordinate descent on sparse columns.
+MAX_FACTORED = 1500  # The side of the largest matrix that is factorised at every step,
+MAX_FACTORED_ONCE = 3000  # or as a last resort.
+FEW_COEFFICIENTS = 200  # So few need no working set.
+
+# L-BFGS may spend as much as this many exact Hessians would, within these numbers of steps.
+PATIENCE, LEAST_STEPS, MOST_STEPS = 4, 40, 250
+PROXIMAL_STEPS = 30  # Coordinate descent is crawling if Newton's method needs more.
+# Float32 leaves a duality gap of about this share of the value, times C · ‖x‖² · weight.
+FLOAT32_GAP = 1e-12
+# Dual ascent gains about a digit a pass on text, and too little to try if C · ‖x‖² · weight is over
+MAX_DUAL_CURVATURE = 200.0
+
+# With rows to spare, the start is the optimum of this share of them,
+SUBSAMPLE_SHARE = 1 / 20
+SUBSAMPLE_ROWS_PER_PARAMETER = 100  # provided that they are enough to settle it,
+SUBSAMPLE_COST = 1e8  # and that a pass over all the rows costs this much.
+
+
+class Shape(NamedTuple):
+    n_rows: int
+    n_columns: int
+    n_scores: int
+    pass_cost: float = 1.0
+    hessian_cost: float = math.inf
+    goal: float = 0.0  # The duality gap that is to be proved, as a share of the value.
+    has_l1: bool = False
+    is_wild: bool = False
+    is_partitioned: bool = False
+    is_sparse: bool = False
+    is_firm: bool = False  # Whether a ridge curves every slope.
+    # The mean of weight · ‖x‖² over the ridge, which bounds a row's curvature in the ridge's units.
+    row_curvature: float = math.inf
+    has_float32: bool = False  # Whether the loss has a pass in float32.
+    has_dual: bool = False  # Whether it is the logistic loss under a plain ridge.
+    is_warm: bool = False  # Whether there is a start,
+    is_near: bool = False  # and whether a step or two from it will do.
+    wants_exact: bool = False
+
+    @property
+    def n_parameters(self) -> int:
+        return self.n_scores * self.n_columns
+
+    @property
+    def is_factorable(self) -> bool:
+        return self.n_parameters <= MAX_FACTORED_ONCE
+
+
+def plan(shape: Shape) -> list[Stage]:
+    if shape.is_partitioned:
+        return _plan_partitioned(shape)
+    if shape.has_l1:
+        return _subsample(shape) + _plan_lasso(shape)
+    if takes_exact_steps(shape):
+        return [Stage("newton")]
+    if shape.is_wild:  # A sample of the rows, or a rounded pass, would miss what wild rows do.
+        last = "newton" if shape.n_parameters <= MAX_FACTORED else "newton-cg"
+        return [*_subsample(shape), Stage(last)]
+    last = "newton" if shape.is_factorable else "newton-cg"
+    is_wide = shape.is_sparse and shape.n_columns > MAX_FACTORED_ONCE
+    if is_wide or not (shape.is_factorable or shape.is_firm):
+        return [*_dual_ascent(shape), Stage(last)]
+    return [*_subsample(shape), *_quasi_newton(shape), Stage(last)]
+
+
+def takes_exact_steps(shape: Shape) -> bool:
+    cheap = CHEAP_LASSO_HESSIAN if shape.has_l1 else CHEAP_HESSIAN
+    return shape.wants_exact or shape.hessian_cost < cheap
+
+
+def _plan_partitioned(shape: Shape) -> list[Stage]:
+    """Reading a partition costs more than most Hessians, so each step is exact if it can be."""
+    start = [] if shape.is_warm else [Stage("subsample")]
+    is_formed = shape.wants_exact
+    if not shape.has_l1:
+        return [*start, Stage("newton" if is_formed else "newton-cg")]
+    if not is_formed:
+        return [*start, Stage("working-sets")]
+    return [*start, *([] if shape.is_wild else [Stage("proximal-newton")]), Stage("active-set")]
+
+
+def _plan_lasso(shape: Shape) -> list[Stage]:
+    if shape.is_wild and shape.n_parameters <= FEW_COEFFICIENTS:
+        return [Stage("active-set")]
+    formed = takes_exact_steps(shape) or shape.n_parameters <= min(MAX_FACTORED, shape.n_rows)
+    name = "proximal-newton" if formed else "coordinate-descent"
+    return [Stage(name, PROXIMAL_STEPS), Stage("active-set")]
+
+
+def _subsample(shape: Shape) -> list[Stage]:
+    has_rows = SUBSAMPLE_SHARE * shape.n_rows >= SUBSAMPLE_ROWS_PER_PARAMETER * shape.n_parameters
+    is_useful = has_rows and shape.pass_cost >= SUBSAMPLE_COST
+    return [Stage("subsample")] if is_useful and not (shape.is_warm or shape.wants_exact) else []
+
+
+def _dual_ascent(shape: Shape) -> list[Stage]:
+    is_useful = shape.n_columns > shape.n_rows and shape.row_curvature <= MAX_DUAL_CURVATURE
+    is_possible = shape.has_dual and shape.is_sparse and not shape.is_near
+    return [Stage("dual-ascent")] if is_possible and is_useful else []
+
+
+def _quasi_newton(shape: Shape) -> list[Stage]:
+    steps = PATIENCE * shape.hessian_cost / shape.pass_cost if shape.is_factorable else MOST_STEPS
+    steps = min(MOST_STEPS, max(LEAST_STEPS, round(steps)))
+    is_accurate = FLOAT32_GAP * shape.row_curvature <= shape.goal
+    rounded = shape.has_float32 and is_accurate and not shape.is_near
+    return [Stage("l-bfgs-float32", steps)] * rounded + [Stage("l-bfgs", steps)]
