@@ -65,6 +65,14 @@ def test_the_logistic_loss_keeps_its_digits_at_any_score(score):
     assert_allclose([value, scores[0, 0], curvature[0, 0]], np.array(expected, float), rtol=1e-13)
 
 
+@pytest.mark.parametrize("lead", [-30.0, -1e-3, 0.0, 0.7, 30.0, 300.0])
+def test_the_softmax_loss_keeps_its_digits(lead):
+    loss, scores = SoftmaxLoss(np.zeros(64, int), 3, np.ones(64)), np.zeros((3, 64))
+    scores[0] = lead
+    value = loss.evaluate(loss.new_curvature(), slice(0, 64), scores)
+    assert value / 64 == pytest.approx(float(mpmath.log1p(2 * mpmath.exp(-lead))), 1e-13, abs=0)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @given(
     seed=st.integers(0, 10**6),

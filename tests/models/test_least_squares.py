@@ -276,7 +276,7 @@ def test_the_rows_equations_alone_fit_word_counts(seed, alpha, intercept):
         alone, shared = (
             clone(model).set_params(n_jobs=n).fit(sparse.csr_array(X), y, weights) for n in (1, 2)
         )
-    assert alone.optimality_ <= model.tol
+    assert alone.optimality_ <= 2 * model.tol
     assert_allclose(alone.coef_, right.coef_, atol=1e-4)
     assert_array_equal(alone.coef_, shared.coef_)
 

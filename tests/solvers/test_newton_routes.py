@@ -66,6 +66,7 @@ IN_MEMORY = [
     *[(names, 0.8, k, form) for names in LASSO for k in (2, 5) for form in ("dense", "sparse")],
     *[("l-bfgs-float32, l-bfgs", 0, k, form) for k in (2, 5) for form in ("dense", "Fortran")],
     ("dual-ascent, newton", 0, 2, "sparse"),
+    *[("row-span, newton", 0, k, "dense") for k in (2, 5)],
 ]
 
 
@@ -109,7 +110,7 @@ def test_a_loose_tolerance_takes_fewer_steps():
     assert rough.n_iter_[0] < usual.n_iter_[0]
 
 
-RIDGE = {"is_firm": True, "row_curvature": 1.0, "goal": 1e-7}
+RIDGE = {"is_firm": True, "has_plain_ridge": True, "row_curvature": 1.0, "goal": 1e-7}
 DENSE = {**RIDGE, "has_float32": True}
 
 
@@ -120,6 +121,7 @@ DENSE = {**RIDGE, "has_float32": True}
         (Shape(10**4, 50, 1, hessian_cost=1e8, **DENSE), "l-bfgs-float32, l-bfgs, newton"),
         (Shape(10**4, 400, 77, **DENSE), "l-bfgs-float32, l-bfgs, newton-cg"),
         (Shape(10**4, 400, 77, **DENSE | {"row_curvature": 1e9}), "l-bfgs, newton-cg"),
+        (Shape(200, 10**4, 4, **RIDGE), "l-bfgs, row-span, newton-cg"),
         (Shape(10**6, 100, 1, 1e9, 1e10, **RIDGE), "subsample, l-bfgs, newton"),
         (Shape(10**4, 10**5, 1, is_sparse=True, has_dual=True, **RIDGE), "dual-ascent, newton-cg"),
         (Shape(10**4, 50, 1, is_wild=True, **DENSE), "newton"),

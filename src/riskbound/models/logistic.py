@@ -62,7 +62,7 @@ class LogisticRegression(
         "irls" is Newton's method with the exact Hessian. "auto", and the name of any of
         scikit-learn's solvers, take the fastest way to the same optimum.
     max_iter : int, default=100
-        The most Newton steps. Five steps of L-BFGS count as one.
+        The most Newton steps. Ten steps of L-BFGS count as one.
     verbose : bool, default=False
         Draw a progress bar.
     warm_start : bool, default=False

@@ -16,6 +16,8 @@ from riskbound.runtime.threads import spans, stop_if_cancelled
 
 BLOCK_VALUES = 2**19
 MOST_KEPT = 2**24  # Values in a float32 copy of Z, which is 64 MB.
+# Of the design's generous bound. What is taken for rounding is left out of a duality gap.
+LIKELY_ROUNDING = 0.02
 FLOAT32_ROUNDING = 1e-6
 
 
@@ -103,9 +105,8 @@ class LinearObjective(PenalisedObjective):
     def rounding(self, point: Point) -> Floats:
         # A row's residual is at most its weight, and at most its loss.
         weights = self.loss.weights
-        return self.design.rounding(
-            np.sqrt(weights * np.minimum(weights, point.value / len(weights)))
-        )
+        sizes = np.sqrt(weights * np.minimum(weights, point.value / len(weights)))
+        return LIKELY_ROUNDING * self.design.rounding(sizes)
 
     def longest_move(self, step: Floats) -> float:
         scores = self.design.scores(step.reshape(self.shape))

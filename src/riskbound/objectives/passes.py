@@ -137,7 +137,8 @@ def softmax(labels: Ints, weights: Floats, scores: Floats, table: Floats, start:
         own = exp2(-shortfall * real(LOG2_E))
         share[i] = real(1) / (own + others[i])
         pull[i] = weight * share[i]
-        loss += weight * (shortfall + log1p(others[i] + (own - real(1))))
+        rest = others[i]  # If the true class leads, adding its 1 would round these away.
+        loss += weight * (shortfall + log1p(rest + own - real(1) if shortfall else rest))
 
     for k in range(len(table)):
         residual, label = scores[k - unscored] if k >= unscored else zeros, real(k)

@@ -21,6 +21,7 @@ FLATTENED = 0.8  # Wolfe's constant: the share of the first slope that may remai
 LEVEL = 0.99  # A step that leaves this share of the optimality has gained nothing.
 MAX_DOUBLINGS = 5
 MAX_TRIALS = 60
+CANCELLED = 1e-10  # The rounding of a value whose large coefficients cancel, as a share of it.
 
 
 class Step(NamedTuple):
@@ -96,16 +97,16 @@ def _line_search(objective: Objective, point: Point, step: Step) -> Point | None
     A step is usually too long because the loss of a few outlying rows starts to rise steeply.
     Stopping where it does, not merely short of that, lets the next Hessian see those rows.
     """
-    noise, best = _noise(objective, point), None
-    allowed = ROUNDING * objective.size(point)
+    size, best = objective.size(point), None
+    noise, allowed = max(point.rounding, CANCELLED) * size, ROUNDING * size
     short, long = _Trial(0.0, point.value, -step.decrement), None
     length = 1.0
     for _ in range(MAX_TRIALS):
         moved = objective.at(point.theta + length * step.direction)
         slope = float((moved.gradient - point.gradient) @ step.direction) - step.decrement
         rise = moved.value - point.value
-        if point.rounding > ROUNDING and abs(rise) <= noise:
-            # Float32 hides the change in value, but not the slopes (Hager and Zhang, 2005).
+        if abs(rise) <= noise:
+            # Rounding may hide the change in value, but not the slopes (Hager and Zhang, 2005).
             rise = length * (slope - step.decrement) / 2
         trial = _Trial(length, point.value + rise, slope)
         if rise <= allowed - SUFFICIENT_DECREASE * length * step.decrement:

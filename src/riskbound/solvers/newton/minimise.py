@@ -22,12 +22,13 @@ from riskbound.solvers.newton.proofs import Checked, Method, Proved
 from riskbound.solvers.newton.proximal import ActiveSetNewton, ProximalNewton
 from riskbound.solvers.newton.quasi_newton import QuasiNewton
 from riskbound.solvers.newton.routes import SUBSAMPLE_SHARE, Shape, takes_exact_steps
+from riskbound.solvers.newton.row_span import RowSpan
 from riskbound.solvers.newton.sampling import draw
 from riskbound.solvers.solution import Solution, Stage, Status
 
 FULL_PRECISION = 1e-7  # The last step of exact Newton squares this.
 NEAR = 1e-2  # A warm start with this optimality needs only a step or two.
-STEPS_PER_ITERATION = 5  # Of L-BFGS. They gain about as much as one Newton step.
+STEPS_PER_ITERATION = 10  # Of L-BFGS. They cost about as much as one step of Newton-CG.
 SUBSAMPLE_SLACK = 1.5  # All the rows' value at a sample's optimum may be this many times its own.
 
 Start = Floats | Point
@@ -104,10 +105,10 @@ def _shape_of(objective: LinearObjective, start: Start, tol: float, exact: bool)
         is_firm=is_firm,
         row_curvature=row_curvature,
         has_float32=objective.is_fused and is_worth_packing and 1e-8 < objective.mean_weight < 1e8,
+        has_plain_ridge=bool(objective.plain_ridge),
         has_dual=isinstance(loss, LogisticLoss)
-        and loss.offset is None
+        and loss.is_fusable
         and is_sparse
-        and bool(objective.plain_ridge)
         and not design.is_shifted,
         is_warm=isinstance(start, Point),
         is_near=is_near,
@@ -123,6 +124,7 @@ class _Stages:
             "dual-ascent": self._dual_ascent,
             "l-bfgs-float32": self._rounded_quasi_newton,
             "l-bfgs": self._quasi_newton,
+            "row-span": self._row_span,
             "newton": partial(self._last_resort, exact_direction),
             "newton-cg": partial(self._last_resort, partial(TruncatedNewton, tol=tol)),
             "proximal-newton": partial(self._proximal, True),
@@ -141,12 +143,12 @@ class _Stages:
             return direction
         return Checked(objective, direction, self._tol, shape.goal, shape.is_factorable)
 
-    def _last_resort(self, method: Method, start: Start, max_iter: int, _: float) -> Solution:
+    def _last_resort(self, method: Method, start: Start, max_iter: int, budget: float) -> Solution:
         objective, goal = self._objective, self._shape.goal
         direction = (
             Proved(objective, method, self._tol, goal) if self._proved else method(objective)
         )
-        return self._descend(direction, start, max_iter)
+        return self._descend(direction, start, min(max_iter, budget))
 
     def _proximal(self, formed: bool, start: Start, max_iter: int, budget: float) -> Solution:
         direction = ProximalNewton(self._objective, formed=formed)
@@ -164,7 +166,8 @@ class _Stages:
         return only_a_start(found.coef, found.iterations // STEPS_PER_ITERATION)
 
     def _quasi_newton(self, start: Start, max_iter: int, budget: float) -> Solution:
-        steps = min(budget, -(-max_iter // 2) * STEPS_PER_ITERATION)
+        left = max(budget - self._secants.steps, min(budget, STEPS_PER_ITERATION))
+        steps = min(left, -(-max_iter // 2) * STEPS_PER_ITERATION)
         found = self._descend(self._checked(self._secants), start, steps)
         return replace(found, iterations=-(-found.iterations // STEPS_PER_ITERATION))
 
@@ -173,6 +176,13 @@ class _Stages:
         if found.converged:
             return found
         return only_a_start(found.state if found.optimality < 1 else start)
+
+    def _row_span(self, start: Start, max_iter: int, _: float) -> Solution:
+        span = RowSpan(self._objective)
+        small, limit = span.objective, max_iter - 1
+        exact = small.n_parameters <= routes.MAX_FACTORED
+        found = minimise(small, tol=self._tol, max_iter=limit, exact=exact, proved=False)
+        return only_a_start(span.lift(found.coef) if found.converged else start, found.iterations)
 
     def _subsample(self, start: Start, *_: float) -> Solution:
         objective = self._objective

@@ -58,6 +58,10 @@ class QuasiNewton:
         return Step(direction, decrement, is_claim, rough=not self._option.is_hessian)
 
     @property
+    def steps(self) -> int:
+        return len(self._decrements)
+
+    @property
     def _option(self) -> Option:
         return self._options[self._level]
 
@@ -76,7 +80,7 @@ class QuasiNewton:
         for level in range(len(self._options) - 1, max(self._level, 0) - 1, -1):
             steps = self._options[level].cost / self._step_cost
             if level > self._level:
-                is_due = 2 * steps <= len(self._decrements) + 1
+                is_due = 2 * steps <= self.steps + 1
             else:
                 is_due = steps <= self._age and point.value < self._stale_below
             if is_due and 2 * steps <= self._steps_left():
@@ -84,7 +88,7 @@ class QuasiNewton:
         return None
 
     def _steps_left(self) -> float:
-        if len(self._decrements) <= WINDOW:
+        if self.steps <= WINDOW:
             return math.inf
         then, now = self._decrements[-1 - WINDOW], self._decrements[-1]
         if not 0 < now < then:

@@ -17,8 +17,9 @@ MAX_FACTORED_ONCE = 3000  # or as a last resort.
 FEW_COEFFICIENTS = 200  # So few need no working set.
 
 # L-BFGS may spend as much as this many exact Hessians would, within these numbers of steps.
-PATIENCE, LEAST_STEPS, MOST_STEPS = 4, 40, 250
-PROXIMAL_STEPS = 30  # Coordinate descent is crawling if Newton's method needs more.
+PATIENCE, LEAST_STEPS, MOST_STEPS = 4, 60, 250
+# If Newton's method needs more steps, coordinate descent or conjugate gradients are crawling.
+PROXIMAL_STEPS, CG_STEPS = 30, 50
 # Float32 leaves a duality gap of about this share of the value, times C · ‖x‖² · weight.
 FLOAT32_GAP = 1e-12
 # Dual ascent gains about a digit a pass on text, and too little to try if C · ‖x‖² · weight is over
@@ -28,6 +29,9 @@ MAX_DUAL_CURVATURE = 200.0
 SUBSAMPLE_SHARE = 1 / 20
 SUBSAMPLE_ROWS_PER_PARAMETER = 100  # provided that they are enough to settle it,
 SUBSAMPLE_COST = 1e8  # and that a pass over all the rows costs this much.
+
+COLUMNS_PER_ROW = 3  # With fewer, the problem in the span of the rows is not much smaller.
+MOST_SPANNED = 1000  # With more rows, their products cost more than conjugate gradients would.
 
 
 class Shape(NamedTuple):
@@ -45,7 +49,8 @@ class Shape(NamedTuple):
     # The mean of weight · ‖x‖² over the ridge, which bounds a row's curvature in the ridge's units.
     row_curvature: float = math.inf
     has_float32: bool = False  # Whether the loss has a pass in float32.
-    has_dual: bool = False  # Whether it is the logistic loss under a plain ridge.
+    has_plain_ridge: bool = False  # Whether the penalty is a multiple of ‖slopes‖².
+    has_dual: bool = False  # Whether the loss has a pass of dual coordinate ascent.
     is_warm: bool = False  # Whether there is a start,
     is_near: bool = False  # and whether a step or two from it will do.
     wants_exact: bool = False
@@ -67,13 +72,20 @@ def plan(shape: Shape) -> list[Stage]:
     if takes_exact_steps(shape):
         return [Stage("newton")]
     if shape.is_wild:  # A sample of the rows, or a rounded pass, would miss what wild rows do.
-        last = "newton" if shape.n_parameters <= MAX_FACTORED else "newton-cg"
-        return [*_subsample(shape), Stage(last)]
-    last = "newton" if shape.is_factorable else "newton-cg"
+        return [*_subsample(shape), *_last_resorts(shape, MAX_FACTORED)]
+    # Conjugate gradients are preconditioned exactly in the most curved sparse rows.
+    has_heavy_rows = shape.is_sparse and shape.is_firm
+    last = _last_resorts(shape, MAX_FACTORED if has_heavy_rows else MAX_FACTORED_ONCE)
     is_wide = shape.is_sparse and shape.n_columns > MAX_FACTORED_ONCE
     if is_wide or not (shape.is_factorable or shape.is_firm):
-        return [*_dual_ascent(shape), Stage(last)]
-    return [*_subsample(shape), *_quasi_newton(shape), Stage(last)]
+        return [*_dual_ascent(shape), *last]
+    return [*_subsample(shape), *_quasi_newton(shape), *_row_span(shape), *last]
+
+
+def _last_resorts(shape: Shape, most_factored: int) -> list[Stage]:
+    if not shape.is_factorable:
+        return [Stage("newton-cg")]
+    return [Stage("newton-cg", CG_STEPS)] * (shape.n_parameters > most_factored) + [Stage("newton")]
 
 
 def takes_exact_steps(shape: Shape) -> bool:
@@ -108,13 +120,22 @@ def _subsample(shape: Shape) -> list[Stage]:
 
 def _dual_ascent(shape: Shape) -> list[Stage]:
     is_useful = shape.n_columns > shape.n_rows and shape.row_curvature <= MAX_DUAL_CURVATURE
-    is_possible = shape.has_dual and shape.is_sparse and not shape.is_near
+    is_possible = shape.has_dual and shape.has_plain_ridge and not shape.is_near
     return [Stage("dual-ascent")] if is_possible and is_useful else []
 
 
+def _row_span(shape: Shape) -> list[Stage]:
+    """It keeps the digits that a Hessian loses when few rows have columns of very unequal sizes."""
+    has_few_rows = shape.n_rows <= min(MOST_SPANNED, shape.n_columns / COLUMNS_PER_ROW)
+    return [Stage("row-span")] * (has_few_rows and shape.has_plain_ridge and not shape.is_sparse)
+
+
 def _quasi_newton(shape: Shape) -> list[Stage]:
-    steps = PATIENCE * shape.hessian_cost / shape.pass_cost if shape.is_factorable else MOST_STEPS
-    steps = min(MOST_STEPS, max(LEAST_STEPS, round(steps)))
+    """The two stages share one budget."""
+    hessian = shape.hessian_cost if shape.is_factorable else math.inf
+    if _row_span(shape):
+        hessian = (shape.n_rows * shape.n_scores) ** 3 / 3 + shape.n_rows**2 * shape.n_columns
+    steps = round(min(MOST_STEPS, max(LEAST_STEPS, PATIENCE * hessian / shape.pass_cost)))
     is_accurate = FLOAT32_GAP * shape.row_curvature <= shape.goal
     rounded = shape.has_float32 and is_accurate and not shape.is_near
     return [Stage("l-bfgs-float32", steps)] * rounded + [Stage("l-bfgs", steps)]
