@@ -30,7 +30,7 @@ FORMULAS = {
 def test_values_are_within_their_stated_rounding(name, seed, shape, density, form):
     X, rng = blobs(*shape, seed=seed, density=density)[0], np.random.default_rng(seed)
     K, weights = FORMULAS[name](X), rng.normal(size=len(X))
-    coarse, chosen = KernelGram(Kernel(name, 0.05, 3, 0.7), form(X)), rng.permutation(len(X))[:70]
+    coarse, chosen = KernelGram(Kernel(name, 0.05, 3, 0.7), form(X)), rng.permutation(len(X))[:600]
     everything = np.arange(len(X))
     assert np.abs(K).max() <= coarse.magnitude() * (1 + 1e-12)
     assert np.all(

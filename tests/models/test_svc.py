@@ -19,7 +19,7 @@ from sklearn.preprocessing import MinMaxScaler, scale
 from riskbound import SVC, LogisticRegression
 from riskbound.models.binary_problems import BinaryProblem
 
-NO_BATCH = "riskbound.solvers.smo.routes.BATCH_CLASS_ROWS"  # If it is 0.
+BATCH_LIMIT = "riskbound.solvers.smo.routes.BATCH_CLASS_ROWS"
 KERNELS = [
     {"kernel": "linear"},
     {"kernel": "rbf"},
@@ -31,8 +31,7 @@ KERNELS = [
 
 @pytest.fixture(params=["batched", "pair by pair"])
 def either_route(request, monkeypatch):
-    if request.param != "batched":
-        monkeypatch.setattr(NO_BATCH, 0)
+    monkeypatch.setattr(BATCH_LIMIT, 1000 * (request.param == "batched"))
 
 
 @pytest.mark.parametrize("arguments", KERNELS, ids=repr)
@@ -91,13 +90,13 @@ def test_the_duality_gap_is_primal_less_dual():
     tol=st.sampled_from([1e-3, 1e-7]),
     density=st.sampled_from([0.1, 1]),
 )
-@pytest.mark.parametrize("batched_rows", [0, 400])
+@pytest.mark.parametrize("batched_rows", [0, 1000])
 def test_every_row_meets_the_tolerance_in_float64(
     batched_rows, seed, shape, kernel, C, tol, density
 ):
     X, y = blobs(*shape, seed=seed, spread=2, density=density)
     weights = np.random.default_rng(seed).uniform(0.5, 2, len(y))
-    with mock.patch(NO_BATCH, batched_rows):
+    with mock.patch(BATCH_LIMIT, batched_rows):
         model = SVC(kernel=kernel, C=C, tol=tol).fit(X, y, sample_weight=weights)
     violation = kkt_violation(model, X, y, weights)
     assert model.converged_
@@ -287,7 +286,7 @@ def test_a_start_that_is_already_optimal_ends_at_once(monkeypatch):
         return solution
 
     monkeypatch.setattr(BinaryProblem, "solve", counted)
-    monkeypatch.setattr(NO_BATCH, 0)
+    monkeypatch.setattr(BATCH_LIMIT, 0)
     SVC(kernel="poly", gamma=1, probability=True, random_state=0).fit(X[:80], y[:80])
     assert max(steps) < 20_000
 

@@ -54,7 +54,7 @@ def test_each_linear_stage_reaches_the_optimum(penalty, loss, name, form, monkey
 )
 def test_each_kernel_stage_reaches_the_optimum(names, monkeypatch):
     force(monkeypatch, kernel, *names)
-    monkeypatch.setattr(kernel, "BATCH_CLASS_ROWS", 600 * (kernel.BATCH in names))
+    monkeypatch.setattr(kernel, "BATCH_CLASS_ROWS", 2000 * (kernel.BATCH in names))
     X, y = blobs(1200, 4, spread=2)
     model = SVC(kernel="poly", degree=1, gamma=1, C=0.1, tol=1e-5).fit(X, y)
 
@@ -97,7 +97,7 @@ def test_a_stage_that_falls_short_hands_over(monkeypatch):
 def test_the_batch_gives_what_each_pair_gives_alone(name, form, monkeypatch):
     """One class is too large for the batch, one too small for folds, and the rest span groups."""
     rng = np.random.default_rng(0)
-    y = rng.permutation(np.repeat(np.arange(9), [30, 3, 150, 450, 12, 200, 70, 5, 90]))
+    y = rng.permutation(np.repeat(np.arange(9), [30, 3, 150, 650, 12, 200, 70, 5, 90]))
     X = rng.normal(size=(9, 20))[y] / 2 + rng.normal(size=(len(y), 20))
     X, weights = form(X * (rng.random(X.shape) < 0.25)), rng.uniform(0.5, 2, len(y))
     settings = {"kernel": name, "probability": True, "tol": 1e-8}
@@ -130,3 +130,30 @@ def test_platts_sigmoid_has_the_least_cross_entropy(scale, shift, apart):
 def test_equal_scores_give_a_flat_sigmoid():
     A, B = fit_sigmoid(np.full(8, 0.3), np.repeat([1.0, -1.0], [6, 2]), np.ones(8))
     assert (A, 1 / (1 + np.exp(B))) == pytest.approx((0, (6 * 7 / 8 + 2 / 4) / 8))
+
+
+@pytest.mark.parametrize(("megabytes", "name"), [(1024, kernel.FLOAT64), (5, kernel.FLOAT32)])
+def test_long_sparse_rows_are_one_working_set_if_the_matrix_fits(megabytes, name):
+    X, y = blobs(1400, 1500, spread=10, density=0.1)
+    model = SVC(cache_size=megabytes).fit(sparse.csr_array(X), y)
+    assert model.solver_ == name
+    assert kkt_violation(model, X, y) <= model.tol
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "C", "spread", "stretch", "route"),
+    [
+        (200, 1, 2, 1, "smo-batch"),
+        (200, 1, 2, 1e7, "smo-batch, augmented-lagrangian"),
+        (2000, 1, 12, 1, "smo-float32"),
+        (2000, 30, 1, 1, "smo-float32, augmented-lagrangian"),
+        (3000, 1, 12, 1, "augmented-lagrangian"),
+    ],
+)
+def test_the_primal_solver_is_the_linear_kernels_way_out(n_rows, C, spread, stretch, route):
+    X, y = blobs(n_rows, 6, spread=spread)
+    X[:, 0] *= stretch
+    model = SVC(kernel="linear", C=C, tol=1e-4).fit(X, y)
+    alone = LinearSVC(loss="hinge", C=C, tol=1e-10).fit(X, y)
+    assert model.solver_ == route
+    assert_allclose(model.decision_function(X), alone.decision_function(X), atol=5e-3)

@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
+from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
@@ -20,7 +21,11 @@ from riskbound.runtime.threads import parallel_map, spans
 # Float32 is tried only if a typical kernel value is this accurate, and none is near overflow.
 COARSEST = 1e-3
 FLOAT32_RANGE = 1e6
-ALWAYS_PRECISE = 256  # So few rows gain nothing from float32.
+# So few rows, or multiply-adds in the whole matrix, gain less from float32 than its checks cost.
+ALWAYS_PRECISE, PRECISE_COST = 256, 4e7
+VALUE_COST = 30  # Beside its product: the kernel function, and storing it.
+WORTH_MIRRORING = 200  # Multiply-adds: about twice what it costs to copy a value across.
+SMALLEST_TILE, TILES_PER_SIDE = 256, 6
 PIECE_VALUES = 2**23  # 64 MB in float64: the most that a check converts at once.
 LAZY_PANEL_VALUES = 3e6  # Filling a few rows reads the whole panel, which must stay in cache.
 
@@ -32,6 +37,7 @@ class Gram(ABC):
 
     rows: Ints
     is_precise = True  # Whether values are computed in float64.
+    is_sparse = False
     cost: float  # Of one value, in multiply-adds.
     worth_shrinking = True  # Whether that saves more than reconstructing the gradient costs.
 
@@ -40,7 +46,25 @@ class Gram(ABC):
         """K[rows, columns], padded on the right with finite values to a whole SIMD Vector."""
 
     def block(self, chosen: Ints) -> Floats:
-        return self.between(chosen, chosen)
+        """K[chosen, chosen], padded likewise. Costly values are computed once for both halves."""
+        size = len(chosen)
+        if size <= SMALLEST_TILE or self.cost < WORTH_MIRRORING:
+            return self.between(chosen, chosen)
+        width = size + -size % MAX_LANES
+        like = np.empty(0, np.float64 if self.is_precise else np.float32)
+        block = aligned(like, size * width).reshape(size, width)
+        block[:, size:] = 0
+
+        def fill(tile: tuple[slice, ...]) -> None:
+            columns, rows = tile
+            values = self.between(chosen[rows], chosen[columns])[:, : columns.stop - columns.start]
+            block[rows, columns] = values
+            if rows != columns:
+                block[columns, rows] = values.T
+
+        sides = spans(size, max(SMALLEST_TILE, size // TILES_PER_SIDE))
+        parallel_map(fill, list(combinations_with_replacement(sides, 2)))
+        return block
 
     @property
     def lazy_rows(self) -> int:
@@ -86,14 +110,15 @@ class KernelGram(Gram):
         self._kernel, self._X = kernel, X
         self._lock = threading.Lock()
         self._in_float64: list[Points] = []  # Made on first use, and shared by every `take`.
-        self.is_precise = precise or X.shape[0] <= ALWAYS_PRECISE
+        cheap = len(self.rows) * (X.size + VALUE_COST * len(self.rows)) <= PRECISE_COST
+        self.is_precise = precise or cheap or len(self.rows) <= ALWAYS_PRECISE
         if not self.is_precise:
             self.points = Points(kernel, X, choose_layout(kernel, X, np.float32), np.float32)
             self.points.require_representable()
             self.is_precise = self._too_coarse()
         if self.is_precise:
             self.points = self._precise_points()
-        self.cost = self.points.cost
+        self.cost, self.is_sparse = self.points.cost, self.points.layout.sparse
 
     def _too_coarse(self) -> bool:
         norms = self.points.squared_norms

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -67,8 +68,10 @@ class BinaryProblem:
         return self.hinge.signs - solution.state.neg_gradient + solution.state.intercept
 
     def margin_and_gap(self, solution: Solution) -> tuple[float, float]:
-        noise = np.abs(solution.coef) @ self.gram.rounding(solution.coef)
-        return margin_and_gap(*self.hinge[:3], solution.coef, *solution.state, noise)
+        measure = partial(margin_and_gap, *self.hinge[:3], solution.coef, *solution.state)
+        if math.isnan((figures := measure(0.0))[0]):
+            return measure(np.abs(solution.coef) @ self.gram.rounding(solution.coef))
+        return figures
 
 
 @dataclass(frozen=True)

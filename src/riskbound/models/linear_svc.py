@@ -19,6 +19,7 @@ from riskbound.models.machines import (
     one_or_each,
     require_separated,
     side_by_side,
+    threads_for,
     worst_of,
 )
 from riskbound.models.parameters import QuickCheckMixin
@@ -33,6 +34,7 @@ from riskbound.solvers.linear_svm.solver import LinearSVMSolver
 from riskbound.solvers.solution import Solution, Status, route_name
 
 _REMEDY = "Lower C, raise tol, or scale the columns (with StandardScaler, say)."
+_VALUE_COST, _CLASS_COST = 200, 4e6  # In multiply-adds, for each class of an easy fit.
 _OF_THE_HINGE = ("support_", "support_vectors_", "n_support_", "dual_coef_")
 
 
@@ -135,14 +137,16 @@ class LinearSVC(QuickCheckMixin, LinearScoresMixin, SparseCoefMixin, BaseEstimat
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()
         self._require_an_objective()
-        with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
+        with progress_bar("Fitting", shown=bool(self.verbose)):
             if is_partitioned(X):
-                classes, solutions = self._solve_partitioned(X, y, sample_weight)
+                with threads(self.n_jobs):
+                    classes, solutions = self._solve_partitioned(X, y, sample_weight)
             else:
                 X, labels = training_data(self, X, y, check_finite=False)  # The solver checks.
                 targets = read_targets(labels, sample_weight, self.class_weight)
-                solutions, betas = zip(*self._solve(counted_rows(X, targets), targets), strict=True)
-                classes = targets.classes
+                classes, rows = targets.classes, counted_rows(X, targets)
+                with threads_for(len(classes) * (_VALUE_COST * X.size + _CLASS_COST), self.n_jobs):
+                    solutions, betas = zip(*self._solve(rows, targets), strict=True)
 
         points: list[PrimalDualPoint] = [solution.state for solution in solutions]
         self.classes_ = classes

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import numpy as np
@@ -9,11 +10,18 @@ import numpy as np
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import NotSeparableError
 from riskbound.runtime.progress import listening, report_progress
-from riskbound.runtime.threads import parallel_map
+from riskbound.runtime.threads import parallel_map, threads
 from riskbound.solvers.solution import Solution, Status
+
+SERIAL_WORK = 5e7  # About a millisecond, of which waking a thread would take a good part.
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+
+def threads_for(work: float, n_jobs: int | None) -> AbstractContextManager[None]:
+    """`threads(n_jobs)`, or one thread if the `work`, in multiply-adds, is too little to share."""
+    return threads(1 if work <= SERIAL_WORK and n_jobs != 0 else n_jobs)  # 0 is left to be refused.
 
 
 def side_by_side(fit: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
@@ -41,7 +49,7 @@ def in_class_order(table: Floats, labels: Ints) -> tuple[Ints, Floats]:
     """The support vectors in class order, and their columns of a table of multipliers."""
     support = np.flatnonzero(table.any(axis=0))
     support = support[np.argsort(labels[support], kind="stable")]
-    return support, np.ascontiguousarray(table[:, support])
+    return support, table.take(support, axis=1)
 
 
 def require_separated(solution: Solution, least_margin: float, sides: str, means: str) -> None:

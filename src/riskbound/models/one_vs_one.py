@@ -21,6 +21,7 @@ from riskbound.solvers.smo.routes import BATCH, linear_kernel_steps
 from riskbound.solvers.solution import Solution, Status
 
 PRIMAL_STEPS = 5000  # For the linear kernel. Hard problems take a few hundred.
+_SIGNS = np.array([1.0, -1.0])
 # What is kept of each pair. A and B are those of Platt's sigmoid.
 _NAMES = ("solved", "intercept", "margin", "duality_gap", "iterations", "violation", "A", "B")
 FIGURES = np.dtype([(name, float) for name in _NAMES])
@@ -29,21 +30,27 @@ FIGURES = np.dtype([(name, float) for name in _NAMES])
 class PairFits:
     """The machines of all pairs. In each, the first class has the sign +1."""
 
-    def __init__(self, labels: Ints, n_classes: int) -> None:
-        self.labels, (self.first, self.second) = labels, class_pairs(n_classes)
+    def __init__(self, n_rows: int, n_classes: int) -> None:
+        self.first, self.second = class_pairs(n_classes)
         # A row's column has its β against each of the other classes, in their order.
-        self.betas = np.zeros((n_classes - 1, len(labels)))
+        self.betas = np.zeros((n_classes - 1, n_rows))
         self.figures = np.zeros(len(self.first), FIGURES)
         self.slopes: dict[int, Floats] = {}  # Of the pairs whose w was solved for directly.
         self.solutions: list[Solution] = []  # Enough of them to tell the worst, and the route.
 
-    def places(self, pair: int, rows: Ints) -> tuple[Ints, Ints]:
-        """Where a pair's rows have their β."""
-        first, second = self.first[pair], self.second[pair]
-        return np.where(self.labels[rows] == first, second - 1, first), rows
+    def betas_of(self, pair: int, first: Ints, second: Ints) -> Floats:
+        """Given the rows of the pair's two classes."""
+        against_second, against_first = (
+            self.betas[self.second[pair] - 1],
+            self.betas[self.first[pair]],
+        )
+        return np.concatenate([against_second[first], against_first[second]])
 
-    def record(self, pair: int, rows: Ints, solution: Solution, margin: float, gap: float) -> None:
-        self.betas[self.places(pair, rows)] = solution.coef
+    def record(
+        self, pair: int, first: Ints, second: Ints, solution: Solution, margin: float, gap: float
+    ) -> None:
+        self.betas[self.second[pair] - 1][first] = solution.coef[: len(first)]
+        self.betas[self.first[pair]][second] = solution.coef[len(first) :]
         figures = solution.state.intercept, margin, gap, solution.iterations, solution.optimality
         self.figures[pair] = 1, *figures, 0, 0
         if hasattr(solution.state, "slopes"):
@@ -68,7 +75,7 @@ class OneVsOne:
         `start` is another C, and `PairFits.betas` there.
         """
         labels, weights, batched = self.targets.labels, self.targets.weights, self.batched
-        fits = PairFits(labels, len(batched))
+        fits = PairFits(len(labels), len(batched))
         if start:  # Rows that were at their bound mostly stay there, so they move with it.
             sizes, bounds = np.abs(start[1]), self.C * weights
             stay = (sizes >= (1 - 1e-9) * start[0] * weights) & np.isfinite(bounds)
@@ -87,16 +94,16 @@ class OneVsOne:
 
     def _fit(self, fits: PairFits, pair: int, members: list[Ints]) -> list[Solution]:
         classes = [fits.first[pair], fits.second[pair]]
-        rows = np.concatenate([members[label] for label in classes])
-        signs = np.where(fits.labels[rows] == classes[0], 1.0, -1.0)
+        sides = members[classes[0]], members[classes[1]]
+        rows, signs = np.concatenate(sides), _SIGNS.repeat([len(side) for side in sides])
         hinge = Hinge(signs, self.targets.weights[rows], self.C)
-        problem, solution = self._solve(hinge, rows, fits.betas[fits.places(pair, rows)])
+        problem, solution = self._solve(hinge, rows, fits.betas_of(pair, *sides))
         cut_short = self.max_iter >= 0 and solution.status is Status.ITERATION_LIMIT
         if np.isinf(self.C) and not cut_short:
-            sides = "Classes {!r} and {!r}".format(*self.targets.classes[classes].tolist())
+            names = "Classes {!r} and {!r}".format(*self.targets.classes[classes].tolist())
             least = (signs * problem.scores(solution)).min()
-            require_separated(solution, least, sides, "with this kernel")
-        fits.record(pair, rows, solution, *problem.margin_and_gap(solution))
+            require_separated(solution, least, names, "with this kernel")
+        fits.record(pair, *sides, solution, *problem.margin_and_gap(solution))
         if not len(self.folds):
             return [solution]
         scores, folds = platt.held_out_scores(problem, solution, self.folds[rows])

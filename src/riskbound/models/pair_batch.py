@@ -54,7 +54,7 @@ def fit_batch(
     cuts = np.unique(starts[:-1] // GROUP_ROWS, return_index=True)[1].tolist()
     groups = list(pairwise([*cuts, len(classes)]))  # Ranges of classes.
     members = [order[starts[first] : starts[stop]] for first, stop in groups]
-    within = parallel_map(lambda rows: gram.between(rows, rows), members)
+    within = parallel_map(gram.block, members)
     shared = ((classes, starts, order), weights, folds, *settings, betas, figures)
 
     def fit(task: tuple[int, range]) -> None:
@@ -120,7 +120,7 @@ def _fit_pairs(
                     betas[second - 1 if i < n_first else first, rows[i]] = beta[i]
 
 
-@jit
+@inlined
 def _assemble(
     table: Floats,
     n_first: int,

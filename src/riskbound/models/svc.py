@@ -7,14 +7,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
+from riskbound.kernels.gram import VALUE_COST
 from riskbound.models import platt
 from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.inputs import Targets, counted_rows, read_targets
 from riskbound.models.kernel_machine import SharedDistances
-from riskbound.models.machines import in_class_order, one_or_each, worst_of
+from riskbound.models.machines import in_class_order, one_or_each, threads_for, worst_of
 from riskbound.models.one_vs_one import OneVsOne, PairFits
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.svc_scores import OneVsOneMachine
@@ -22,11 +24,11 @@ from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Hidden, Interval, StrOptions, num_samples
-from riskbound.runtime.threads import threads
 from riskbound.solvers.smo.routes import LARGEST_SET, batched_classes
 from riskbound.solvers.solution import Solution, route_name
 
 _KERNELS = {"linear", "poly", "rbf", "sigmoid", "precomputed"}
+_PAIR_COST = 1e6  # In multiply-adds, beside its kernel values.
 
 Start = tuple[float, Floats]  # A C, and `PairFits.betas` there.
 
@@ -158,7 +160,9 @@ class SVC(QuickCheckMixin, OneVsOneMachine):
         self._validate_params()
         X, labels = self._training_data(X, y)
         targets = read_targets(labels, sample_weight, self.class_weight)
-        with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
+        n_rows, n_pairs = len(labels), math.comb(len(targets.classes), 2)
+        work = n_rows * (getattr(X, "size", 0) + VALUE_COST * n_rows) + _PAIR_COST * n_pairs
+        with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
             fits = self._one_vs_one(X, targets, shared).fit(start)
             worst = self._keep(X, targets, fits)
         remedy = "Scale the columns (with StandardScaler, say), lower C, or raise tol."
@@ -167,7 +171,9 @@ class SVC(QuickCheckMixin, OneVsOneMachine):
 
     def _one_vs_one(self, X: Matrix, targets: Targets, shared: SharedDistances | None) -> OneVsOne:
         megabytes, sizes = self._cache_megabytes(X), np.bincount(targets.labels)
-        batched = batched_classes(sizes, math.isinf(self.C), megabytes)
+        batched = batched_classes(
+            sizes, self._calibrates or issparse(X), math.isinf(self.C), megabytes
+        )
         arguments = X, targets.rows, targets.sample_weights, shared, all(batched)
         gram = rows = None
         if self.kernel != "linear":

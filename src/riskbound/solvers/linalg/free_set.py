@@ -116,7 +116,7 @@ def _descend(
             return
         beta[blocking] = upper[blocking] if step[blocking] > 0 else lower[blocking]
         free[blocking] = 0.0
-        _fix(factor, blocking)
+        _fix(factor, np.intp(blocking))  # A literal −1 would compile it a second time.
 
 
 @jit

@@ -72,7 +72,8 @@ def dual_coordinate_descent(
         if excess <= target or slow or cg_step:
             forecast.passes += 0.5
             if excess <= target <= 1 or slow:
-                point = data.examine(hinge, bias, alpha=alpha)
+                # Balancing α moves its dual weights. Only the hinge promises that they are w.
+                point = data.examine(hinge, bias, slopes.copy() if hinge.squared else None, alpha)
                 if rule.excess(point) <= 1 or slow:
                     return rule.solution(point, Status.ITERATION_LIMIT, math.ceil(forecast.passes))
                 margins = point.margins

@@ -46,10 +46,10 @@ class RawRows:
     def examine(
         self, hinge: Hinge, bias: float, slopes: Floats | None = None, alpha: Floats | None = None
     ) -> PrimalDualPoint:
-        """The point for w or for α, with the other derived from it."""
-        if alpha is None:
-            assert slopes is not None
-            alpha = hinge.alpha_at(margins := self.margins(hinge, slopes, bias))
+        """The point for w and α. If one of the two is not given, it is derived from the other."""
+        if slopes is not None:
+            margins = self.margins(hinge, slopes, bias)
+        alpha = hinge.alpha_at(margins) if alpha is None else alpha
         alpha = hinge.balanced(alpha) if self.intercept else alpha
         beta, dual_weights = alpha * hinge.weights * hinge.signs, np.zeros(self.width)
         for part in spans(len(beta), self.call_rows):

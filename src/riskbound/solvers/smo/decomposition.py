@@ -46,6 +46,8 @@ def is_lost_in_rounding(gram: Gram, beta: Floats, slow: bool = False) -> bool:
     A `slow` fit is lost too if one row's kernel values dwarf the usual row's.
     """
     rounding = gram.rounding(beta)
+    if not slow and rounding.max() <= FIRST_VIOLATION:  # Far quicker to find than the median.
+        return False
     usual = float(np.median(rounding))
     return usual > FIRST_VIOLATION or (slow and rounding.max() > DOMINANT_ROW * usual)
 
@@ -66,12 +68,10 @@ class Decomposition:
         linear_term: Floats,
         fixed_sum: bool,
         max_steps: int,
-        cache_megabytes: float,
+        shape: routes.Shape,
     ) -> None:
         self.variables, self.linear_term, self._fixed_sum = variables, linear_term, fixed_sum
-        self._max_steps, self._megabytes = max_steps, cache_megabytes
-        # If every multiple of a feasible point is feasible, there may be no minimum.
-        self.conic = bool(np.isinf(variables.upper - variables.lower).all())
+        self._max_steps, self._shape = max_steps, shape
         self.steps = self._iterations = 0
         # A start counts as gain, or beside one that is already optimal rounding would look like it.
         self._total_gain, self._last = abs(float(variables.beta @ linear_term)), _Outcome()
@@ -79,6 +79,9 @@ class Decomposition:
         self.extrapolated = np.zeros(len(linear_term), bool)
         self._full: Gram | None = None
         self._cached: Gram  # Kept from one pass to the next, unless shrinking has narrowed it.
+        # In float64, a block may take the room of the cache.
+        room = min(routes.LARGEST_CACHED_SET, (shape.megabytes * 2**17) ** 0.5)
+        self._largest_block = max(LARGEST_SET, room)
 
     def violation(self) -> float:
         high, low, _ = self._extremes(self.variables)
@@ -99,7 +102,8 @@ class Decomposition:
         rows, active = np.arange(len(self.linear_term)), self.variables
         if full is not self._full or len(self._cached.rows) < len(rows):
             self._full, one_block = full, len(rows) <= min(LARGEST_SET, full.lazy_rows)
-            self._cached = full if one_block else with_cache(full, self._megabytes)
+            one_block |= self._shape.is_one_set
+            self._cached = full if one_block else with_cache(full, self._shape.megabytes)
         gram, self._last = self._cached, _Outcome()
         members: Ints = rows[:0]
         shrunk: list[tuple[Ints, Floats]] = []  # Rows that are not active, and β when they left.
@@ -115,7 +119,7 @@ class Decomposition:
                 break
             report_progress(math.log(FIRST_VIOLATION / violation) / math.log(2 / min(goal, 1.0)))
 
-            may_shrink = gram.worth_shrinking and len(rows) > 2 * MIN_SET and not self.conic
+            may_shrink = gram.worth_shrinking and len(rows) > 2 * MIN_SET and not self._shape.conic
             if may_shrink and (self._iterations or n_free):
                 staying, leaving = violators(*active, low, high)
                 pays = len(leaving) * self._set_size(gram, n_free) * gram.cost > SHRINK_COST
@@ -172,18 +176,20 @@ class Decomposition:
         # Gathering a block from cached rows pays once its variables have had to move again.
         if not gram.worth_shrinking and size < n_free < self.steps / 2:
             staying = violators(*active, low, high)[0]
-            if len(staying) <= min(LARGEST_SET, 2 * n_free):
+            if len(staying) <= min(self._largest_block, 2 * n_free):
                 return staying, BLOCK_GAIN
         return select_working_set(*active, high, low, last, size, self._iterations), SET_GAIN
 
     def _set_size(self, gram: Gram, n_free: int) -> int:
+        if self._shape.is_one_set:
+            return len(gram.rows)
         return routes.working_set_size(len(gram.rows), n_free, self.steps, gram.lazy_rows)
 
     def _reason_to_stop(
         self, gram: Gram, violation: float, goal: float, stalled: bool
     ) -> Status | None:
         beta, neg_gradient, *_ = self.variables
-        if self.conic:
+        if self._shape.conic:
             gain, curvature = beta @ self.linear_term, beta @ (self.linear_term - neg_gradient)
             # The objective falls along β almost linearly: the margin is √curvature / gain.
             if gain > 0 and curvature <= (NARROWEST_MARGIN * gain) ** 2 * gram.magnitude():

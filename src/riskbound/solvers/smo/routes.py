@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from riskbound.runtime.arrays import Bools, Ints
+from riskbound.runtime.simd import MAX_LANES, POSITION_BITS
 from riskbound.solvers.solution import Stage
 
 BATCH = "smo-batch"
@@ -25,6 +26,8 @@ ROWS_PER_MEMBER = 6
 MIN_SET, MAX_SET = 128, 512
 # For small problems, the last iterations, and ill-conditioned problems. It takes 50 MB in float64.
 LARGEST_SET = 2500
+LARGEST_CACHED_SET = 5000  # A set that is gathered from cached rows.
+TAGGED_ROWS = 2**POSITION_BITS - MAX_LANES  # The most that SMO's inner loop can index.
 HARD_STEPS_PER_ROW = 10  # Well-conditioned problems take about three steps for each row.
 
 
@@ -33,21 +36,38 @@ class Shape(NamedTuple):
     float32: bool  # Whether kernel values are accurate enough in float32 to make progress.
     cached: bool  # Whether kernel rows are stored, which makes gradient updates cheap.
     conic: bool  # Whether no variable has two bounds, so that there may be no minimum.
+    sparse: bool = False
+    megabytes: float = 0.0  # For kernel values.
+
+    @property
+    def is_one_set(self) -> bool:
+        """Whether to compute the whole matrix at once, in float64.
+
+        Long sparse rows are nearly orthogonal, so most become support vectors. Their values are
+        also several times cheaper in large tiles than a few rows at a time.
+        """
+        fits = self.n_rows <= TAGGED_ROWS and 8 * self.n_rows**2 <= self.megabytes * 2**20
+        return self.sparse and self.cached and fits
 
 
 def plan(shape: Shape) -> list[Stage]:
     """The stages share one limit on their steps. Each starts where the last one stopped."""
     # Only float64 can tell a thin margin from none.
-    if shape.n_rows <= POLISHED_ROWS or shape.conic:
+    if shape.n_rows <= POLISHED_ROWS or shape.conic or shape.is_one_set:
         return [Stage(FLOAT64)]
     opening = [Stage(LAZY_GRADIENT)] * (shape.n_rows >= 2 * GROUP_ROWS and not shape.cached)
     return [*opening, *[Stage(FLOAT32)] * shape.float32, Stage(FLOAT64)]
 
 
-def batched_classes(sizes: Ints, conic: bool, megabytes: float) -> Bools:
-    """The classes whose pairs go to the batch first. It keeps each one's own kernel matrix."""
-    small = sizes <= BATCH_CLASS_ROWS
-    fits = 8 * (sizes @ small) * BATCH_CLASS_ROWS <= max(megabytes, 32) * 2**20
+def batched_classes(sizes: Ints, all_needed: bool, conic: bool, megabytes: float) -> Bools:
+    """The classes whose pairs go to the batch first. It keeps each one's own kernel matrix.
+
+    Those matrices serve more pairs when there are more classes. The batch also gains if the other
+    stages would compute the values anyway (`all_needed`), as for folds or on sparse rows.
+    """
+    limit = BATCH_CLASS_ROWS * (1.5 if all_needed else 1 - 1 / len(sizes))
+    small = sizes <= limit
+    fits = 8 * (sizes @ small) * limit <= max(megabytes, 32) * 2**20
     return small & (fits and not conic and small.sum() > 1)
 
 

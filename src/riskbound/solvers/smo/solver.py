@@ -59,12 +59,19 @@ def smo(
     variables = Variables(
         beta / unit, linear_term.copy(), problem.lower / unit, problem.upper / unit
     )
-    run = Decomposition(variables, linear_term, problem.fixed_sum, max_steps, cache_megabytes)
     gram, tol, ran = problem.gram, tol / unit, list[str]()
     goal = min(tol, POLISHED) if len(beta) <= routes.POLISHED_ROWS else tol
-    cached = is_worth_caching(gram, cache_megabytes)
+    shape = routes.Shape(
+        len(beta),
+        float32=not gram.is_precise,
+        cached=is_worth_caching(gram, cache_megabytes),
+        conic=bool(np.isinf(problem.upper - problem.lower).all()),
+        sparse=gram.is_sparse,
+        megabytes=cache_megabytes,
+    )
+    run = Decomposition(variables, linear_term, problem.fixed_sum, max_steps, shape)
     seen_by = None  # The matrix with which the gradient was computed.
-    for stage in routes.plan(routes.Shape(len(beta), not gram.is_precise, cached, run.conic)):
+    for stage in routes.plan(shape):
         ran.append(stage.name)
         gram = gram.precise() if stage.name == routes.FLOAT64 else gram
         if gram is not seen_by and variables.beta.any():
@@ -93,7 +100,7 @@ def _gradient_unit(problem: BoxQP, start: Floats) -> float:
     The division is exact, and lets every threshold in this package be a plain number.
     """
     term = problem.linear_term
-    size = np.ptp(term) / 2 if problem.fixed_sum else np.abs(term).max()
+    size = (term.max() - term.min()) / 2 if problem.fixed_sum else np.abs(term).max()
     if not size:  # As in a one-class machine, where only the start gives a scale.
         support = np.flatnonzero(start)
         size = np.abs(problem.gram.product(support, start[support])).max()

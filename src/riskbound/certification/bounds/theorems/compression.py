@@ -185,8 +185,8 @@ def _deploy(model: Any, X: Matrix, targets: Targets, machine: NearOptimum, gamma
     status = Status.CONVERGED if found.optimality <= model.tol else Status.STALLED
     margin = machine.squared_norm**-0.5 if machine.squared_norm > 0 else math.inf
     solution = replace(found, coef=beta, status=status, state=state)
-    fits = PairFits(targets.labels, 2)
-    fits.record(0, np.arange(len(beta)), solution, margin, machine.duality_gap)
+    fits = PairFits(len(beta), 2)
+    fits.record(0, np.arange(len(beta)), np.arange(0), solution, margin, machine.duality_gap)
     fits.solutions.append(solution)
     model._gamma = gamma
     model._keep(X, targets, fits)
