@@ -20,7 +20,7 @@ from riskbound.solvers.newton.duality import gap_goal
 from riskbound.solvers.newton.exact import exact_direction
 from riskbound.solvers.newton.proofs import Checked, Method, Proved
 from riskbound.solvers.newton.proximal import ActiveSetNewton, ProximalNewton
-from riskbound.solvers.newton.quasi_newton import QuasiNewton
+from riskbound.solvers.newton.quasi_newton import QuasiNewton, step_cost
 from riskbound.solvers.newton.routes import SUBSAMPLE_SHARE, Shape, takes_exact_steps
 from riskbound.solvers.newton.row_span import RowSpan
 from riskbound.solvers.newton.sampling import draw
@@ -97,6 +97,7 @@ def _shape_of(objective: LinearObjective, start: Start, tol: float, exact: bool)
         design.n_columns,
         loss.n_scores,
         pass_cost=objective.sweep_cost,
+        step_cost=step_cost(objective),
         hessian_cost=design.n_rows * objective.hessian_row_cost + objective.n_parameters**3 / 3,
         goal=gap_goal(objective, tol),
         has_l1=objective.l1 is not None,
@@ -179,9 +180,7 @@ class _Stages:
 
     def _row_span(self, start: Start, max_iter: int, _: float) -> Solution:
         span = RowSpan(self._objective)
-        small, limit = span.objective, max_iter - 1
-        exact = small.n_parameters <= routes.MAX_FACTORED
-        found = minimise(small, tol=self._tol, max_iter=limit, exact=exact, proved=False)
+        found = minimise(span.objective, tol=self._tol, max_iter=max_iter - 1, proved=False)
         return only_a_start(span.lift(found.coef) if found.converged else start, found.iterations)
 
     def _subsample(self, start: Start, *_: float) -> Solution:

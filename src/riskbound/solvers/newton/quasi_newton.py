@@ -29,11 +29,15 @@ STEPS_PER_DIGIT = 1.5  # Of the duality gap, with the best preconditioner.
 BOLDEST = 1.5
 
 
+def step_cost(objective: LinearObjective) -> float:
+    return objective.quickest_pass + STEP_OVERHEAD + PAIR_COST * MEMORY * objective.n_parameters
+
+
 class QuasiNewton:
     def __init__(self, objective: LinearObjective, tol: float, shape: Shape) -> None:
         self._objective, self._tol, self._shape = objective, tol, shape
         size = objective.n_parameters
-        self._step_cost = objective.quickest_pass + STEP_OVERHEAD + PAIR_COST * MEMORY * size
+        self._step_cost = shape.step_cost
         self._options = options(objective, self._step_cost)
         self._level, self._age, self._stale_below = -1, 0, math.inf
         # Steps, changes in the gradient, and preconditioned changes, with the oldest overwritten.
@@ -80,7 +84,7 @@ class QuasiNewton:
         for level in range(len(self._options) - 1, max(self._level, 0) - 1, -1):
             steps = self._options[level].cost / self._step_cost
             if level > self._level:
-                is_due = 2 * steps <= self.steps + 1
+                is_due = 2 * steps <= self.steps + 2
             else:
                 is_due = steps <= self._age and point.value < self._stale_below
             if is_due and 2 * steps <= self._steps_left():

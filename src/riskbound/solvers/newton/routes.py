@@ -22,8 +22,8 @@ PATIENCE, LEAST_STEPS, MOST_STEPS = 4, 60, 250
 PROXIMAL_STEPS, CG_STEPS = 30, 50
 # Float32 leaves a duality gap of about this share of the value, times C · ‖x‖² · weight.
 FLOAT32_GAP = 1e-12
-# Dual ascent gains about a digit a pass on text, and too little to try if C · ‖x‖² · weight is over
-MAX_DUAL_CURVATURE = 200.0
+# Up to this C · ‖x‖² · weight, as tf-idf and embeddings have, first-order methods are quick.
+EASY_CURVATURE = 200.0
 
 # With rows to spare, the start is the optimum of this share of them,
 SUBSAMPLE_SHARE = 1 / 20
@@ -31,6 +31,7 @@ SUBSAMPLE_ROWS_PER_PARAMETER = 100  # provided that they are enough to settle it
 SUBSAMPLE_COST = 1e8  # and that a pass over all the rows costs this much.
 
 COLUMNS_PER_ROW = 3  # With fewer, the problem in the span of the rows is not much smaller.
+SPAN_STEPS = 30  # The span goes first if it costs less than this many steps of L-BFGS.
 MOST_SPANNED = 1000  # With more rows, their products cost more than conjugate gradients would.
 
 
@@ -39,6 +40,7 @@ class Shape(NamedTuple):
     n_columns: int
     n_scores: int
     pass_cost: float = 1.0
+    step_cost: float = 1.0  # Of L-BFGS.
     hessian_cost: float = math.inf
     goal: float = 0.0  # The duality gap that is to be proved, as a share of the value.
     has_l1: bool = False
@@ -79,7 +81,12 @@ def plan(shape: Shape) -> list[Stage]:
     is_wide = shape.is_sparse and shape.n_columns > MAX_FACTORED_ONCE
     if is_wide or not (shape.is_factorable or shape.is_firm):
         return [*_dual_ascent(shape), *last]
-    return [*_subsample(shape), *_quasi_newton(shape), *_row_span(shape), *last]
+    if not _has_few_rows(shape):
+        return [*_subsample(shape), *_quasi_newton(shape), *last]
+    # The span keeps the digits that a Hessian loses if the columns are of very unequal sizes.
+    is_cheap = shape.n_rows**2 * shape.n_columns <= SPAN_STEPS * shape.step_cost
+    first = [] if is_cheap and not shape.is_near else _quasi_newton(shape)
+    return [*first, Stage("row-span"), Stage("l-bfgs", LEAST_STEPS), *last]
 
 
 def _last_resorts(shape: Shape, most_factored: int) -> list[Stage]:
@@ -119,23 +126,23 @@ def _subsample(shape: Shape) -> list[Stage]:
 
 
 def _dual_ascent(shape: Shape) -> list[Stage]:
-    is_useful = shape.n_columns > shape.n_rows and shape.row_curvature <= MAX_DUAL_CURVATURE
+    is_useful = shape.n_columns > shape.n_rows and shape.row_curvature <= EASY_CURVATURE
     is_possible = shape.has_dual and shape.has_plain_ridge and not shape.is_near
     return [Stage("dual-ascent")] if is_possible and is_useful else []
 
 
-def _row_span(shape: Shape) -> list[Stage]:
-    """It keeps the digits that a Hessian loses when few rows have columns of very unequal sizes."""
-    has_few_rows = shape.n_rows <= min(MOST_SPANNED, shape.n_columns / COLUMNS_PER_ROW)
-    return [Stage("row-span")] * (has_few_rows and shape.has_plain_ridge and not shape.is_sparse)
+def _has_few_rows(shape: Shape) -> bool:
+    few = shape.n_rows <= min(MOST_SPANNED, shape.n_columns / COLUMNS_PER_ROW)
+    is_hard = shape.row_curvature > EASY_CURVATURE
+    return few and is_hard and shape.has_plain_ridge and not shape.is_sparse
 
 
 def _quasi_newton(shape: Shape) -> list[Stage]:
     """The two stages share one budget."""
     hessian = shape.hessian_cost if shape.is_factorable else math.inf
-    if _row_span(shape):
-        hessian = (shape.n_rows * shape.n_scores) ** 3 / 3 + shape.n_rows**2 * shape.n_columns
-    steps = round(min(MOST_STEPS, max(LEAST_STEPS, PATIENCE * hessian / shape.pass_cost)))
+    if _has_few_rows(shape):
+        hessian = shape.n_rows**2 * shape.n_columns
+    steps = round(min(MOST_STEPS, max(LEAST_STEPS, PATIENCE * hessian / shape.step_cost)))
     is_accurate = FLOAT32_GAP * shape.row_curvature <= shape.goal
     rounded = shape.has_float32 and is_accurate and not shape.is_near
     return [Stage("l-bfgs-float32", steps)] * rounded + [Stage("l-bfgs", steps)]
