@@ -121,7 +121,10 @@ DENSE = {**RIDGE, "has_float32": True}
         (Shape(10**4, 50, 1, hessian_cost=1e8, **DENSE), "l-bfgs-float32, l-bfgs, newton"),
         (Shape(10**4, 400, 77, **DENSE), "l-bfgs-float32, l-bfgs, newton-cg"),
         (Shape(10**4, 400, 77, **DENSE | {"row_curvature": 1e9}), "l-bfgs, newton-cg"),
-        (Shape(200, 10**4, 4, 1e8, 1e8, **RIDGE | {"row_curvature": 1e4}), "row-span, l-bfgs, newton-cg"),
+        (
+            Shape(200, 10**4, 4, 1e8, 1e8, **RIDGE | {"row_curvature": 1e4}),
+            "row-span, l-bfgs, newton-cg",
+        ),
         (Shape(10**6, 100, 1, 1e9, 1e9, 1e10, **RIDGE), "subsample, l-bfgs, newton"),
         (Shape(10**4, 10**5, 1, is_sparse=True, has_dual=True, **RIDGE), "dual-ascent, newton-cg"),
         (Shape(10**4, 50, 1, is_wild=True, **DENSE), "newton"),

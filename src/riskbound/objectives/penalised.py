@@ -3,6 +3,7 @@
 `LinearObjective` finds those sums in memory, and `PartitionedObjective` over partitions.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -123,6 +124,13 @@ class PenalisedObjective(ABC):
     def ridge(self) -> Floats:
         """For each column, the curvature that a quadratic penalty gives it."""
         return self.penalty_diagonal(np.zeros(self.shape))[0]
+
+    @cached_property
+    def row_length(self) -> float:
+        """The mean of ‖z‖² over the slopes, each divided by its ridge. It is infinite with none."""
+        if not self.is_firm:
+            return math.inf
+        return float((self.design.reach > 0) @ (1 / self.ridge[self.design.slopes]))
 
     def loss_at(self, point: Point) -> float:
         """The value without the penalty."""

@@ -18,6 +18,7 @@ from riskbound.solvers.newton.sampling import draw, row_leverage
 
 ROWS_PER_COLUMN = 4  # A sample is no use with fewer,
 SAMPLE_PASSES = 0.5  # and all the samples may cost as much as this many passes over the rows.
+OVERSAMPLING, LEAST_ROWS = 3, 50
 BLOCK_OVERHEAD = 2e6  # Python's share of a block, in multiply-adds.
 TASK_VALUES = 2**19  # Smaller factors are not worth a thread's wake-up.
 # Ridges, as shares of the diagonal. The first is about the rounding error of a float32 Gram matrix.
@@ -28,7 +29,12 @@ FLOAT32_PIVOT = 1e-5  # Columns more nearly collinear than this need a Gram matr
 def block_cost(objective: LinearObjective) -> float:
     design = objective.design
     gram = min(_sample_size(objective), design.n_rows) * design.storage.gram_cost
-    return gram + design.n_columns**3 / 2 + 200 * design.n_rows + BLOCK_OVERHEAD
+    return (
+        gram
+        + design.n_columns**2 * (design.n_columns / 2 + 300 * design.is_sparse)
+        + 200 * design.n_rows
+        + BLOCK_OVERHEAD
+    )
 
 
 def _sample_size(objective: LinearObjective) -> float:
@@ -87,7 +93,9 @@ def _factorise(
     """Write units that give the block a unit diagonal, and its Cholesky factor in those units."""
     curvature = curvature.astype(np.float64, copy=False)
     importance = curvature if leverage is None else curvature * leverage
-    rows, shares = draw(importance, _sample_size(objective))
+    # Under a firm ridge, a row matters only as far as it curves the objective more than that does.
+    needed = OVERSAMPLING * float(curvature.sum()) * objective.row_length + LEAST_ROWS
+    rows, shares = draw(importance, min(needed, _sample_size(objective)))
     weights, coupling = curvature[rows] * shares[rows], objective.penalty_coupling
     for precise, least in (False, FLOAT32_RIDGE), (True, FLOAT64_RIDGE), (True, 1.0):
         block = objective.design.gram(rows, weights, precise)

@@ -88,7 +88,7 @@ def is_within_by_gradient(objective: PenalisedObjective, point: Point, allowed: 
     # The intercept takes a Newton step. Cauchy and Schwarz bound what that adds to the gradient.
     curvatures, slope = point.curvature[0], point.gradient[0]
     shift = slope / (curvatures.sum() + 1e-300)
-    columns = design.n_rows * ((design.reach > 0) @ (1 / objective.ridge[1:]))
+    columns = design.n_rows * objective.row_length
     length = math.sqrt(2 * gap) + abs(shift) * math.sqrt(curvatures @ curvatures * columns)
     return bool(abs(shift) <= 0.5 and length**2 / 2 + shift * slope <= allowed)
 

@@ -59,7 +59,7 @@ class HeavyRows:
 def _woodbury(design: Design, rows: Ints, curvatures: Floats, inverse: Floats) -> Operator:
     """The inverse of diag(1 / inverse) + Zᵀ diag(curvatures) Z, over some rows of Z."""
     if not len(rows):
-        return inverse.__mul__
+        return lambda vector: vector * inverse
     gram = _row_gram(design, rows, inverse)
     roots = np.sqrt(np.minimum(curvatures, HEAVIEST / (np.abs(gram.diagonal()) + 1e-100)))
     solver = SymmetricSolver(gram * roots * roots[:, None] + np.eye(len(rows)))

@@ -85,8 +85,7 @@ def _shape_of(objective: LinearObjective, start: Start, tol: float, exact: bool)
     is_near = False
     if is_firm := objective.is_firm and objective.l1 is None:
         ridge = objective.ridge[design.slopes]
-        squares = (design.reach > 0) + is_sparse * (design.centre / design.scale) ** 2
-        row_curvature = objective.mean_weight * float(squares @ (1 / ridge))
+        row_curvature = objective.mean_weight * objective.row_length
         if isinstance(start, Point):  # The ridge alone bounds what is left to gain.
             slopes = start.gradient.reshape(objective.shape)[:, design.slopes]
             is_near = np.sum(slopes**2 / ridge) <= NEAR**2 * start.value

@@ -64,7 +64,8 @@ def _mean_diagonal(objective: LinearObjective, point: Point) -> tuple[Operator, 
     """The diagonal if every row and class were curved alike, which takes no pass over Z."""
     total = float(objective.traces(point).sum(dtype=np.float64))
     penalty = np.maximum(objective.penalty_diagonal(point.theta).ravel(), 0)
-    return (1 / (penalty + (total / objective.shape[0] + 1e-300))).__mul__, total
+    inverse = 1 / (penalty + (total / objective.shape[0] + 1e-300))
+    return lambda vector: vector * inverse, total
 
 
 def diagonal_preconditioner(objective: LinearObjective, point: Point) -> Operator:

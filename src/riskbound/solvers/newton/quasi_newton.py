@@ -2,7 +2,8 @@
 
 Only the gradient has to be exact for the optimum to be exact, and a step costs one pass over the
 rows. The first preconditioner is a diagonal. A better one is built once the steps have cost twice
-what it will, so a fit never costs much more than if the best had been chosen at the start.
+what it will, or once their rate shows that it will pay. So a fit never costs much more than if the
+best had been chosen at the start. Costs are counted, never timed.
 """
 
 import math
@@ -23,7 +24,9 @@ STEP_OVERHEAD = 2e6  # Python's share of a step, in multiply-adds.
 PAIR_COST = 40  # Of each pair, for each parameter.
 # A preconditioner is stale once the value has fallen by this share of the rows' total curvature.
 STALE = 0.3
-WINDOW = 3  # Steps over which the rate of convergence is measured.
+WINDOW = 5  # Steps over which the rate of convergence is measured.
+SETTLED = 1e-2  # With a decrement below this share of the value, the curvatures hardly change.
+PAYBACK = 1.5  # A preconditioner is built only if the steps left would cost this many times more.
 STEPS_PER_DIGIT = 1.5  # Of the duality gap, with the best preconditioner.
 # No loss is negative, so a step whose decrement is far above the value would overshoot.
 BOLDEST = 1.5
@@ -37,8 +40,7 @@ class QuasiNewton:
     def __init__(self, objective: LinearObjective, tol: float, shape: Shape) -> None:
         self._objective, self._tol, self._shape = objective, tol, shape
         size = objective.n_parameters
-        self._step_cost = shape.step_cost
-        self._options = options(objective, self._step_cost)
+        self._options = options(objective, shape.step_cost)
         self._level, self._age, self._stale_below = -1, 0, math.inf
         # Steps, changes in the gradient, and preconditioned changes, with the oldest overwritten.
         self._pairs, self._curvatures = np.empty((MEMORY, 3, size)), np.empty(MEMORY)
@@ -77,25 +79,29 @@ class QuasiNewton:
             return excess <= 1
         rows = min(shape.n_rows, ROWS_PER_PARAMETER * shape.n_parameters)
         proof = rows * objective.hessian_row_cost + shape.n_parameters**3 / 3
-        return not shape.is_firm or proof <= STEPS_PER_DIGIT * math.log10(excess) * self._step_cost
+        return not shape.is_firm or proof <= STEPS_PER_DIGIT * math.log10(excess) * shape.step_cost
 
     def _level_to_build(self, point: Point) -> int | None:
-        """The best preconditioner that has been paid for, if there is time left for it to help."""
+        """The best preconditioner that is due, if enough steps are left for it to pay."""
+        left = self._steps_left()
+        is_settled = left < math.inf and self._decrements[-1] < SETTLED
         for level in range(len(self._options) - 1, max(self._level, 0) - 1, -1):
-            steps = self._options[level].cost / self._step_cost
+            option = self._options[level]
+            steps = option.cost / self._shape.step_cost
             if level > self._level:
-                is_due = 2 * steps <= self.steps + 2
+                is_due = is_settled or 2 * steps <= self.steps + 2
             else:
                 is_due = steps <= self._age and point.value < self._stale_below
-            if is_due and 2 * steps <= self._steps_left():
+            if is_due and PAYBACK * steps <= (left if option.is_hessian else left / 2):
                 return level
         return None
 
     def _steps_left(self) -> float:
+        """At the rate of the latest steps, or infinity if they show none."""
         if self.steps <= WINDOW:
             return math.inf
-        then, now = self._decrements[-1 - WINDOW], self._decrements[-1]
-        if not 0 < now < then:
+        then, now = self._decrements[-1 - WINDOW], min(self._decrements[-2:])
+        if not 0 < now < then / 2:
             return math.inf
         return WINDOW * max(math.log(now / max(self._tol**2, 1e-16)), 1) / math.log(then / now)
 
