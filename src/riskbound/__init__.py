@@ -71,7 +71,8 @@ def __getattr__(name: str) -> object:
         return import_module(f"riskbound.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'riskbound' has no attribute {name!r}")
-    return getattr(import_module(f"riskbound.{_HOMES[name]}"), name)
+    globals()[name] = getattr(import_module(f"riskbound.{_HOMES[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -13,6 +13,7 @@ from riskbound.runtime.threads import parallel_map, spans
 BLOCK_VALUES = 2**18  # 2 MB: read from memory for the first product, from cache for the second.
 MAX_BLOCK_ROWS = 4096  # Keeps the scores of many classes in cache too.
 PAIR_VALUES = 2**17  # Stays in cache between being formed and being used.
+TASK_COST = 1e7  # Multiply-adds. Less is not worth a thread's wake-up.
 TASKS = 32  # Enough to balance many cores, and few enough that their sums cost nothing.
 
 SCRATCH_BYTES = 2**22
@@ -25,9 +26,9 @@ class DenseStorage:
         self.matrix = matrix if matrix.flags.forc else np.ascontiguousarray(matrix)
         n_rows, width = matrix.shape
         self.block_rows = min(MAX_BLOCK_ROWS, max(64, BLOCK_VALUES // max(1, width)))
-        n_tasks = min(TASKS, -(-n_rows // self.block_rows))
-        self.task_rows = -(-n_rows // (n_tasks + n_tasks % 2 * (n_tasks > 1)))  # An even number.
         self.sweep_cost = 24.0 * width + 150
+        n_tasks = min(TASKS, 1 + int(n_rows * self.sweep_cost / TASK_COST))
+        self.task_rows = -(-n_rows // (n_tasks + n_tasks % 2 * (n_tasks > 1)))  # An even number.
         self.gram_cost = max(1, width) * (width / 2 + 60.0)
 
     @property

@@ -1,5 +1,6 @@
 """The standardised design Z, as a view of dense or sparse X in memory, and its products."""
 
+import math
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property, reduce
@@ -220,7 +221,7 @@ class Design(Coordinates):
             )
 
         worthwhile = max(self.n_columns, GRAM_TASK_COST / (n_grams * self.storage.gram_cost))
-        n_tasks = min(GRAM_TASKS, 2 ** int(np.log2(max(1, len(chosen) / worthwhile))))
+        n_tasks = min(GRAM_TASKS, 2 ** int(math.log2(max(1, len(chosen) / worthwhile))))
         total = _add(parallel_map(run, spans(len(chosen), -(-len(chosen) // n_tasks))))
         return total if self.intercept else total[:, 1:, 1:]
 

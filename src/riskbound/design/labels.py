@@ -8,10 +8,13 @@ from riskbound.runtime.errors import InputError
 
 def label_codes(y: np.ndarray) -> tuple[np.ndarray, Ints]:
     """The distinct labels in sorted order, and each row's position among them."""
-    if y.dtype.kind in "iu" and y.min(initial=0) == 0 and y.max(initial=0) < len(y):
+    if y.dtype.kind in "iu" and len(y) and y.min() == 0 and y.max() < len(y):
         # Small whole numbers are counted, which is many times quicker than sorting them.
-        occurs = np.bincount(y.astype(np.intp, copy=False)) > 0
-        return np.flatnonzero(occurs).astype(y.dtype), (np.cumsum(occurs) - 1)[y]
+        codes = y.astype(np.intp)
+        counts = np.bincount(codes)
+        if not counts.all():
+            codes = ((counts > 0).cumsum() - 1)[codes]
+        return counts.nonzero()[0].astype(y.dtype), codes
     classes = distinct_labels(y)
     return classes, np.searchsorted(classes, y) if len(classes) > 1 else np.zeros(len(y), np.intp)
 

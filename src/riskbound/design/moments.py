@@ -93,7 +93,7 @@ class WeightedRows:
         """The diagonal of `gram`."""
         if self.weights.min() < self.weights.max():
             return self.design.gram_diagonals(self.weights[None])[0]
-        return self.total * np.r_[np.ones(int(self.design.intercept)), self.varies]
+        return self.total * self._by_column(1.0, self.varies)
 
     @cached_property
     def variance(self) -> Floats:
@@ -132,12 +132,14 @@ class WeightedRows:
         """Each column's length as `gram` sums it. Sparse columns are centred only afterwards."""
         return np.sqrt(self.squares + self._uncentred_squares * issparse(self.X))
 
-    @property
+    @cached_property
     def _offsets(self) -> Floats:
-        offsets = np.abs(self.design.centre) / self.design.scale * self.varies
-        return np.r_[np.zeros(int(self.design.intercept)), offsets]
+        return self._by_column(0.0, np.abs(self.design.centre) / self.design.scale * self.varies)
 
-    @property
+    def _by_column(self, intercept: float, features: np.ndarray) -> Floats:
+        return np.concatenate(([intercept] * self.design.intercept, features), dtype=np.float64)
+
+    @cached_property
     def _uncentred_squares(self) -> Floats:
         """What the means add to the stored columns. The design has moved those that are far out."""
         offsets = self._offsets

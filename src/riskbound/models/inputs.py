@@ -41,7 +41,7 @@ class Targets:
 
     @property
     def weights(self) -> Floats:
-        if np.all(self.class_weights == 1):
+        if (self.class_weights == 1).all():
             return self.sample_weights
         return self.sample_weights * self.class_weights[self.labels]
 

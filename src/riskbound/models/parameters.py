@@ -1,14 +1,14 @@
 """scikit-learn's check of an estimator's arguments, at a tenth of the cost."""
 
 import inspect
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar
 
 from riskbound.runtime.sklearn_compat import validate_parameter_constraints
 
 
 class QuickCheckMixin:
-    """Skips the arguments left at their defaults, which saves a fifth of a small fit."""
+    """Skips the arguments left at their defaults or seen before, which saves a fifth of a small fit."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]]
 
@@ -16,7 +16,16 @@ class QuickCheckMixin:
         kind: type = type(self)
         values = ((name, getattr(self, name), default) for name, default in _defaults(kind))
         given = {name: value for name, value, default in values if value is not default}
-        validate_parameter_constraints(self._parameter_constraints, given, kind.__name__)
+        for name, value in given.items():
+            is_plain = type(value) in (bool, int, float, str)
+            (_validate_once if is_plain else _validate)(kind, name, value)
+
+
+def _validate(kind: Any, name: str, value: Any) -> None:
+    validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
+
+
+_validate_once = lru_cache(maxsize=256, typed=True)(_validate)
 
 
 @cache

@@ -113,7 +113,7 @@ class LogisticLoss(_OneScoreLoss):
 
     def best_constants(self) -> Floats:
         totals = _class_totals(self.labels, self.weights, 2)
-        return np.diff(np.log(totals)) - (0 if self.offset is None else self.offset.mean())
+        return np.log(totals[1:] / totals[0]) - (0 if self.offset is None else self.offset.mean())
 
     def take(self, rows: Ints, factors: Floats) -> "LogisticLoss":
         offset = None if self.offset is None else self.offset[rows]

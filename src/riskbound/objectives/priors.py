@@ -154,7 +154,7 @@ class Prior(ABC):
                 f"{n_features} slopes; the intercept has no prior."
             )
         valid = {"finite": True, "positive": values > 0, "zero or more": values >= 0}[must_be]
-        if not np.all(valid & np.isfinite(values)):
+        if not (valid & np.isfinite(values)).all():
             raise InputError(f"{label} must be {must_be}, with no NaN or infinity.")
         return np.full(n_features, values)
 

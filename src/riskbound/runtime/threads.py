@@ -144,5 +144,7 @@ def spans_within(whole: slice, step: int) -> list[slice]:
 
 def spans(length: int, step: int) -> list[slice]:
     """Cut `range(length)` into nearly equal slices of at most `step`."""
+    if length <= step:
+        return [slice(0, length)]
     count = max(1, -(-length // max(1, step)))
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

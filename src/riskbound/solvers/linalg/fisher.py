@@ -47,7 +47,7 @@ class PooledCovariance:
 
     def matrix(self, precise: bool = True) -> Floats:
         matrix = self.factor * self.rows.scatter(self.means, self.totals, precise)
-        matrix[np.diag_indices_from(matrix)] += self.ridge
+        matrix.flat[:: len(matrix) + 1] += self.ridge
         return matrix
 
     def times(self, directions: Floats) -> Floats:
@@ -95,11 +95,13 @@ def _by_cholesky(pooled: PooledCovariance, precise: bool) -> Subspace | None:
     squares = rows.summed_lengths[1:] ** 2 + rows.noise[1:] ** 2 / WELL_CONDITIONED
     lengths = np.sqrt(pooled.factor * squares + pooled.ridge)[live]
     least = WELL_CONDITIONED if precise else ROUGHLY_CONDITIONED
-    triangle = cholesky(pooled.matrix(precise)[np.ix_(live, live)], lengths, least)
+    matrix = pooled.matrix(precise)
+    triangle = cholesky(matrix if live.all() else matrix[np.ix_(live, live)], lengths, least)
     if triangle is None:
         return None
     contrasts = (pooled.means[1:] - pooled.means[0])[:, live]
-    basis = qr(lapack.dtrtrs(triangle, contrasts.T, trans=1)[0])[0]
+    reflections, sizes, *_ = lapack.dgeqrf(lapack.dtrtrs(triangle, contrasts.T, trans=1)[0])
+    basis = lapack.dorgqr(reflections[:, : len(sizes)], sizes)[0]
     directions = np.zeros((basis.shape[1], len(live)))
     directions[:, live] = lapack.dtrtrs(triangle, basis)[0].T
     if precise:

@@ -20,14 +20,15 @@ class SymmetricSolver:
     """Solves Hx = b. If H is singular or indefinite, x is still a direction of descent."""
 
     def __init__(self, matrix: Floats) -> None:
-        diagonal = np.abs(np.diag(matrix))
+        diagonal = np.abs(matrix.diagonal())
+        self._has_zeros = not diagonal.all()
         self._units = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-        balanced = matrix * self._units * self._units[:, None]
-        balanced[diagonal == 0, diagonal == 0] = 1.0
-        self._balanced, self._has_zeros = balanced, not diagonal.all()
+        self._balanced = balanced = matrix * self._units * self._units[:, None]
+        if self._has_zeros:
+            balanced[diagonal == 0, diagonal == 0] = 1.0
         self._factor, failed = lapack.dpotrf(balanced.T, lower=True, clean=False)
         # The least share of any column that the columns before it do not explain.
-        self.least_pivot = 0.0 if failed else float(np.diag(self._factor).min(initial=1.0)) ** 2
+        self.least_pivot = 0.0 if failed else float(self._factor.diagonal().min(initial=1.0)) ** 2
 
     @property
     def is_definite(self) -> bool:

@@ -17,7 +17,7 @@ def row_leverage(objective: LinearObjective, point: Point) -> Floats | None:
     It is None if no column is spiky.
     """
     design, loss = objective.design, objective.loss
-    if np.all(design.reach <= SPIKY * design.scale):
+    if (design.reach <= SPIKY * design.scale).all():
         return None
     # A column counts for little if the penalty, not the data, sets its curvature.
     from_data = loss.traces(point.curvature).sum() / loss.n_scores + 1e-300
