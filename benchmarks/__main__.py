@@ -8,6 +8,9 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.workloads import WORKLOADS
 
+KINDS = ("svm", "logistic", "embeddings/logistic", "embeddings/svm", "linear-svm", "predict")
+KINDS += ("more-svm", "more-logistic")
+
 
 def main(prefixes):
     names = [name for name in WORKLOADS if name.startswith(tuple(prefixes) or "")]
@@ -29,7 +32,7 @@ def main(prefixes):
             results[name] = race(data_file)
         print(_row(name, results[name]), flush=True)
     print()
-    for kind in ("svm", "logistic", "linear-svm", "predict", "more-svm", "more-logistic"):
+    for kind in KINDS:
         if ratios := [result.ratio for name, result in results.items() if name.startswith(kind)]:
             print(f"{kind}: geometric mean {geometric_mean(ratios):.1f}×, least {min(ratios):.1f}×")
     return 0 if all(result.sound for result in results.values()) else 1

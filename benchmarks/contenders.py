@@ -1,6 +1,7 @@
 """riskbound and its peers. Each takes (X, y, C, gamma, tol) and returns a function that fits."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 from scipy.sparse import issparse
@@ -85,6 +86,19 @@ def glum(X, y, C, gamma, tol):
     return partial(model.fit, X.tocsc() if issparse(X) else X, y)
 
 
+def cyanure(X, y, C, gamma, tol):
+    from cyanure.estimators import Classifier
+
+    settings = {"lambda_1": 1 / (C * len(y)), "tol": tol, "max_iter": NO_LIMIT, "verbose": False}
+    model = Classifier(loss="logistic", penalty="l2", fit_intercept=True, **settings)
+
+    def fit():
+        model.fit(X, 2.0 * y - 1)
+        return SimpleNamespace(coef_=np.ravel(model.coef_), intercept_=np.ravel(model.intercept_))
+
+    return fit
+
+
 def riskbound_linear_svm(X, y, C, gamma, tol, loss):
     from riskbound import LinearSVC
 
@@ -133,6 +147,7 @@ LINEAR_SVM_PEERS = {
 }
 LDA_PEERS = {solver: partial(scikit_learn_lda, solver) for solver in ("lsqr", "eigen", "svd")}
 LOGISTIC_PEERS = {
+    "cyanure": cyanure,
     "glum": glum,
     "intelex": intelex_logistic,
     **{

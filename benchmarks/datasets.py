@@ -11,7 +11,7 @@ from scipy.sparse import load_npz
 from scipy.special import expit
 from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import normalize, scale
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 
@@ -87,6 +87,24 @@ def news_counts():
 def news_2():
     X, y = news_counts()
     return TfidfTransformer().fit_transform(X).sorted_indices(), y
+
+
+def banking(rows_per_class=None):
+    """Sentence embeddings of length 1, in float32, with 77 classes."""
+    with np.load(_public("banking77_minilm.npz")) as file:
+        X, y = normalize(file["X"].astype(np.float32)), _numbered(file["y"])
+    rows = np.concatenate([np.flatnonzero(y == k)[:rows_per_class] for k in range(y.max() + 1)])
+    return X[np.sort(rows)], y[np.sort(rows)]
+
+
+def banking_2():
+    X, y = banking()
+    return X, y % 2
+
+
+def standardised(load):
+    X, y = load()
+    return scale(X.astype(np.float64)).astype(X.dtype), y
 
 
 def tall(rows=1_000_000):

@@ -2,26 +2,21 @@
 
 from functools import partial
 
-from sklearn.preprocessing import scale
-
 from benchmarks import datasets, races
 
 # A peer is left out where it has no such model, or would need a Hessian too large to hold.
 # The likeliest winner goes first, so that the others can be stopped early.
 BINARY = ("glum", "newton-cholesky", "intelex", "lbfgs", "newton-cg", "liblinear")
-WIDE = ("liblinear", "newton-cg", "lbfgs", "intelex")
+SPARSE = (*BINARY, "cyanure")
+WIDE = ("liblinear", "cyanure", "newton-cg", "lbfgs", "intelex")
 MANY_CLASSES = ("intelex", "newton-cg", "lbfgs", "newton-cholesky")
+EMBEDDED = ("newton-cg", "lbfgs", "intelex")
 LIBSVM_FIRST = ("scikit-learn", "intelex")
 
 LETTERS = partial(datasets.some_rows, datasets.letter_2, 10_000)
 NOISY = partial(datasets.noisy, 10_000)
 PIXELS = partial(datasets.fashion_2, 6_000)
 TALL = partial(datasets.tall, 200_000)
-
-
-def _standardised_pixels():
-    X, y = PIXELS()
-    return scale(X), y
 
 
 WORKLOADS = {
@@ -33,7 +28,7 @@ WORKLOADS = {
     "svm/a9a": (datasets.a9a, partial(races.svm, C=1, gamma=0.05)),
     "svm/fashion-2": (partial(datasets.fashion_2, 20_000), partial(races.svm, C=10)),
     "svm/fashion-10": (datasets.fashion_10, partial(races.svm, C=10)),
-    "logistic/a9a": (datasets.a9a, partial(races.logistic, C=1, peers=BINARY)),
+    "logistic/a9a": (datasets.a9a, partial(races.logistic, C=1, peers=SPARSE)),
     "logistic/letter-26": (datasets.letter_26, partial(races.logistic, C=1, peers=MANY_CLASSES)),
     "logistic/news-2": (datasets.news_2, partial(races.logistic, C=10, peers=WIDE)),
     "logistic/tall": (datasets.tall, partial(races.logistic, C=1, peers=BINARY)),
@@ -45,6 +40,17 @@ WORKLOADS = {
         datasets.fashion_10,
         partial(races.logistic, C=0.1, peers=("newton-cg", "intelex", "lbfgs")),
     ),
+    "embeddings/logistic": (datasets.banking, partial(races.logistic, C=10, peers=EMBEDDED)),
+    "embeddings/logistic-standardised": (
+        partial(datasets.standardised, datasets.banking),
+        partial(races.logistic, C=1, peers=EMBEDDED),
+    ),
+    "embeddings/logistic-8-rows": (
+        partial(datasets.banking, 8),
+        partial(races.logistic, C=100, peers=EMBEDDED),
+    ),
+    "embeddings/svm-77": (datasets.banking, partial(races.svm, C=10, peers=LIBSVM_FIRST)),
+    "embeddings/svm-2": (datasets.banking_2, partial(races.svm, C=10)),
     "lasso/news-2": (
         datasets.news_2,
         partial(races.logistic, C=10, peers=("liblinear",), l1_ratio=1.0),
@@ -73,7 +79,10 @@ WORKLOADS = {
         partial(datasets.some_rows, datasets.news_2, 5_000),
         partial(races.svm, C=10),
     ),
-    "more-svm/standardised-pixels": (_standardised_pixels, partial(races.svm, C=10)),
+    "more-svm/standardised-pixels": (
+        partial(datasets.standardised, PIXELS),
+        partial(races.svm, C=10),
+    ),
     "more-svm/1%-positive": (
         partial(datasets.rare_positives, partial(datasets.noisy, 60_000)),
         partial(races.svm, C=1),
@@ -81,8 +90,8 @@ WORKLOADS = {
     "more-svm/float32": (partial(datasets.converted, NOISY, dtype="f"), partial(races.svm, C=1)),
     "more-svm/fortran": (partial(datasets.converted, NOISY, order="F"), partial(races.svm, C=1)),
     "more-svm/probability": (LETTERS, partial(races.svm, C=10, probability=True)),
-    "more-logistic/C=0.01": (datasets.a9a, partial(races.logistic, C=0.01, peers=BINARY)),
-    "more-logistic/C=10000": (datasets.a9a, partial(races.logistic, C=10_000, peers=BINARY)),
+    "more-logistic/C=0.01": (datasets.a9a, partial(races.logistic, C=0.01, peers=SPARSE)),
+    "more-logistic/C=10000": (datasets.a9a, partial(races.logistic, C=10_000, peers=SPARSE)),
     "more-logistic/C=10000-text": (datasets.news_2, partial(races.logistic, C=10_000, peers=WIDE)),
     "more-logistic/word-counts": (
         partial(datasets.some_rows, datasets.news_counts, 6_000),

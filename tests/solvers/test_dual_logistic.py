@@ -12,16 +12,15 @@ from riskbound.objectives.losses import LogisticLoss
 from riskbound.objectives.priors import GaussianPrior, penalty_of
 from riskbound.solvers.newton.dual_logistic import ascend_dual
 
-WIDTH = 3100  # Too wide to factorise.
+WIDTH = 4500  # Too wide to factorise.
 
 
 def documents(positives=0.5):
     """Rows of unit length with a few common columns, some copies, and an empty row."""
     rng = np.random.default_rng(0)
-    X = (rng.random((400, 1600)) < 2 / np.arange(2, 1602) ** 0.8) * rng.random((400, 1600))
+    X = (rng.random((400, WIDTH)) < 3 / np.arange(3, WIDTH + 3) ** 0.8) * rng.random((400, WIDTH))
     X[:10], X[20] = X[10:20], 0
-    scores = X @ rng.normal(size=1600) + rng.logistic(size=400)
-    X = np.pad(X, ((0, 0), (0, WIDTH - 1600)))
+    scores = X @ rng.normal(size=WIDTH) + rng.logistic(size=400)
     return sparse.csr_array(normalize(X)), (scores > np.quantile(scores, 1 - positives)).astype(int)
 
 

@@ -53,6 +53,16 @@ def test_few_dense_rows_reach_the_optimum(n_columns, n_classes, stretch):
     assert shortfall(model, X, y, weights) <= 1
 
 
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_empty_columns_change_nothing(n_classes):
+    X, y = counts(n_classes)
+    hashed = sparse.hstack([sparse.csr_array((200, 50_000)), X], format="csr")
+    plain, padded = (LogisticRegression(warm_start=True).fit(each, y) for each in (X, hashed))
+    assert not padded.coef_[:, :50_000].any()
+    assert_allclose(padded.coef_[:, 50_000:], plain.coef_, atol=1e-4)
+    assert padded.fit(hashed, y).n_iter_[0] == 1
+
+
 def test_every_stage_counts_towards_the_iteration_limit():
     with pytest.warns(ConvergenceWarning):
         model = LogisticRegression(max_iter=2).fit(*genes(600))

@@ -16,6 +16,7 @@ from riskbound.design.sparse import SparseStorage
 from riskbound.design.storage import DenseRows, Fused, Moments, Storage
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import parallel_map, spans, spans_within, stop_if_cancelled
 
 # A mean this many deviations from 0 would cost the products too many digits, so X is copied.
@@ -273,11 +274,22 @@ class Design(Coordinates):
 
     def _from_storage(self, sums: Floats, products: Floats) -> Floats:
         result = np.empty((len(sums), self.n_columns))
-        if self.intercept:
-            result[:, 0] = sums
-            products -= sums[:, None] * self._stored_centre
-        np.multiply(products, self._factor, out=result[:, self.slopes])
+        _standardise_sums(sums, products, self._stored_centre, self._factor, result)
         return result
+
+
+@jit
+def _standardise_sums(
+    sums: Floats, products: Floats, centre: Floats, factor: Floats, out: Floats
+) -> None:
+    """From products with X to those with Z, a few columns at a time to suit either memory order."""
+    ones = out.shape[1] - len(centre)
+    for first in range(0, len(centre), 64):
+        for k in range(len(sums)):
+            for j in range(first, min(first + 64, len(centre))):
+                out[k, ones + j] = (products[k, j] - sums[k] * centre[j]) * factor[j]
+    for k in range(len(sums) * ones):
+        out[k, 0] = sums[k]
 
 
 def _add(arrays: tuple[Floats, ...] | list[Floats]) -> Floats:

@@ -8,7 +8,7 @@ from riskbound.runtime.sklearn_compat import validate_parameter_constraints
 
 
 class QuickCheckMixin:
-    """Skips the arguments left at their defaults or seen before, which saves a fifth of a small fit."""
+    """Skips arguments that are defaults or were seen before: a fifth of a small fit's time."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]]
 

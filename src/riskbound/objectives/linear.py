@@ -10,7 +10,7 @@ from riskbound.design.panels import Panels, panel_cost
 from riskbound.objectives.losses import LogisticLoss, Loss, SoftmaxLoss
 from riskbound.objectives.objective import Point
 from riskbound.objectives.penalised import PenalisedObjective
-from riskbound.objectives.priors import Penalty
+from riskbound.objectives.priors import Penalty, QuadraticPenalty
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.threads import spans, stop_if_cancelled
 
@@ -47,6 +47,12 @@ class LinearObjective(PenalisedObjective):
     def take(self, rows: Ints, factors: Floats) -> "LinearObjective":
         """The objective of some rows, with their weights multiplied by `factors`."""
         return LinearObjective(self.design.take(rows), self.loss.take(rows, factors), self.penalty)
+
+    def with_features(self, features: Ints) -> "LinearObjective":
+        """The objective of some features. The penalty must be quadratic, and couple none."""
+        assert isinstance(self.penalty, QuadraticPenalty)
+        design, penalty = self.design.with_features(features), self.penalty.take(features)
+        return LinearObjective(design, self.loss, penalty)
 
     def at(self, theta: Floats) -> Point:
         loss, by_class = self.loss, theta.reshape(self.shape)

@@ -103,8 +103,7 @@ def _intercept_step(hessian: Floats, gradient: Floats, may_shift: bool) -> Float
 def _sampled_gap(objective: LinearObjective, point: Point, size: float) -> float:
     """The gap if only about `size` rows are curved, and the rest are tangents."""
     importance = objective.loss.traces(point.curvature)
-    # With no ridge, only its own rows can curve a rare column.
-    if not objective.is_firm and (leverage := row_leverage(objective, point)) is not None:
+    if (leverage := row_leverage(objective, point)) is not None:  # Rare columns need their rows.
         importance = importance * leverage
     rows, _ = draw(importance, size)
     solver = SymmetricSolver(objective.hessian(point, (rows, np.ones(len(importance)))))

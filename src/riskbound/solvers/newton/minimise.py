@@ -10,7 +10,7 @@ import numpy as np
 from riskbound.objectives.linear import Float32Objective, LinearObjective
 from riskbound.objectives.losses import LogisticLoss, SquaredHingeLoss
 from riskbound.objectives.objective import Point
-from riskbound.runtime.arrays import Floats
+from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.progress import listening
 from riskbound.solvers.newton import routes
 from riskbound.solvers.newton.conjugate import TruncatedNewton
@@ -49,6 +49,12 @@ def minimise(
 
     Unless `proved`, convergence is judged by Newton's decrement alone, which suits only a start.
     """
+    if (features := _occupied_features(objective)) is not None:
+        chosen, theta = objective.positions(features), objective.start()
+        part, start = objective.with_features(features), None if start is None else start[chosen]
+        found = minimise(part, start, tol=tol, max_iter=max_iter, exact=exact, proved=proved)
+        theta[chosen] = found.coef
+        return replace(found, coef=theta, state=objective.at(theta))
     first: Start = objective.start() if start is None else objective.at(start)
     shape = _shape_of(objective, first, tol, exact or not max_iter)
     # The squared hinge has a duality gap of its own.
@@ -56,6 +62,17 @@ def minimise(
     return follow(
         routes.plan(shape), _Stages(objective, shape, tol, proved).solvers, first, max_iter
     )
+
+
+def _occupied_features(objective: LinearObjective) -> Ints | None:
+    """Those of sparse X that hold any value, if the empty ones are worth leaving out."""
+    design = objective.design
+    if not (design.is_sparse and objective.is_firm):
+        return None
+    features = np.flatnonzero(design.reach)
+    n_empty = design.n_features - len(features)
+    is_worthwhile = n_empty * objective.shape[0] > routes.EMPTY_SHARE * design.storage.matrix.nnz
+    return features if is_worthwhile and len(features) else None
 
 
 def follow(

@@ -12,7 +12,6 @@ from scipy.linalg import lapack
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
 from riskbound.objectives.penalised import PenalisedObjective
-from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.solvers.newton.active_set import lasso_step
 from riskbound.solvers.newton.coordinate import Lasso, solve_lasso
@@ -126,11 +125,7 @@ class ActiveSetNewton(ProximalNewton):
             features = np.union1d(working % design.n_columns - design.intercept, 0)
             if len(chosen := objective.positions(features)) > MOST_ACTIVE:
                 return super().__call__(point)
-            assert isinstance(objective.penalty, QuadraticPenalty)
-            penalty = objective.penalty.take(features)
-            part = LinearObjective(
-                objective.design.with_features(features), objective.loss, penalty
-            )
+            part = objective.with_features(features)
         here = replace(point, theta=point.theta[chosen], gradient=point.gradient[chosen])
         terms = (here.gradient, self._l1[chosen], here.theta, self._radius(point)[chosen])
         direction = np.zeros(objective.n_parameters)

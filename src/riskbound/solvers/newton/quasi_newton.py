@@ -76,10 +76,10 @@ class QuasiNewton:
         objective, shape = self._objective, self._shape
         excess = estimated_gap(objective, point) / (shape.goal * size)
         if excess <= 1 or not (shape.is_factorable and self._option.is_hessian):
-            return excess <= 1
+            return bool(excess <= 1)
         rows = min(shape.n_rows, ROWS_PER_PARAMETER * shape.n_parameters)
         proof = rows * objective.hessian_row_cost + shape.n_parameters**3 / 3
-        return not shape.is_firm or proof <= STEPS_PER_DIGIT * math.log10(excess) * shape.step_cost
+        return bool(proof <= STEPS_PER_DIGIT * math.log10(excess) * shape.step_cost)
 
     def _level_to_build(self, point: Point) -> int | None:
         """The best preconditioner that is due, if enough steps are left for it to pay."""
@@ -91,7 +91,10 @@ class QuasiNewton:
             if level > self._level:
                 is_due = is_settled or 2 * steps <= self.steps + 2
             else:
-                is_due = steps <= self._age and point.value < self._stale_below
+                # A few rows' curvatures can fade with little effect on the value.
+                drags = option.is_hessian and self._shape.n_scores == 1 and MEMORY <= self._age
+                is_stale = point.value < self._stale_below or (drags and left > MEMORY)
+                is_due = is_stale and steps <= self._age
             if is_due and PAYBACK * steps <= (left if option.is_hessian else left / 2):
                 return level
         return None

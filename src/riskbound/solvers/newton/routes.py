@@ -30,6 +30,8 @@ SUBSAMPLE_SHARE = 1 / 20
 SUBSAMPLE_ROWS_PER_PARAMETER = 100  # provided that they are enough to settle it,
 SUBSAMPLE_COST = 1e8  # and that a pass over all the rows costs this much.
 
+# Empty columns are left out if their coefficients are this many for each stored value.
+EMPTY_SHARE = 0.05
 COLUMNS_PER_ROW = 3  # With fewer, the problem in the span of the rows is not much smaller.
 SPAN_STEPS = 30  # The span goes first if it costs less than this many steps of L-BFGS.
 MOST_SPANNED = 1000  # With more rows, their products cost more than conjugate gradients would.
