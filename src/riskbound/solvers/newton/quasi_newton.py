@@ -92,7 +92,7 @@ class QuasiNewton:
                 is_due = is_settled or 2 * steps <= self.steps + 2
             else:
                 # A few rows' curvatures can fade with little effect on the value.
-                drags = option.is_hessian and self._shape.n_scores == 1 and MEMORY <= self._age
+                drags = option.is_hessian and self._shape.n_scores == 1 and self._age >= MEMORY
                 is_stale = point.value < self._stale_below or (drags and left > MEMORY)
                 is_due = is_stale and steps <= self._age
             if is_due and PAYBACK * steps <= (left if option.is_hessian else left / 2):
