@@ -139,8 +139,6 @@ def margin_and_gap(
         square, total = square + beta[i] * (signs[i] - neg_gradient[i]), total + abs(beta[i])
         gap += (C * weights[i] * (shortfall > 0) - abs(beta[i])) * shortfall
         nearest = min(nearest, 1 - shortfall)
-    if (
-        np.inf == C
-    ):  # A hard margin is made feasible by scaling w until the nearest row has margin 1.
+    if np.isinf(C):  # A hard margin is made feasible by scaling w until no row is inside it.
         gap = max(0.0, square / 2 * (1 / nearest**2 + 1) - total) if nearest > 0 else np.inf
     return 1 / np.sqrt(square) if square > 0 else np.inf if square >= -noise else np.nan, gap

@@ -178,8 +178,11 @@ class LinearSVC(QuickCheckMixin, LinearScoresMixin, SparseCoefMixin, BaseEstimat
 
     def _solve(self, X: Matrix, targets: Targets) -> list[tuple[Solution, Floats | None]]:
         """Each machine, and for the hinge its signs times its multipliers."""
-        solver = LinearSVMSolver(X, intercept=bool(self.fit_intercept), l1=self.penalty == "l1")
-        names, weights = targets.classes.tolist(), targets.weights
+        names, weights, l1 = targets.classes.tolist(), targets.weights, self.penalty == "l1"
+        labels = [1] if len(names) == 2 else range(len(names))
+        solver = LinearSVMSolver(
+            X, intercept=bool(self.fit_intercept), l1=l1, n_machines=len(labels)
+        )
 
         def fit_one(label: int) -> tuple[Solution, Floats | None]:
             signs = np.where(targets.labels == label, 1.0, -1.0)
@@ -197,7 +200,7 @@ class LinearSVC(QuickCheckMixin, LinearScoresMixin, SparseCoefMixin, BaseEstimat
             slim = point._replace(alpha=np.empty(0), margins=np.empty(0))
             return replace(solution, state=slim), beta
 
-        return side_by_side(fit_one, [1] if len(names) == 2 else range(len(names)))
+        return side_by_side(fit_one, labels)
 
     def _solve_partitioned(self, X: Any, y: Any, weights: Any) -> tuple[Any, tuple[Solution, ...]]:
         from riskbound.models.partitioned import labelled_design

@@ -40,11 +40,8 @@ class PairFits:
 
     def betas_of(self, pair: int, first: Ints, second: Ints) -> Floats:
         """Given the rows of the pair's two classes."""
-        against_second, against_first = (
-            self.betas[self.second[pair] - 1],
-            self.betas[self.first[pair]],
-        )
-        return np.concatenate([against_second[first], against_first[second]])
+        of_first = self.betas[self.second[pair] - 1][first]
+        return np.concatenate([of_first, self.betas[self.first[pair]][second]])
 
     def record(
         self, pair: int, first: Ints, second: Ints, solution: Solution, margin: float, gap: float
@@ -55,6 +52,17 @@ class PairFits:
         self.figures[pair] = 1, *figures, 0, 0
         if hasattr(solution.state, "slopes"):
             self.slopes[pair] = solution.state.slopes
+
+    def all_slopes(self, vectors: Matrix, dual_coef: Floats, n_support: Ints) -> Floats:
+        """Each pair's w: Σ β · support vector, unless it was solved for, with more digits."""
+        slopes, start = np.zeros((len(self.figures), vectors.shape[1])), 0
+        for label, stop in enumerate(n_support.cumsum() if len(self.slopes) < len(slopes) else ()):
+            pairs = (self.first == label) | (self.second == label)
+            slopes[pairs] += dual_coef[:, start:stop] @ vectors[start:stop]
+            start = stop
+        for pair, solved in self.slopes.items():
+            slopes[pair] = solved
+        return slopes
 
 
 @dataclass(frozen=True)

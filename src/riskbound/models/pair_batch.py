@@ -25,7 +25,9 @@ from riskbound.solvers.smo.working_set import intercept_of
 
 GROUP_ROWS = 192  # Fewer would leave SIMD lanes empty, and make Python's share of the time large.
 TASKS_PER_GROUP = 8  # At most. A task packs its own group once, for several others.
-ROUNDING = 1e3 * float(np.finfo(np.float64).eps)  # A fit that is within tol of this is left alone.
+ROUNDING = 1e3 * float(
+    np.finfo(np.float64).eps
+)  # Of max K · Σ|β|. If that is over tol, other stages judge.
 
 
 class Settings(NamedTuple):
@@ -168,14 +170,8 @@ def _fit_pair(
     """Solve the pair, then each fold from its solution. False if one of them falls short."""
     size, n_first, largest = len(rows), 0, 0.0
     work = np.empty((6, size))
-    weights, lower, upper, neg_gradient, part, scores = (
-        work[0],
-        work[1],
-        work[2],
-        work[3],
-        work[4],
-        work[5],
-    )
+    weights, lower, upper = work[0], work[1], work[2]
+    part, neg_gradient, scores = work[3], work[4], work[5]
     for i in range(size):
         weights[i], largest = all_weights[rows[i]], max(largest, abs(table[i, i]))
         n_first += signs[i] > 0
@@ -195,7 +191,8 @@ def _fit_pair(
             total += abs(part[i])
             if fold < 0 or folds[rows[i]] == fold:
                 scores[i] = signs[i] - neg_gradient[i] + intercept
-        if not (violation <= tol and ROUNDING * largest * total <= tol):
+        rounding = ROUNDING * largest * total
+        if not (violation <= max(goal, rounding) and rounding <= tol):
             return False
         worst = max(worst, violation)
         if fold < 0:

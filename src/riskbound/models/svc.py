@@ -59,7 +59,7 @@ class SVC(QuickCheckMixin, OneVsOneMachine):
         Draw a progress bar.
     max_iter : int, default=-1
         The most SMO steps for a pair of classes. -1 allows 10⁷, or 1,000 a row if that is more.
-        With the linear kernel, the most Newton steps and passes, and -1 allows 5,000.
+        For the linear kernel's primal solver, the most Newton steps and passes; -1 allows 5,000.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
     random_state : int or RandomState, optional
         Draws Platt's folds. With None they are the same on every run.
@@ -171,9 +171,9 @@ class SVC(QuickCheckMixin, OneVsOneMachine):
 
     def _one_vs_one(self, X: Matrix, targets: Targets, shared: SharedDistances | None) -> OneVsOne:
         megabytes, sizes = self._cache_megabytes(X), np.bincount(targets.labels)
-        batched = batched_classes(
-            sizes, self._calibrates or issparse(X), math.isinf(self.C), megabytes
-        )
+        width = 0 if callable(self.kernel) or self.kernel == "precomputed" else X.shape[1]
+        all_needed = self._calibrates or issparse(X)
+        batched = batched_classes(sizes, width, all_needed, math.isinf(self.C), megabytes)
         arguments = X, targets.rows, targets.sample_weights, shared, all(batched)
         gram = rows = None
         if self.kernel != "linear":
@@ -204,9 +204,8 @@ class SVC(QuickCheckMixin, OneVsOneMachine):
         self.classes_, self.class_weight_ = targets.classes, targets.class_weights
         self.n_support_ = np.bincount(targets.labels[support], None, n_classes).astype(np.int32)
         if self.kernel == "linear":
-            self._slopes = np.ascontiguousarray(self._directions().T)
-            for pair, slopes in fits.slopes.items():
-                self._slopes[pair] = sign * slopes
+            self._slopes = fits.all_slopes(self.support_vectors_, dual_coef, self.n_support_)
+            self._slopes *= sign
         sigmoids = figures if self._calibrates else figures[:0]
         self.probA_, self.probB_ = sigmoids["A"].copy(), sigmoids["B"].copy()
         self.margin_ = one_or_each(figures["margin"])

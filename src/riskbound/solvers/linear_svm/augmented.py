@@ -158,11 +158,8 @@ class _Iterate:
 
     def _minimise(self, inexactness: float) -> None:
         """Minimise this subproblem's objective."""
-        rows, limit, done = (
-            self._all,
-            min(self._max_steps, self.steps + STEPS_PER_SUBPROBLEM),
-            False,
-        )
+        rows, done = self._all, False
+        limit = min(self._max_steps, self.steps + STEPS_PER_SUBPROBLEM)
         while True:
             self._alpha = np.clip(rows.unclipped, 0, self._hinge.upper_bound)
             if done or self.steps >= limit:
@@ -216,10 +213,8 @@ class _Iterate:
         """Go to the minimum along `step`, and return how far that is."""
         moves = self._design.chosen_scores(rows.ids, step)
         moves *= rows.signs
-        penalty_change, shape = (
-            self._system.precisions * step,
-            (self._curvature, self._hinge.upper_bound),
-        )
+        penalty_change = self._system.precisions * step
+        shape = self._curvature, self._hinge.upper_bound
         slope, penalty_curvature = float(self._gradient @ step), float(penalty_change @ step)
         length = exact_line_search(
             rows.unclipped, moves, rows.weights, *shape, slope, penalty_curvature

@@ -23,7 +23,7 @@ from riskbound.solvers.linear_svm.raw_rows import RawRows
 from riskbound.solvers.newton.conjugate import conjugate_gradients
 from riskbound.solvers.solution import Solution, Status
 
-INTERCEPT_SHARE = 0.03  # The constraint acts as one more column, with this share of a row's ‖x‖².
+INTERCEPT_SHARE = 0.03  # The constraint acts as one more column, with this share of the curvature.
 SHRINKING = 3.0  # A row at a bound is shrunk while its gradient is this many times the free rows'.
 CHECK_GAIN = 0.03  # All rows are looked at again when the others have gained this factor.
 CHEAPEST_SWEEP = 0.03  # In passes: what a sweep costs however few rows it visits.
@@ -42,12 +42,13 @@ def dual_coordinate_descent(
 
     With `use_cg` it calls on conjugate gradients instead, and goes on while there is hope.
     """
-    n_rows, shift = data.n_rows, hinge.diagonal_shift
-    coupling = INTERCEPT_SHARE * data.usual_squared_norm * data.intercept
+    n_rows, shift, total = data.n_rows, hinge.diagonal_shift, float(hinge.weights.sum())
+    coupling = INTERCEPT_SHARE * (data.usual_squared_norm + shift * n_rows / total) * data.intercept
     curvatures = hinge.weights * (data.squared_norms + coupling) + shift
     terms = (hinge.signs, hinge.weights, 1 / np.maximum(curvatures, 1e-100))
     limits, signed = (hinge.upper_bound, shift, coupling), hinge.signs * hinge.weights
-    slopes, alpha, bias = np.zeros(data.width), np.zeros(n_rows), 0.0
+    slopes, alpha = np.zeros(data.width), np.zeros(n_rows)
+    bias = data.intercept * float(signed.sum()) / total  # The squared hinge's best for w = 0.
     margins = np.zeros(n_rows)  # As each row was last seen.
     forecast, target = _Forecast(budget), max(1.0, CHECK_GAIN / rule.tol)
     sweeps, hopeless = 0, True
@@ -147,10 +148,8 @@ def _not_shrunk(alpha: Floats, margins: Floats, upper_bound: float, diagonal_shi
     square, n_free = 0.0, 0
     for i in range(len(alpha)):
         free = (alpha[i] > 0) & (alpha[i] < upper_bound)
-        square, n_free = (
-            square + free * (margins[i] - 1 + diagonal_shift * alpha[i]) ** 2,
-            n_free + free,
-        )
+        square += free * (margins[i] - 1 + diagonal_shift * alpha[i]) ** 2
+        n_free += free
     room = SHRINKING * math.sqrt(square / max(1, n_free))
     rows, count = np.empty(len(alpha), np.intp), 0
     for i in range(len(alpha)):

@@ -50,71 +50,64 @@ def _minimise(
 ) -> tuple[Floats, int]:
     """Returns w followed by the intercept, and the steps. `gram` is that of all the rows."""
     n_rows, width = len(signs), len(gram) - 1
-    size = width + intercept
-    theta, descent = np.zeros(width + 1), np.empty(width + 1)
+    size, theta, descent = width + intercept, np.zeros(width + 1), np.empty(width + 1)
     hessian, factor = np.empty((size, size)), np.empty((size, size))
-    unclipped, moves, changes = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows)
-    active, crossed, was_active = (
-        np.empty(n_rows, np.intp),
-        np.empty(n_rows, np.intp),
-        np.ones(n_rows, np.bool_),
-    )
+    unclipped, moves = np.empty(n_rows), np.empty(n_rows)  # α before clipping, and margins' moves.
+    signed_weights = weights.copy()  # Negative for the rows that are not in `gram`.
     for i in range(n_rows * intercept):  # The best intercept for w = 0.
         theta[width] += signs[i] * weights[i] / gram[width, width]
     for i in range(n_rows):
         unclipped[i] = 2 * C * (1 - signs[i] * theta[width])
     length = 0.0
     for steps in range(max_steps):
-        n_active = n_crossed = 0
-        for i in range(n_rows):
-            inside = unclipped[i] > 0
-            active[n_active] = crossed[n_crossed] = i
-            n_active, n_crossed = n_active + inside, n_crossed + (inside != was_active[i])
-            was_active[i], changes[i] = inside, weights[i] if inside else -weights[i]
-        for j in range(width + 1):
-            descent[j] = -theta[j] if j < width else 0.0
-        objective = gap = total = 0.0
-        for i in active[:n_active]:
-            add_row(matrix, i, weights[i] * signs[i] * unclipped[i], descent[:width])
-            total += weights[i] * signs[i] * unclipped[i]
+        active, crossed = _active_and_crossed(unclipped, signed_weights)
+        objective = imbalance = gap = 0.0
+        for j in range(width):
+            descent[j], objective = -theta[j], objective + theta[j] ** 2 / 2
+        for i in active:
+            beta = weights[i] * signs[i] * unclipped[i]
+            add_row(matrix, i, beta, descent[:width])
+            imbalance += beta
             objective += weights[i] * unclipped[i] ** 2 / (4 * C)
-        descent[width] = total
+        descent[width] = imbalance
         for j in range(size):
-            objective, gap = objective + (j < width) * theta[j] ** 2 / 2, gap + descent[j] ** 2 / 2
-        if not gap > tol * objective or (not n_crossed and abs(length - 1) < 1e-9):
+            gap += descent[j] ** 2 / 2
+        if not gap > tol * objective or (not len(crossed) and abs(length - 1) < 1e-9):
             return theta, steps
 
-        if n_crossed > n_active:
-            gram[:] = 0.0
-        _add_to_gram(
-            matrix,
-            active[:n_active] if n_crossed > n_active else crossed[:n_crossed],
-            changes,
-            gram,
-        )
+        if len(crossed) > len(active):  # Summing afresh is then quicker, and loses no digits.
+            gram[:], crossed = 0.0, active
+        _add_to_gram(matrix, crossed, signed_weights, gram)
         for j in range(size):
             for k in range(j + 1):  # With no row active, any curvature will do for the intercept.
-                hessian[j, k] = 2 * C * gram[j, k] + (j == k and (j < width or not n_active))
+                hessian[j, k] = 2 * C * gram[j, k] + (j == k and (j < width or not len(active)))
         if not cholesky(hessian, 0.0, 0.0, factor):
             return theta, steps
         step = solve_factored(factor, descent[:size])
         slope = square = 0.0
         for j in range(size):
             slope, square = slope - descent[j] * step[j], square + (j < width) * step[j] ** 2
-        fill_margins(
-            matrix,
-            n_rows - len(moves),
-            signs,
-            step[:width],
-            step[width] if intercept else 0.0,
-            moves,
-        )
+        bias_step = step[width] if intercept else 0.0
+        fill_margins(matrix, np.intp(0), signs, step[:width], bias_step, moves)
         length = exact_line_search(unclipped, moves, weights, 2 * C, np.inf, slope, square)
         for j in range(size):
             theta[j] += length * step[j]
         for i in range(n_rows):
             unclipped[i] -= 2 * C * length * moves[i]
     return theta, max_steps
+
+
+@jit
+def _active_and_crossed(unclipped: Floats, signed_weights: Floats) -> tuple[Ints, Ints]:
+    """The active rows, and those that have just entered or left. Their weights change sign."""
+    active, crossed = np.empty(len(unclipped), np.intp), np.empty(len(unclipped), np.intp)
+    n_active = n_crossed = 0
+    for i in range(len(unclipped)):
+        active[n_active] = crossed[n_crossed] = i
+        crosses = (unclipped[i] > 0) != (signed_weights[i] > 0)
+        n_active, n_crossed = n_active + (unclipped[i] > 0), n_crossed + crosses
+        signed_weights[i] = -signed_weights[i] if crosses else signed_weights[i]
+    return active[:n_active], crossed[:n_crossed]
 
 
 @jit

@@ -6,6 +6,7 @@ fast matrix product.
 
 from typing import NamedTuple
 
+from riskbound.solvers.smo.dense import STEP_COST
 from riskbound.solvers.smo.routes import BATCH_CLASS_ROWS, BATCH_STEPS_PER_ROW
 from riskbound.solvers.solution import Stage
 
@@ -27,7 +28,8 @@ POLISHED_VALUES = 2**14
 POLISHED_ROWS, POLISHED_WIDE_VALUES = 256, 2**18
 # Coordinate descent is tried if Newton's method would cost at least this many of its passes.
 FEWEST_PASSES = 25
-# If that is this many, Newton's method needs conjugate gradients and may be slow itself,
+FEWEST_GRAM_PASSES = 10  # The same for SMO, whose cost is known more closely.
+# If Newton's method would cost this many, it needs conjugate gradients and may be slow,
 MOST_PASSES = 400
 WIDE_PASSES = 1000  # so coordinate descent is given these, and conjugate gradients of its own.
 # Beyond this, sampled Hessians and the second core repay the overhead of the general Newton solver.
@@ -36,6 +38,7 @@ NEWTON_STEPS = 30  # A squared hinge that needs more is nearly a hard margin.
 LAGRANGIAN_STEPS = 120  # It seldom needs more, unless the problem is nearly a linear programme.
 INTERIOR_STEPS = 30  # What the interior-point method usually takes.
 DAMPED_STEPS = 40  # A damped start that needs more was the wrong guess.
+SMO_ROW_COST = 9  # Of each row in a step.
 PROXIMAL_PASSES = 50  # What a step of proximal Newton costs once it has become slow.
 
 
@@ -56,6 +59,7 @@ class Shape(NamedTuple):
     loss: str = "hinge"  # Or "squared_hinge", or "hard_margin".
     l1: bool = False
     max_iter: int = 1000
+    n_machines: int = 1  # That are fitted to these rows.
     allows_smo: bool = True  # It needs an intercept, and is no use if it has already failed.
     is_wild: bool = False  # It changes no stage that reads X as it is given: see `ON_RAW_ROWS`.
 
@@ -102,17 +106,16 @@ def plan(shape: Shape) -> list[Stage]:
 
 
 def _quick(shape: Shape) -> list[Stage]:
-    passes, half, squared = (
-        _newton_passes(shape),
-        shape.max_iter // 2,
-        shape.loss == "squared_hinge",
-    )
+    passes, half = _newton_passes(shape), shape.max_iter // 2
     narrow = passes < FEWEST_PASSES or (shape.is_polished and 4 * shape.n_features < shape.n_rows)
-    if squared and narrow:
+    if narrow and shape.loss == "squared_hinge":
         name = FINITE_NEWTON if shape.n_values <= FINITE_NEWTON_VALUES else NEWTON
         return [Stage(name, min(NEWTON_STEPS, half))]
     if shape.allows_smo and shape.n_rows <= 2 * BATCH_CLASS_ROWS and shape.loss != "hard_margin":
-        return [Stage(GRAM_SMO, min(BATCH_STEPS_PER_ROW, half))]
+        # On an easy problem coordinate descent is done before the Gram matrix would be.
+        passes = min(_gram_smo_passes(shape), half // 2)
+        first = not (narrow or shape.is_polished) and passes >= FEWEST_GRAM_PASSES
+        return [*[Stage(DUAL_CD, passes)] * first, Stage(GRAM_SMO, min(BATCH_STEPS_PER_ROW, half))]
     if narrow or shape.is_polished or half < FEWEST_PASSES:
         return []
     if passes >= MOST_PASSES:
@@ -132,6 +135,12 @@ def _newton_passes(shape: Shape) -> float:
     if shape.n_rows < shape.n_features:  # Products of rows are formed afresh for each step.
         grams = 20 * side * shape.n_features * (side / 2 + 100)
     return 15 + (grams + 20 * side**3 / 3) / shape.pass_cost
+
+
+def _gram_smo_passes(shape: Shape) -> float:
+    """What SMO costs one machine: its share of the Gram matrix, and three steps for each row."""
+    steps = 3 * shape.n_rows * SMO_ROW_COST * (STEP_COST + shape.n_rows)
+    return (shape.n_rows * shape.n_values / shape.n_machines + steps) / shape.pass_cost
 
 
 def _interior_passes(shape: Shape, n_columns: int) -> float:

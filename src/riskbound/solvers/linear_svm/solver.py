@@ -43,13 +43,21 @@ class LinearSVMSolver:
     """
 
     def __init__(
-        self, X: Matrix, *, intercept: bool = True, l1: bool = False, allows_smo: bool = True
+        self,
+        X: Matrix,
+        *,
+        intercept: bool = True,
+        l1: bool = False,
+        n_machines: int = 1,
+        allows_smo: bool = True,
     ) -> None:
         self._X = X if issparse(X) or l1 else np.ascontiguousarray(X)
         self._intercept, self._lock, self._shared = intercept, RLock(), dict[type, Any]()
         n_rows, n_features = X.shape  # The size of a sparse matrix is that of its stored values.
         shape = routes.Shape(n_rows, n_features, X.size, issparse(X))
-        self._shape = shape._replace(l1=l1, allows_smo=allows_smo and intercept)
+        self._shape = shape._replace(
+            l1=l1, n_machines=n_machines, allows_smo=allows_smo and intercept
+        )
 
     def _once(self, kind: type[Shared], *arguments: Any, **options: Any) -> Shared:
         """What the first fit to need it makes, and the others share."""
@@ -113,9 +121,7 @@ class LinearSVMSolver:
 
     def _run_on_raw_rows(self, name: str, hinge: Hinge, rule: StoppingRule, steps: int) -> Solution:
         data = self._once(RawRows, self._X, intercept=self._intercept)
-        if (
-            not data.is_moderate
-        ):  # The design names a value that is not finite, and scales the rest.
+        if not data.is_moderate:  # The design names a NaN, and rescales anything else.
             return _no_solution(self._design, hinge, rule, Status.ITERATION_LIMIT)
         if math.isinf(hinge.C) and _has_conflicting_rows(self._design, hinge):
             return _no_solution(self._design, hinge, rule, Status.UNBOUNDED)
@@ -128,9 +134,8 @@ class LinearSVMSolver:
 
 def _no_solution(design: Design, hinge: Hinge, rule: StoppingRule, status: Status) -> Solution:
     zeros = np.zeros(design.n_rows)
-    return rule.solution(
-        complete(hinge, None, np.zeros(design.n_features), zeros, zeros), status, 0
-    )
+    origin = complete(hinge, None, np.zeros(design.n_features), zeros, zeros)
+    return rule.solution(origin, status, 0)
 
 
 def _interior_point_with_crossover(

@@ -76,11 +76,8 @@ def optimise_pairs(
         return 0, True
     used = slots[0] + 1
     for k in range(size):
-        slopes[k], diagonals[k], used = (
-            neg_gradient[k] - level,
-            diagonal[k],
-            max(used, slots[k] + 1),
-        )
+        slopes[k], diagonals[k] = neg_gradient[k] - level, diagonal[k]
+        used = max(used, slots[k] + 1)
         _set_masks(beta, lower, upper, k, up_mask, low_mask)
         flat = max(flat, abs(diagonal[k]) * (1e-7 if table.itemsize == 4 else 1e-16))
     for k in range(size, stride):

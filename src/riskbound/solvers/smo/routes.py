@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from riskbound.kernels.gram import VALUE_COST
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.simd import MAX_LANES, POSITION_BITS
 from riskbound.solvers.solution import Stage
@@ -59,13 +60,16 @@ def plan(shape: Shape) -> list[Stage]:
     return [*opening, *[Stage(FLOAT32)] * shape.float32, Stage(FLOAT64)]
 
 
-def batched_classes(sizes: Ints, all_needed: bool, conic: bool, megabytes: float) -> Bools:
+def batched_classes(
+    sizes: Ints, n_features: float, all_needed: bool, conic: bool, megabytes: float
+) -> Bools:
     """The classes whose pairs go to the batch first. It keeps each one's own kernel matrix.
 
-    Those matrices serve more pairs when there are more classes. The batch also gains if the other
-    stages would compute the values anyway (`all_needed`), as for folds or on sparse rows.
+    Their products are shared by more pairs when there are more classes. The batch also gains if
+    the other stages would compute most values anyway (`all_needed`): for folds, or sparse rows.
     """
-    limit = BATCH_CLASS_ROWS * (1.5 if all_needed else 1 - 1 / len(sizes))
+    unshared = n_features / (n_features + VALUE_COST) / len(sizes)
+    limit = BATCH_CLASS_ROWS * (1.5 if all_needed else 1 - unshared)
     small = sizes <= limit
     fits = 8 * (sizes @ small) * limit <= max(megabytes, 32) * 2**20
     return small & (fits and not conic and small.sum() > 1)
