@@ -110,7 +110,7 @@ def test_a_loose_tolerance_takes_fewer_steps():
     assert rough.n_iter_[0] < usual.n_iter_[0]
 
 
-RIDGE = {"is_firm": True, "has_plain_ridge": True, "row_curvature": 1.0, "goal": 1e-7}
+RIDGE = {"has_ridge": True, "has_plain_ridge": True, "row_curvature": 1.0, "goal": 1e-7}
 DENSE = {**RIDGE, "has_float32": True}
 
 

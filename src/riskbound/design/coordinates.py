@@ -14,7 +14,9 @@ from riskbound.design.storage import Moments
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 
-WILDEST = 1e50  # Spreads from a column's bulk. Beyond it, a row's pull underflows before it fades.
+WILDEST = (
+    1e50  # Spreads from a column's bulk. Beyond it, a row's gradient underflows before it fades.
+)
 
 
 class Coordinates:

@@ -126,38 +126,38 @@ def find_cone(
         return Cone(margins, everywhere, theta)
     rival_probabilities /= margins.factors
     masses = weights * rival_probabilities * (rival_probabilities > LEAST_PROBABILITY)
-    pull = margins.total(masses)
+    imbalance = margins.total(masses)
 
     # Correcting some of the masses is as good a proof as correcting all of them.
     size = max(ROWS_PER_PARAMETER * margins.n_parameters, SAMPLE_SHARE * len(weights))
     if 4 * size < len(weights) and masses.any():
         rows = draw(masses.sum(axis=0), size)[0]
-        free, overdrawn = _balance(margins.take(rows), masses[:, rows], pull)
+        free, overdrawn = _balance(margins.take(rows), masses[:, rows], imbalance)
         if not free.size and not overdrawn.any():
             return Cone(margins, free, theta)
     for _ in range(BALANCE_ROUNDS):
-        free, overdrawn = _balance(margins, masses, pull)
+        free, overdrawn = _balance(margins, masses, imbalance)
         if not overdrawn.any():
             return Cone(margins, free, theta)
         masses[overdrawn] = 0
-        pull = margins.total(masses)
+        imbalance = margins.total(masses)
     return Cone(margins, everywhere, theta)
 
 
-def _balance(margins: Margins, masses: Floats, pull: Floats) -> tuple[Floats, Bools]:
-    """The directions that the margins with mass leave free, and those that cannot balance `pull`.
+def _balance(margins: Margins, masses: Floats, imbalance: Floats) -> tuple[Floats, Bools]:
+    """The directions left free by margins with mass, and those that cannot offset `imbalance`.
 
-    The masses λ(1 − Ad) balance when Aᵀ diag(λ) A d = pull.
+    The masses λ(1 − Ad) balance when Aᵀ diag(λ) A d = imbalance.
     """
     if not masses.any():
-        return np.eye(len(pull)), masses > 0
+        return np.eye(len(imbalance)), masses > 0
     gram = margins.gram(masses)
     values, vectors = eigh(gram, driver="evd")
     if values[0] <= FLAT * values[-1]:  # Without the masses, free and weak directions lie apart.
         values, vectors = eigh(margins.gram(1.0 * (masses > 0)), driver="evd")
     is_free = values <= FLAT * values[-1]
     held = vectors[:, ~is_free]
-    correction = held @ SymmetricSolver(held.T @ gram @ held).solve(pull @ held)
+    correction = held @ SymmetricSolver(held.T @ gram @ held).solve(imbalance @ held)
     return vectors[:, is_free], (masses > 0) & (margins.of(correction) > MOST_TAKEN)
 
 

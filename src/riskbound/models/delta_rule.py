@@ -245,11 +245,11 @@ class DeltaRuleClassifier(LinearScoresMixin, BaseEstimator):
     def _schedule(self, error: DeltaError, batch_size: int, streaming: bool) -> Schedule:
         adaptive = self.learning_rate == "adaptive" and not streaming
         power = 0.0 if adaptive or self.learning_rate == "constant" else self.power_t
-        bend = error.steepest_bend(batch_size, bool(self.shuffle)) or 1.0
+        curvature = error.lipschitz_constant(batch_size, bool(self.shuffle)) or 1.0
         # A rate set by each part of a stream alone would count its long rows for less. So the mean
         # curvature sets the rate, and the part's own only caps it.
-        self._bend += (bend - self._bend) * (error.design.n_rows / self._rows)
-        schedule = Schedule(1 / self._bend, power, adaptive, 1 / bend, self._updates)
+        self._bend += (curvature - self._bend) * (error.design.n_rows / self._rows)
+        schedule = Schedule(1 / self._bend, power, adaptive, 1 / curvature, self._updates)
         if self.eta0 == "auto":
             return schedule
         return replace(schedule, rate=float(self.eta0), ceiling=np.inf)

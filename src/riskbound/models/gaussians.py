@@ -101,8 +101,11 @@ def ledoit_wolf(rows: WeightedRows) -> Shrinkage:
     else:
         products = rows.scatter(mean[None], np.array([rows.total])) * factors * factors[:, None]
     squared_correlations = float(np.sum((products / rows.total) ** 2))
-    pull = factors**2 * mean
-    norms = design.squared_norms(factors) + design.scores(np.r_[pull @ mean, -2 * pull][None])[0]
+    weighted_mean = factors**2 * mean
+    norms = (
+        design.squared_norms(factors)
+        + design.scores(np.r_[weighted_mean @ mean, -2 * weighted_mean][None])[0]
+    )
     fourth_moment = norms**2 @ rows.weights / rows.total
     error = (fourth_moment - squared_correlations) / sample_size(rows.weights)
     distance = squared_correlations - n_varying * level

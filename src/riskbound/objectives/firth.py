@@ -46,11 +46,11 @@ class FirthObjective:
         root = lapack.dtrtri(factor, lower=True)[0]
         covariance = root.T @ root
         variances = pairs.quadratic_forms(covariance)
-        pull = self._pull(pair_weights * variances, p)
+        slopes = self._log_det_slopes(pair_weights * variances, p)
         return Point(
             theta,
             plain.value - float(np.log(np.diag(factor)).sum()),
-            plain.gradient - row_sum(self._design, pull[1:]),
+            plain.gradient - row_sum(self._design, slopes[1:]),
             FirthCurvature(p, pair_weights, variances, information, covariance),
         )
 
@@ -74,11 +74,11 @@ class FirthObjective:
             d_information = pairs.gram(lambda rows: lifted[:, rows]) - lift * information
             d_variances = pairs.quadratic_forms(-covariance @ d_information @ covariance)
             d_leverages = leverages * d_log_weights + pair_weights * d_variances
-            d_pull = self._pull(d_leverages, p) - p * d_log_p * leverages.sum(axis=0)
-            return information @ vector - row_sum(self._design, d_pull[1:])
+            d_slopes = self._log_det_slopes(d_leverages, p) - p * d_log_p * leverages.sum(axis=0)
+            return information @ vector - row_sum(self._design, d_slopes[1:])
 
         return multiply
 
-    def _pull(self, leverages: Floats, p: Floats) -> Floats:
+    def _log_det_slopes(self, leverages: Floats, p: Floats) -> Floats:
         """The derivative of ½ ln det I in each score of each row."""
         return self._pairs.members.T @ leverages / 2 - p * leverages.sum(axis=0)

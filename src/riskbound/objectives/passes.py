@@ -68,7 +68,7 @@ def logistic_pass(
     for j in range(width):
         slopes[j] = theta[ones + j] * factor[j]
         bias -= slopes[j] * centre[j]
-    weights, scores, bends = np.empty(4 * RUN), np.empty(4 * RUN), np.empty(4 * RUN)
+    weights, scores, curvatures = np.empty(4 * RUN), np.empty(4 * RUN), np.empty(4 * RUN)
     quarter, loss, total = n_rows // (4 * RUN) * RUN, 0.0, 0.0
     for first in range(0, quarter, RUN):
         for k in range(RUN):
@@ -81,7 +81,7 @@ def logistic_pass(
                 d += matrix[s, j] * slopes[j]
             _put(scores, k, a, b, c, d)
             _put(weights, k, signed[p], signed[q], signed[r], signed[s])
-        loss += logistic(weights, scores, bends)
+        loss += logistic(weights, scores, curvatures)
         for k in range(RUN):
             p, q, r, s = _streams(first + k, quarter)
             a, b, c, d = _get(scores, k)
@@ -89,7 +89,7 @@ def logistic_pass(
             for j in range(width):
                 pair = a * matrix[p, j] + b * matrix[q, j]
                 products[j] += pair + c * matrix[r, j] + d * matrix[s, j]
-            curvature[p], curvature[q], curvature[r], curvature[s] = _get(bends, k)
+            curvature[p], curvature[q], curvature[r], curvature[s] = _get(curvatures, k)
 
     for i in range(4 * quarter, n_rows):  # The rows that fill no tile.
         a = bias
@@ -113,7 +113,7 @@ def softmax(labels: Ints, weights: Floats, scores: Floats, table: Floats, start:
     unscored, zero = len(table) - n_scores, real(0)
     top, own_score = np.empty(n_rows, real), np.zeros(n_rows, real)
     others, zeros = np.zeros(n_rows, real), np.zeros(n_rows, real)
-    share, pull = np.empty(n_rows, real), np.empty(n_rows, real)
+    share, weighted_share = np.empty(n_rows, real), np.empty(n_rows, real)
     classes = labels.astype(scores.dtype)  # As many fit a register as scores do.
     top[:] = 0.0 if unscored else -np.inf
     for k in range(n_scores):
@@ -136,7 +136,7 @@ def softmax(labels: Ints, weights: Floats, scores: Floats, table: Floats, start:
         shortfall, weight = top[i] - own_score[i], real(weights[i])
         own = exp2(-shortfall * real(LOG2_E))
         share[i] = real(1) / (own + others[i])
-        pull[i] = weight * share[i]
+        weighted_share[i] = weight * share[i]
         rest = others[i]  # If the true class leads, adding its 1 would round these away.
         loss += weight * (shortfall + log1p(rest + own - real(1) if shortfall else rest))
 
@@ -145,7 +145,7 @@ def softmax(labels: Ints, weights: Floats, scores: Floats, table: Floats, start:
         odds = table[k, start : start + n_rows]
         for i in range(n_rows):
             each, rest = odds[i], others[i]
-            residual[i] = pull[i] * (-rest if classes[i] == label else each)
+            residual[i] = weighted_share[i] * (-rest if classes[i] == label else each)
             odds[i] = each * share[i]
     return loss
 

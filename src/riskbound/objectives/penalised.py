@@ -114,7 +114,7 @@ class PenalisedObjective(ABC):
         return float(precision[0]) if alike else 0.0
 
     @cached_property
-    def is_firm(self) -> bool:
+    def has_ridge(self) -> bool:
         """Whether a ridge on each slope bounds the curvature from below."""
         penalty = self.penalty
         is_ridge = isinstance(penalty, QuadraticPenalty) and penalty.precision.ndim == 1
@@ -128,7 +128,7 @@ class PenalisedObjective(ABC):
     @cached_property
     def row_length(self) -> float:
         """The mean of ‖z‖² over the slopes, each divided by its ridge. It is infinite with none."""
-        if not self.is_firm:
+        if not self.has_ridge:
             return math.inf
         return float((self.design.reach > 0) @ (1 / self.ridge[self.design.slopes]))
 
@@ -182,12 +182,12 @@ class PenalisedObjective(ABC):
     def curvature_along(self, point: Point, directions: Floats, diagonal: Floats) -> Floats:
         """D · `hessian` · Dᵀ, with the digits that the Hessian, whose diagonal is given, loses."""
         by_class = directions.reshape(-1, *self.shape)
-        bent = by_class * self.penalty_diagonal(point.theta)
+        products = by_class * self.penalty_diagonal(point.theta)
         if self.penalty_coupling is not None:
-            bent += by_class @ self.penalty_coupling
+            products += by_class @ self.penalty_coupling
         least = diagonal.reshape(self.shape).min(axis=0) * self._redundant
-        bent += by_class.sum(axis=1, keepdims=True) * least / (self.shape[0] + 1)
-        return self.loss_along(point, by_class) + bent.reshape(directions.shape) @ directions.T
+        products += by_class.sum(axis=1, keepdims=True) * least / (self.shape[0] + 1)
+        return self.loss_along(point, by_class) + products.reshape(directions.shape) @ directions.T
 
     def is_within_reach(self, step: Floats) -> bool:
         """Whether the step is too short for a probability's linear model to turn negative."""

@@ -200,8 +200,10 @@ def _in_row_span(problem: _Problem) -> Solution:
     def correction(_: Floats) -> Floats:
         """Sized by the change in the fit, since slopes may be free to move without changing it."""
         residuals = (problem.targets - design.scores(theta)) * roots
-        pull = -np.sqrt(problem.ridge) * (theta[:, design.slopes] * problem.units) @ basis
-        change = np.hstack([residuals, pull]) @ reflections
+        penalty_residuals = (
+            -np.sqrt(problem.ridge) * (theta[:, design.slopes] * problem.units) @ basis
+        )
+        change = np.hstack([residuals, penalty_residuals]) @ reflections
         slopes = (basis @ solve_triangular(triangle, change.T)).T / problem.units
         theta[:] += problem.completed(slopes)
         return change / length

@@ -67,8 +67,8 @@ class SymmetricSolver:
         for _ in range(REMEASURES):
             if not weak.any():
                 break
-            bends, turn = eigh(along(vectors[:, weak].T * self._units), check_finite=False)
-            values[weak], vectors[:, weak] = np.abs(bends), vectors[:, weak] @ turn
+            remeasured, rotation = eigh(along(vectors[:, weak].T * self._units), check_finite=False)
+            values[weak], vectors[:, weak] = np.abs(remeasured), vectors[:, weak] @ rotation
             weak &= values < WEAK * values[weak].max()
         return values, vectors, self._units
 

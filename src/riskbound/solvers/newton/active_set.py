@@ -15,7 +15,7 @@ from riskbound.runtime.arrays import Floats
 from riskbound.runtime.threads import stop_if_cancelled
 
 TRACE = 1e-15  # Of each column's length: a ridge that makes dependent columns solvable.
-SLACK = 1e-11  # A zero stays if its pull exceeds its l1 by no more than this share.
+SLACK = 1e-11  # A zero stays if its slope exceeds its l1 by no more than this share.
 STEPS_PER_COLUMN = 4
 
 _solve = partial(solve_triangular, check_finite=False)
@@ -50,12 +50,14 @@ def lasso_step(
                 step[free.pop(blocker)] = ends[blocker]
                 Q, R = qr_delete(Q, R, blocker, 1, "col", overwrite_qr=True, check_finite=False)
                 continue
-        pull = -gradient / lengths - image @ columns
-        excess = (np.abs(pull) - (1 + SLACK) * l1 / lengths) * ((start + step == 0) & ~barred)
+        neg_gradient = -gradient / lengths - image @ columns
+        excess = (np.abs(neg_gradient) - (1 + SLACK) * l1 / lengths) * (
+            (start + step == 0) & ~barred
+        )
         excess[free] = 0.0
         if excess[entering := int(excess.argmax())] <= 0:
             return step, not np.any((np.abs(step) >= radius) & (start + step != 0))
-        signs[entering], column = np.sign(pull[entering]), columns[:, entering].copy()
+        signs[entering], column = np.sign(neg_gradient[entering]), columns[:, entering].copy()
         Q, R = qr_insert(Q, R, column, size, "col", overwrite_qru=True, check_finite=False)
         free.append(entering)
     return step, False

@@ -93,7 +93,7 @@ def _factorise(
     """Write units that give the block a unit diagonal, and its Cholesky factor in those units."""
     curvature = curvature.astype(np.float64, copy=False)
     importance = curvature if leverage is None else curvature * leverage
-    # Under a firm ridge, a row matters only as far as it curves the objective more than that does.
+    # Under a ridge, a row matters only as far as it curves the objective more than that does.
     needed = OVERSAMPLING * float(curvature.sum()) * objective.row_length + LEAST_ROWS
     rows, shares = draw(importance, min(needed, _sample_size(objective)))
     weights, coupling = curvature[rows] * shares[rows], objective.penalty_coupling

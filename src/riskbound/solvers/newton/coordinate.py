@@ -22,7 +22,7 @@ EXACTLY_SETTLED = 1e-9
 # What is slow to settle is nearly always a few short, nearly parallel columns. Every few sweeps,
 # those that gained most for their length take a Newton step together.
 SWEEPS_PER_NEWTON_STEP = 3
-BUSIEST = 300
+MOST_IN_NEWTON_STEP = 300
 REVISITS = (
     2  # After each sweep, for the columns that gained more than the average for their length.
 )
@@ -57,13 +57,13 @@ def solve_lasso(lasso: Lasso, start: Floats, *, exact: bool) -> tuple[Floats, bo
         if gains.sum() <= max(noise, (EXACTLY_SETTLED if exact else SETTLED) * total):
             return x, True
         rates = gains / lengths
-        eager = np.flatnonzero(rates > gains.sum() / lengths.sum())
+        gaining = np.flatnonzero(rates > gains.sum() / lengths.sum())
         for _ in range(REVISITS):
-            total += _sweep(columns, weighted, terms, rng.permutation(eager), x, image).sum()
+            total += _sweep(columns, weighted, terms, rng.permutation(gaining), x, image).sum()
         if count % SWEEPS_PER_NEWTON_STEP == 0:
             support = np.flatnonzero(x)
-            busiest = support[np.argsort(-rates[support])[:BUSIEST]]
-            _newton_on_support(lasso, start, x, image, support if exact else busiest)
+            slowest = support[np.argsort(-rates[support])[:MOST_IN_NEWTON_STEP]]
+            _newton_on_support(lasso, start, x, image, support if exact else slowest)
     return x, False
 
 
@@ -82,10 +82,12 @@ def _newton_on_support(
     gradient = (lasso.gradient + lasso.ridge * (x - start))[support] + columns.T @ image
     units = np.sqrt(np.maximum(np.diag(hessian), 1e-300))
     moved = x[support] * units
-    pull = -(gradient + signs * lasso.l1[support]) / units
+    neg_gradient = -(gradient + signs * lasso.l1[support]) / units
     lower = np.maximum(np.where(signs > 0, 0.0, -np.inf), (start - lasso.radius)[support] * units)
     upper = np.minimum(np.where(signs < 0, 0.0, np.inf), (start + lasso.radius)[support] * units)
-    descend_on_face(hessian / np.outer(units, units), moved, pull, lower, upper, fixed_sum=False)
+    descend_on_face(
+        hessian / np.outer(units, units), moved, neg_gradient, lower, upper, fixed_sum=False
+    )
     image += weighted @ (moved / units - x[support])
     x[support] = moved / units
 
@@ -117,13 +119,13 @@ def _sweep(
     for j in order:
         slope = gradient[j] + ridge[j] * (x[j] - start[j])
         slope += gather(rows, values, starts[j], starts[j + 1], image)
-        bend = max(curvature[j], 1e-30)
-        free = bend * x[j] - slope
-        best = np.sign(free) * max(abs(free) - l1[j], 0.0) / bend
+        diagonal = max(curvature[j], 1e-30)
+        free = diagonal * x[j] - slope
+        best = np.sign(free) * max(abs(free) - l1[j], 0.0) / diagonal
         best = min(start[j] + radius[j], max(start[j] - radius[j], best))
         change = best - x[j]
         if change != 0:
             x[j] = best
-            gains[j] = bend * change**2
+            gains[j] = diagonal * change**2
             scatter(rows, weighted, starts[j], starts[j + 1], change, image)
     return gains

@@ -29,7 +29,7 @@ class Step(NamedTuple):
     decrement: float  # Infinite if the direction has given up.
     trusted: bool = True  # False if the decrement may be far too small to judge convergence by.
     exact: bool = False  # Whether it solves Newton's equations for the true Hessian.
-    timid: bool = False  # Whether a far longer step may do better.
+    may_extend: bool = False  # Whether a far longer step may do better.
     rough: bool = False  # Whether it may overshoot, and so must not be taken untried.
 
 
@@ -111,7 +111,7 @@ def _line_search(objective: Objective, point: Point, step: Step) -> Point | None
         trial = _Trial(length, point.value + rise, slope)
         if rise <= allowed - SUFFICIENT_DECREASE * length * step.decrement:
             best, short = moved, trial
-            if step.timid and long is None:
+            if step.may_extend and long is None:
                 return _extended(objective, point, step, moved)
             if long is None or slope >= -FLATTENED * step.decrement or length > 0.95 * long.length:
                 break

@@ -74,8 +74,8 @@ def ascend_dual(objective: LinearObjective, tol: float, max_iter: int) -> Soluti
             # The dual bounds the optimum for this intercept. The best one is no further away than
             # the imbalance over the least curvature that the slopes can leave it.
             dual = weights @ (entr(alpha) + entr(1 - alpha)) - ridge - bias * imbalance
-            bends = point.curvature[0]
-            hidden = imbalance**2 * (1 + bends @ norms) / (bends.sum() + 1e-300)
+            curvatures = point.curvature[0]
+            hidden = imbalance**2 * (1 + curvatures @ norms) / (curvatures.sum() + 1e-300)
             optimality = math.sqrt(2 * (abs(point.value - dual) + hidden) / point.value)
             done = max(optimality, FINEST) <= tol
             if done or slow or optimality <= FINEST or len(gaps) >= max_iter:
@@ -85,20 +85,20 @@ def ascend_dual(objective: LinearObjective, tol: float, max_iter: int) -> Soluti
 
 
 @inlined
-def _best_alpha(margin: float, alpha: float, pull: float) -> tuple[float, float]:
-    """Solve α′ = expit(−margin − pull · (α′ − α)), and estimate the row's part of the gap."""
+def _best_alpha(margin: float, alpha: float, q_ii: float) -> tuple[float, float]:
+    """Solve α′ = expit(−margin − q_ii · (α′ − α)), and estimate the row's part of the gap."""
     # On the root's side of 0 the equation is convex or concave, so Newton's method is safe there.
-    side = 1.0 if margin + pull * (0.5 - alpha) > 0 else -1.0
+    side = 1.0 if margin + q_ii * (0.5 - alpha) > 0 else -1.0
     moved, gap = side * max(side * margin, 0.0), 0.0
     for step in range(50):
         odds = math.exp(-abs(moved))
         likelier = 1 / (1 + odds)
-        wrong, bend = likelier * (odds if side > 0 else 1.0), odds * likelier * likelier
+        wrong, curvature = likelier * (odds if side > 0 else 1.0), odds * likelier * likelier
         if step == 0:
-            gap = (wrong - alpha) ** 2 / (bend + alpha * (1 - alpha) + 1e-300)
-        change = (margin + pull * (wrong - alpha) - moved) / (1 + pull * bend)
+            gap = (wrong - alpha) ** 2 / (curvature + alpha * (1 - alpha) + 1e-300)
+        change = (margin + q_ii * (wrong - alpha) - moved) / (1 + q_ii * curvature)
         if abs(change) < 0.05:
-            return wrong - bend * change, gap
+            return wrong - curvature * change, gap
         moved = side * max(side * (moved + change), 0.0)
     return wrong, gap
 
@@ -135,12 +135,12 @@ def _pass(
 ) -> float:
     """Maximise over each row's α in turn, noting its gap. Returns the new intercept."""
     starts, columns, values = matrix
-    signed_weights, pulls = terms
+    signed_weights, diagonal = terms
     alpha, gaps, slopes = state
     for k in range(len(order)):
         i, later = order[k], order[min(k + AHEAD, len(order) - 1)]
         score, weight = bias + _score(matrix, i, later, slopes), signed_weights[i]
-        best, gap = _best_alpha(score if weight > 0 else -score, alpha[i], pulls[i])
+        best, gap = _best_alpha(score if weight > 0 else -score, alpha[i], diagonal[i])
         change, alpha[i] = weight * (best - alpha[i]), best
         scatter(columns, values, starts[i], starts[i + 1], C * change, slopes)
         bias += coupling * change

@@ -39,7 +39,7 @@ def gap_goal(objective: PenalisedObjective, tol: float) -> float:
     """The share of the value within which a converged fit is proved to be of its minimum."""
     goal = SLACK * tol**2
     if objective.sweep_cost > LARGE_SWEEP and not objective.design.is_wild:
-        is_lasso = objective.l1 is not None and not objective.is_firm
+        is_lasso = objective.l1 is not None and not objective.has_ridge
         is_wide = objective.n_parameters > objective.design.n_rows
         goal = LASSO_SLACK * tol if is_lasso and is_wide else LARGE_SLACK * tol**2
     return max(goal, FINEST_GAP)
@@ -56,7 +56,7 @@ def is_within_gap(
 
     if objective.l1 is not None or not isinstance(objective, LinearObjective):
         return by_residual(step)
-    if estimated_gap(objective, point) <= allowed and objective.is_firm:
+    if estimated_gap(objective, point) <= allowed and objective.has_ridge:
         no_step = Step(np.zeros_like(point.theta), 0.0)
         if is_within_by_gradient(objective, point, allowed) or by_residual(no_step):
             return True
@@ -69,7 +69,7 @@ def is_within_gap(
 
 def estimated_gap(objective: LinearObjective, point: Point) -> float:
     """The slopes' gradient, charged to the ridge. It is a bound only if the intercepts' is 0."""
-    if not objective.is_firm:
+    if not objective.has_ridge:
         return math.inf
     slopes = objective.design.slopes
     gradient = point.gradient.reshape(objective.shape)[:, slopes]
@@ -142,7 +142,7 @@ def model_gap(objective: PenalisedObjective, point: Point, step: Step) -> tuple[
     slopes = np.clip(-residual, -l1, l1)
     gap += float(np.maximum((l1 - noise) * np.abs(point.theta) - slopes * point.theta, 0).sum())
     excess = np.maximum(np.abs(residual) - l1 - noise, 0)
-    if objective.is_firm or not l1.reshape(objective.shape)[:, design.slopes].all():
+    if objective.has_ridge or not l1.reshape(objective.shape)[:, design.slopes].all():
         charge = float(excess @ (excess / ridge))
     else:
         charge = math.inf

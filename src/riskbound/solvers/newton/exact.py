@@ -22,8 +22,8 @@ def _column_noise(objective: PenalisedObjective) -> Floats:
     """The share of each column that may be rounding. Only a ridge keeps that from being fitted."""
     design = objective.design
     noise = np.ones(objective.shape)
-    noise[:, design.slopes] += np.abs(design.centre) / design.scale * (not objective.is_firm)
-    return noise.ravel() * (8 * EPSILON if objective.is_firm else UNPENALISED_NOISE)
+    noise[:, design.slopes] += np.abs(design.centre) / design.scale * (not objective.has_ridge)
+    return noise.ravel() * (8 * EPSILON if objective.has_ridge else UNPENALISED_NOISE)
 
 
 def exact_direction(objective: Objective) -> Direction:
@@ -31,7 +31,7 @@ def exact_direction(objective: Objective) -> Direction:
         solver = SymmetricSolver(hessian := objective.hessian(point))
         negligible = negligible_slope(objective, point)
         if isinstance(objective, PenalisedObjective) and solver.is_unsure(
-            point.gradient, 0.0 if objective.is_firm or objective.design.is_wild else negligible
+            point.gradient, 0.0 if objective.has_ridge or objective.design.is_wild else negligible
         ):
             ascent = _remeasured(objective, point, hessian, solver)(point.gradient)
         else:

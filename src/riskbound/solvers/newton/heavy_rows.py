@@ -51,9 +51,9 @@ class HeavyRows:
 
         return apply
 
-    def _heaviest(self, pulls: Floats) -> Ints:
-        rows = np.argpartition(pulls, -self._count)[-self._count :]
-        return np.sort(rows[pulls[rows] > LIGHTEST])
+    def _heaviest(self, leverages: Floats) -> Ints:
+        rows = np.argpartition(leverages, -self._count)[-self._count :]
+        return np.sort(rows[leverages[rows] > LIGHTEST])
 
 
 def _woodbury(design: Design, rows: Ints, curvatures: Floats, inverse: Floats) -> Operator:

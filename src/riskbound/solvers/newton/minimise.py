@@ -67,7 +67,7 @@ def minimise(
 def _occupied_features(objective: LinearObjective) -> Ints | None:
     """Those of sparse X that hold any value, if the empty ones are worth leaving out."""
     design = objective.design
-    if not (design.is_sparse and objective.is_firm):
+    if not (design.is_sparse and objective.has_ridge):
         return None
     features = np.flatnonzero(design.reach)
     n_empty = design.n_features - len(features)
@@ -100,7 +100,7 @@ def _shape_of(objective: LinearObjective, start: Start, tol: float, exact: bool)
     design, loss = objective.design, objective.loss
     is_sparse, row_curvature = design.is_sparse, math.inf
     is_near = False
-    if is_firm := objective.is_firm and objective.l1 is None:
+    if has_ridge := objective.has_ridge and objective.l1 is None:
         ridge = objective.ridge[design.slopes]
         row_curvature = objective.mean_weight * objective.row_length
         if isinstance(start, Point):  # The ridge alone bounds what is left to gain.
@@ -119,7 +119,7 @@ def _shape_of(objective: LinearObjective, start: Start, tol: float, exact: bool)
         has_l1=objective.l1 is not None,
         is_wild=design.is_wild,
         is_sparse=is_sparse,
-        is_firm=is_firm,
+        has_ridge=has_ridge,
         row_curvature=row_curvature,
         has_float32=objective.is_fused and is_worth_packing and 1e-8 < objective.mean_weight < 1e8,
         has_plain_ridge=bool(objective.plain_ridge),

@@ -54,7 +54,7 @@ def best_preconditioner(objective: Any) -> Preconditioner:
     usual: Preconditioner = diagonal_preconditioner
     if n_columns <= MAX_FACTORED and n_scores * n_columns**2 <= MAX_BLOCK_VALUES:
         usual = lambda *where: class_blocks(*where)[0]  # noqa: E731
-    elif design.is_sparse and objective.is_firm and objective.l1 is None:
+    elif design.is_sparse and objective.has_ridge and objective.l1 is None:
         usual = HeavyRows(objective)
     is_split = 0 < design.wild.sum() * n_scores <= MAX_FACTORED
     return partial(_beside_wild_columns, usual) if is_split else usual

@@ -84,7 +84,7 @@ class Proved:
         step = self._relaxed(point, step, allowed)
         # Over partitions, separation is told from the steps, which a longer one would leave at 0.
         may_extend = is_wild and bool(objective.penalty or isinstance(objective, LinearObjective))
-        return step._replace(timid=may_extend and not step.trusted)
+        return step._replace(may_extend=may_extend and not step.trusted)
 
     def _relaxed(self, point: Point, step: Step, allowed: float) -> Step:
         """Rule out the classes that fade, and let back those that then rise, until none does."""

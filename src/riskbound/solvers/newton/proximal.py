@@ -43,7 +43,7 @@ class ProximalNewton:
         return Step(direction, -float(changes.sum()), solved)
 
     def _radius(self, point: Point) -> Floats:
-        """Where its rows are all well fitted a column has no curvature, and would leap."""
+        """A column whose rows are all well fitted has no curvature, and would take a huge step."""
         design = self._objective.design
         radius = np.full(self._objective.shape, np.inf)
         reach = np.maximum(design.reach / design.scale, 1e-300)

@@ -49,7 +49,7 @@ class Shape(NamedTuple):
     is_wild: bool = False
     is_partitioned: bool = False
     is_sparse: bool = False
-    is_firm: bool = False  # Whether a ridge curves every slope.
+    has_ridge: bool = False  # Whether a ridge curves every slope.
     # The mean of weight · ‖x‖² over the ridge, which bounds a row's curvature in the ridge's units.
     row_curvature: float = math.inf
     has_float32: bool = False  # Whether the loss has a pass in float32.
@@ -78,10 +78,10 @@ def plan(shape: Shape) -> list[Stage]:
     if shape.is_wild:  # A sample of the rows, or a rounded pass, would miss what wild rows do.
         return [*_subsample(shape), *_last_resorts(shape, MAX_FACTORED)]
     # Conjugate gradients are preconditioned exactly in the most curved sparse rows.
-    has_heavy_rows = shape.is_sparse and shape.is_firm
+    has_heavy_rows = shape.is_sparse and shape.has_ridge
     last = _last_resorts(shape, MAX_FACTORED if has_heavy_rows else MAX_FACTORED_ONCE)
     is_wide = shape.is_sparse and shape.n_columns > MAX_FACTORED_ONCE
-    if is_wide or not (shape.is_factorable or shape.is_firm):
+    if is_wide or not (shape.is_factorable or shape.has_ridge):
         return [*_dual_ascent(shape), *last]
     if not _has_few_rows(shape):
         return [*_subsample(shape), *_quasi_newton(shape), *last]

@@ -18,7 +18,7 @@ from riskbound.solvers.sgd import delta_loop
 from riskbound.solvers.sgd.delta_loop import CROSS_ENTROPY, IDENTITY, LOGISTIC, TANH
 
 # The most that each error curves in a score. Softmax curves twice as much as two classes do.
-BENDS = {IDENTITY: 1.0, LOGISTIC: 0.0771, TANH: 1.233, CROSS_ENTROPY: 0.25}
+MAX_CURVATURES = {IDENTITY: 1.0, LOGISTIC: 0.0771, TANH: 1.233, CROSS_ENTROPY: 0.25}
 # Descent is stable at up to twice the safe rate. To miss the top eigenvalue by that factor after
 # so many steps, the start would have to hold under 1e-9 of its eigenvector.
 POWER_STEPS = 16
@@ -60,17 +60,19 @@ class DeltaError:
         size = 1.0 if self.rule == IDENTITY else point.curvature
         return math.sqrt(explained / size) if size else math.inf
 
-    def steepest_bend(self, batch_size: int, shuffled: bool) -> float:
+    def lipschitz_constant(self, batch_size: int, shuffled: bool) -> float:
         """How sharply a batch's error can curve. Its inverse is a safe rate."""
-        bend = BENDS[self.rule] * (2 if self.rule == CROSS_ENTROPY and self.shape[0] > 1 else 1)
+        curvature = MAX_CURVATURES[self.rule] * (
+            2 if self.rule == CROSS_ENTROPY and self.shape[0] > 1 else 1
+        )
         if batch_size >= self.design.n_rows:
-            return bend * self._top_eigenvalue()
+            return curvature * self._top_eigenvalue()
         norms = self.design.squared_norms(np.ones(self.design.n_features)) + self.design.intercept
         longest = float((self.weights * norms).max())
         if batch_size == 1 or not shuffled:
-            return bend * longest
+            return curvature * longest
         # A random batch is unlikely to hold many long rows (Gower and others, 2019).
-        return bend * (longest + (batch_size - 1) * self._top_eigenvalue()) / batch_size
+        return curvature * (longest + (batch_size - 1) * self._top_eigenvalue()) / batch_size
 
     def epoch(self, theta: Floats, order: Ints, batch_size: int, rates: Floats) -> Floats:
         """θ after an update by each batch of `order`, with a rate for each."""

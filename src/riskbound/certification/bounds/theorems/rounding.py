@@ -16,7 +16,7 @@ from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 INTERCEPT_SPACING = 0.25
 
 _LARGEST_INTEGERS = 2.0 ** np.arange(-0.5, 14, 1 / 3)  # What the largest weight is scaled to.
-_PULLS = np.array([0.0, 0.15, 0.35, 0.7])  # Towards 0, which is cheaper to write. In steps.
+_SHRINKAGES = np.array([0.0, 0.15, 0.35, 0.7])  # Towards 0, which is cheaper to write. In steps.
 _MOST_WEIGHTS = 2000  # The rest become 0. To pay for so many takes some 100,000 rows.
 _PROBED_ROWS = 5000
 _NEAR_SHARE = 0.25  # Of the rows: those nearest the boundary, which a small change can flip.
@@ -53,9 +53,9 @@ def round_weights(X: Matrix, coef: Floats, intercept: float | None) -> Roundings
     left_out = scores - (intercept or 0.0) - X[:, columns] @ coef[columns]
     target = coef[columns] + cho_solve((factor, False), Z.T @ (shares * left_out))
 
-    steps = np.repeat((np.abs(target).max() or 1.0) / _LARGEST_INTEGERS, len(_PULLS))
-    pulls = np.tile(_PULLS, len(_LARGEST_INTEGERS))
-    weights = _nearest_plane(factor, np.outer(target, 1 / steps), pulls)
+    steps = np.repeat((np.abs(target).max() or 1.0) / _LARGEST_INTEGERS, len(_SHRINKAGES))
+    shrinkages = np.tile(_SHRINKAGES, len(_LARGEST_INTEGERS))
+    weights = _nearest_plane(factor, np.outer(target, 1 / steps), shrinkages)
     intercepts = np.zeros(len(steps))
     if intercept is not None:
         wanted = shares @ scores / steps - means @ weights
@@ -69,14 +69,16 @@ def _spread(X: Matrix, shares: Floats, centred: bool) -> Floats:
     return np.sqrt(np.maximum(squares - centred * (shares @ X) ** 2, 0.0))
 
 
-def _nearest_plane(factor: Floats, targets: Floats, pulls: Floats) -> Floats:
-    """Integers q that make ‖factor (q − target)‖² + pull ‖q‖₁ small, for each column of targets."""
+def _nearest_plane(factor: Floats, targets: Floats, shrinkages: Floats) -> Floats:
+    """Integers q that make ‖factor (q − target)‖² + shrinkage ‖q‖₁ small, for each target."""
     pivots = np.diag(factor)
-    slack = np.median(pivots) ** 2 / pivots**2  # A weight that matters little is pulled harder.
+    slack = np.median(pivots) ** 2 / pivots**2  # A weight that matters little is shrunk more.
     rounded, errors = np.empty_like(targets), np.zeros_like(targets)
     for j in reversed(range(len(targets))):
         wanted = targets[j] - factor[j, j + 1 :] @ errors[j + 1 :] / pivots[j]
-        rounded[j] = np.sign(wanted) * np.rint(np.maximum(np.abs(wanted) - pulls * slack[j], 0.0))
+        rounded[j] = np.sign(wanted) * np.rint(
+            np.maximum(np.abs(wanted) - shrinkages * slack[j], 0.0)
+        )
         errors[j] = rounded[j] - targets[j]
     return rounded
 
