@@ -75,7 +75,7 @@ def test_held_out_rows_decide_whether_a_candidate_is_fitted_but_not_how(argument
 
 
 @pytest.mark.parametrize(
-    "model", [SVC(), SVC(kernel="poly", coef0=1), LogisticRegression()], ids=repr
+    "model", [SVC(), SVC(kernel="poly", coef0=1), LogisticRegression(solver="irls")], ids=repr
 )
 def test_a_warm_start_reaches_the_same_model(model, fitted):
     X, y = rings(2600)

@@ -110,6 +110,24 @@ def test_a_loose_tolerance_takes_fewer_steps():
     assert rough.n_iter_[0] < usual.n_iter_[0]
 
 
+@pytest.mark.parametrize("C", [1e-6, 1e-12])
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_tiny_scores_keep_their_signs(C, n_classes):
+    X, y = blobs(2000, 60, n_classes)
+    quick, exact = (LogisticRegression(C=C, solver=name).fit(X, y) for name in ("auto", "irls"))
+    assert "l-bfgs" in quick.solver_
+    assert np.mean(quick.predict(X) != exact.predict(X)) <= 0.001
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_where_arrays_lie_in_memory_changes_no_bit(n_classes):
+    (X, y), clutter, found = blobs(600, 400, n_classes), [], set()
+    for size in range(300, 500, 25):
+        clutter.append(np.empty(size))
+        found.add(LogisticRegression(C=1e4).fit(X, y).coef_.tobytes())
+    assert len(found) == 1
+
+
 RIDGE = {"has_ridge": True, "has_plain_ridge": True, "row_curvature": 1.0, "goal": 1e-7}
 DENSE = {**RIDGE, "has_float32": True}
 

@@ -24,6 +24,7 @@ CANCELLED = 1e-12  # A difference of sums of squares that is below this share of
 BLOCK_VALUES = 2**17  # Stays in cache between being standardised and being used.
 TASKS = 8  # Each holds a sum of its own.
 FEW_CLASSES = 32  # Their sums cost less in one product than by gathering a column-major X's rows.
+SMALL_SIDE = 100  # Such a matrix is made sooner than the system says how much memory there is.
 SQUARES_HELD = 5  # The copies of a square matrix that forming and factorising it take.
 
 
@@ -213,6 +214,8 @@ class WeightedRows:
 
 
 def require_square(side: int, of_what: str) -> None:
+    if side <= SMALL_SIDE:
+        return
     require_memory(
         8.0 * SQUARES_HELD * side**2,
         f"Working with a {side:,} × {side:,} matrix of X's {of_what}",

@@ -67,6 +67,7 @@ def logistic_pass(
     slopes, products, bias = np.empty(width), np.zeros(width), theta[0] if ones else 0.0
     for j in range(width):
         slopes[j] = theta[ones + j] * factor[j]
+    for j in range(width):  # In the loop above, the order of this sum would depend on addresses.
         bias -= slopes[j] * centre[j]
     weights, scores, curvatures = np.empty(4 * RUN), np.empty(4 * RUN), np.empty(4 * RUN)
     quarter, loss, total = n_rows // (4 * RUN) * RUN, 0.0, 0.0

@@ -13,7 +13,6 @@ from riskbound.runtime.errors import InputError
 
 _ROOT = Path("/")
 _ASSUMED_BYTES = 2**34  # For a system that does not say.
-_TRIFLE = 2**16  # Bytes that are not worth asking the system about.
 _UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB", "EB")
 
 
@@ -27,7 +26,7 @@ def usable_bytes() -> int:
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Refuse with "`what` would take 12 GB of memory, but only 8 GB is usable. `remedy`"."""
-    if n_bytes > _TRIFLE and n_bytes > (usable := usable_bytes()):
+    if n_bytes > (usable := usable_bytes()):
         raise InputError(
             f"{what} would take {_in_words(n_bytes)} of memory, but only {_in_words(usable)} is "
             f"usable. {remedy}"

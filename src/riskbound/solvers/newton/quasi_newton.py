@@ -30,6 +30,7 @@ PAYBACK = 1.5  # A preconditioner is built only if the steps left would cost thi
 STEPS_PER_DIGIT = 1.5  # Of the duality gap, with the best preconditioner.
 # No loss is negative, so a step whose decrement is far above the value would overshoot.
 BOLDEST = 1.5
+SMALL_SCORE = 0.1  # Below this, the tolerance shrinks with the scores.
 
 
 def step_cost(objective: LinearObjective) -> float:
@@ -58,7 +59,7 @@ class QuasiNewton:
         self._last, self._age = here, self._age + 1
         size = objective.size(point)
         self._decrements.append(decrement / size)
-        is_claim = is_final(decrement / size, self._tol) and self._is_provable(point, size)
+        is_claim = self._is_close(point, decrement / size) and self._is_provable(point, size)
         if not is_claim and decrement > BOLDEST * size:
             direction, decrement = direction * (BOLDEST * size / decrement), BOLDEST * size
         return Step(direction, decrement, is_claim, rough=not self._option.is_hessian)
@@ -70,6 +71,15 @@ class QuasiNewton:
     @property
     def _option(self) -> Option:
         return self._options[self._level]
+
+    def _is_close(self, point: Point, relative_decrement: float) -> bool:
+        """Under a strong penalty all scores are tiny, and their signs need more digits."""
+        if not is_final(relative_decrement, self._tol):
+            return False
+        slopes = point.theta.reshape(self._objective.shape)[:, self._objective.design.slopes]
+        squared_score = float(np.vdot(slopes, slopes)) / len(slopes)
+        finest = (self._tol / SMALL_SCORE) ** 2 * squared_score
+        return abs(relative_decrement) <= max(finest, point.rounding**2)
 
     def _is_provable(self, point: Point, size: float) -> bool:
         """Whether the gradient is small enough for a proof, or a Hessian's proof is the cheaper."""

@@ -11,6 +11,7 @@ from riskbound.solvers.solution import Stage
 # Exact Newton takes about eight Hessians. Up to this cost each, they take less time than Python
 # spends on the twenty or so steps of L-BFGS, and give every digit.
 CHEAP_HESSIAN = 1e6
+TINY = 100  # So few rows and coefficients get every digit, however X is stored.
 CHEAP_LASSO_HESSIAN = 2e7  # The same for coordinate descent on sparse columns.
 MAX_FACTORED = 1500  # The side of the largest matrix that is factorised at every step,
 MAX_FACTORED_ONCE = 3000  # or as a last resort.
@@ -99,7 +100,8 @@ def _last_resorts(shape: Shape, most_factored: int) -> list[Stage]:
 
 def takes_exact_steps(shape: Shape) -> bool:
     cheap = CHEAP_LASSO_HESSIAN if shape.has_l1 else CHEAP_HESSIAN
-    return shape.wants_exact or shape.hessian_cost < cheap
+    is_tiny = shape.n_parameters <= TINY and shape.n_rows <= TINY
+    return shape.wants_exact or is_tiny or shape.hessian_cost < cheap
 
 
 def _plan_partitioned(shape: Shape) -> list[Stage]:
