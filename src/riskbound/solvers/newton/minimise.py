@@ -67,7 +67,7 @@ def minimise(
 def _occupied_features(objective: LinearObjective) -> Ints | None:
     """Those of sparse X that hold any value, if the empty ones are worth leaving out."""
     design = objective.design
-    if not (design.is_sparse and objective.has_ridge):
+    if design.is_wild or not (design.is_sparse and objective.has_ridge):
         return None
     features = np.flatnonzero(design.reach)
     n_empty = design.n_features - len(features)
