@@ -25,6 +25,7 @@ from riskbound.solvers.solution import Solution, Status
 
 INTERCEPT_SHARE = 0.03  # The constraint acts as one more column, with this share of the curvature.
 SHRINKING = 3.0  # A row at a bound is shrunk while its gradient is this many times the free rows'.
+VISITS = 3  # The most in one sweep. The error gathers in a few rows, such as near copies.
 CHECK_GAIN = 0.03  # All rows are looked at again when the others have gained this factor.
 CHEAPEST_SWEEP = 0.03  # In passes: what a sweep costs however few rows it visits.
 PLAIN_PASSES = 20  # Enough for nearly orthogonal rows. Conjugate gradients come after,
@@ -58,15 +59,17 @@ def dual_coordinate_descent(
         if cg_step := sweeps % SWEEPS_PER_CG == 1 and use_cg and forecast.needs_cg():
             bias, rows_read = _minimise_on_face(data, hinge, coupling, alpha, slopes, bias)
             forecast.passes += rows_read / n_rows
+        visits = 0
         for first in range(0, len(order), data.call_rows):
             stop_if_cancelled()
             part = order[first : first + data.call_rows]
-            bias = _sweep(data.rows, terms, limits, part, alpha, margins, slopes, bias)
+            bias, count = _sweep(data.rows, terms, limits, part, alpha, margins, slopes, bias)
+            visits += count
         bias += coupling * float(alpha @ signed)
         guess = complete(hinge, bias if data.intercept else None, slopes, alpha, margins)
         report_progress(rule.progress(guess))
         excess = rule.excess(guess)
-        slow = forecast.is_too_slow(max(len(order) / n_rows, CHEAPEST_SWEEP), excess)
+        slow = forecast.is_too_slow(max(visits / n_rows, CHEAPEST_SWEEP), excess)
         if use_cg:
             hopeless &= not guess.duality_gap < HOPELESS * guess.objective
             slow = forecast.passes >= (min(budget, HOPELESS_PASSES) if hopeless else budget)
@@ -170,20 +173,29 @@ def _sweep(
     margins: Floats,
     slopes: Floats,
     bias: float,
-) -> float:
-    """Minimise over each row's α in turn. Returns the new intercept.
+) -> tuple[float, int]:
+    """Minimise over each row's α in turn, and again over those that moved more than the average.
 
-    A row's margin is noted so that with its new α it gives the gradient that the row was met with.
+    Returns the new intercept and the number of visits, and overwrites `order`. A row's margin is
+    noted so that with its new α it gives the gradient that the row was last met with.
     """
     signs, weights, rates = terms
-    upper_bound, diagonal_shift, coupling = limits
-    for i in order:
-        gradient = signs[i] * (dot_row(matrix, i, slopes) + bias) - 1 + diagonal_shift * alpha[i]
-        new = min(upper_bound, max(0.0, alpha[i] - rates[i] * gradient))
-        if new != alpha[i]:
-            change = signs[i] * weights[i] * (new - alpha[i])
-            add_row(matrix, i, change, slopes)
-            bias += coupling * change
-            alpha[i] = new
-        margins[i] = gradient + 1 - diagonal_shift * new
-    return bias
+    upper_bound, shift, coupling = limits
+    squares, count, visits = np.empty(len(order)), len(order), 0
+    for _ in range(VISITS):
+        total = 0.0
+        for k, i in enumerate(order[:count]):
+            gradient = signs[i] * (dot_row(matrix, i, slopes) + bias) - 1 + shift * alpha[i]
+            new = min(upper_bound, max(0.0, alpha[i] - rates[i] * gradient))
+            if new != alpha[i]:
+                change = signs[i] * weights[i] * (new - alpha[i])
+                add_row(matrix, i, change, slopes)
+                bias += coupling * change
+            squares[k] = (new - alpha[i]) ** 2
+            alpha[i], margins[i] = new, gradient + 1 - shift * new
+            total += squares[k]
+        visited, visits, count = count, visits + count, 0
+        for k in range(visited):
+            order[count] = order[k]
+            count += squares[k] * visited > total
+    return bias, visits

@@ -38,6 +38,7 @@ NEWTON_STEPS = 30  # A squared hinge that needs more is nearly a hard margin.
 LAGRANGIAN_STEPS = 120  # It seldom needs more, unless the problem is nearly a linear programme.
 INTERIOR_STEPS = 30  # What the interior-point method usually takes.
 DAMPED_STEPS = 40  # A damped start that needs more was the wrong guess.
+PASS_OVERHEAD = 4e6  # Python's share of the few sweeps that make a pass. It matters on few rows.
 SMO_ROW_COST = 9  # Of each row in a step.
 PROXIMAL_PASSES = 50  # What a step of proximal Newton costs once it has become slow.
 
@@ -140,7 +141,8 @@ def _newton_passes(shape: Shape) -> float:
 def _gram_smo_passes(shape: Shape) -> float:
     """What SMO costs one machine: its share of the Gram matrix, and three steps for each row."""
     steps = 3 * shape.n_rows * SMO_ROW_COST * (STEP_COST + shape.n_rows)
-    return (shape.n_rows * shape.n_values / shape.n_machines + steps) / shape.pass_cost
+    gram = shape.n_rows * shape.n_values / shape.n_machines
+    return (gram + steps) / (shape.pass_cost + PASS_OVERHEAD)
 
 
 def _interior_passes(shape: Shape, n_columns: int) -> float:
