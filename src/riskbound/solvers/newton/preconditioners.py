@@ -40,9 +40,9 @@ def options(objective: LinearObjective, step_cost: float) -> list[Option]:
     found = [Option(_mean_diagonal, 0.0)]
     if n_columns > MAX_FACTORED_ONCE:
         return found
-    if n_scores > 3:
-        found.append(Option(shared_block, block_cost(objective)))
     values = n_scores * n_columns**2
+    if n_scores > 3 and SOLVE_COST * values <= 2 * objective.quickest_pass:
+        found.append(Option(shared_block, block_cost(objective)))
     if values <= MAX_BLOCK_VALUES and (SOLVE_COST * values <= 2 * step_cost or n_scores <= 3):
         found.append(Option(class_blocks, n_scores * block_cost(objective), is_hessian=True))
     return found

@@ -19,9 +19,11 @@ from riskbound.solvers.newton.duality import ROWS_PER_PARAMETER, estimated_gap
 from riskbound.solvers.newton.preconditioners import Option, options
 from riskbound.solvers.newton.routes import Shape
 
-MEMORY = 10  # Pairs of a step and its change in the gradient.
+# Pairs of a step and its change in the gradient. Fewer cost only a few per cent more steps,
+MEMORY, SHORT_MEMORY = 10, 5
+CACHED_PARAMETERS = 4096  # which pays once the pairs no longer fit in the cache.
 STEP_OVERHEAD = 2e6  # Python's share of a step, in multiply-adds.
-PAIR_COST = 40  # Of each pair, for each parameter.
+PAIRS_COST = 400  # For each parameter.
 # A preconditioner is stale once the value has fallen by this share of the rows' total curvature.
 STALE = 0.3
 WINDOW = 5  # Steps over which the rate of convergence is measured.
@@ -34,7 +36,7 @@ SMALL_SCORE = 0.1  # Below this, the tolerance shrinks with the scores.
 
 
 def step_cost(objective: LinearObjective) -> float:
-    return objective.quickest_pass + STEP_OVERHEAD + PAIR_COST * MEMORY * objective.n_parameters
+    return objective.quickest_pass + STEP_OVERHEAD + PAIRS_COST * objective.n_parameters
 
 
 class QuasiNewton:
@@ -44,7 +46,8 @@ class QuasiNewton:
         self._options = options(objective, shape.step_cost)
         self._level, self._age, self._stale_below = -1, 0, math.inf
         # Steps, changes in the gradient, and preconditioned changes, with the oldest overwritten.
-        self._pairs, self._curvatures = np.empty((MEMORY, 3, size)), np.empty(MEMORY)
+        memory = MEMORY if size <= CACHED_PARAMETERS else SHORT_MEMORY
+        self._pairs, self._curvatures = np.empty((memory, 3, size)), np.empty(memory)
         self._count, self._decrements = 0, list[float]()
         self._last: tuple[Floats, Floats, Floats] | None = None
 
