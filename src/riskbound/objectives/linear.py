@@ -18,6 +18,8 @@ BLOCK_VALUES = 2**19
 MOST_KEPT = 2**24  # Values in a float32 copy of Z, which is 64 MB.
 # Of the design's generous bound. What is taken for rounding is left out of a duality gap.
 LIKELY_ROUNDING = 0.02
+# A column that reaches this many deviations from its mean may owe its variance to a few rows.
+SPIKY = 12.0
 FLOAT32_ROUNDING = 1e-6
 
 
@@ -43,6 +45,20 @@ class LinearObjective(PenalisedObjective):
     @property
     def may_keep_float32(self) -> bool:
         return self.design.n_rows * self.design.n_columns <= MOST_KEPT
+
+    @cached_property
+    def leverage(self) -> Floats | None:
+        """A cheap stand-in for each row's, so that a sample keeps the rows with rare features.
+
+        It is None if no column is spiky.
+        """
+        design = self.design
+        # A column counts for little if the penalty, not the data, sets its curvature.
+        from_data = self.mean_weight * design.n_rows / max(4, self.shape[0])
+        relevance = np.sqrt(from_data / (from_data + np.abs(self.ridge[design.slopes])))
+        if (design.reach * relevance <= SPIKY * design.scale).all():
+            return None
+        return 1 + design.squared_norms(relevance)
 
     def take(self, rows: Ints, factors: Floats) -> "LinearObjective":
         """The objective of some rows, with their weights multiplied by `factors`."""

@@ -14,7 +14,7 @@ from riskbound.runtime.arrays import Floats
 from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import parallel_map, spans
 from riskbound.solvers.linalg.symmetric import Operator
-from riskbound.solvers.newton.sampling import draw, row_leverage
+from riskbound.solvers.newton.sampling import draw
 
 ROWS_PER_COLUMN = 4  # A sample is no use with fewer,
 SAMPLE_PASSES = 0.5  # and all the samples may cost as much as this many passes over the rows.
@@ -50,7 +50,7 @@ def shared_block(objective: LinearObjective, point: Point) -> tuple[Operator, fl
     curvature = objective.traces(point) / objective.shape[0]
     ridge = objective.penalty_diagonal(point.theta).mean(axis=0)
     units, factor = np.empty(len(ridge)), np.empty((len(ridge),) * 2, np.float32)
-    _factorise(objective, curvature, row_leverage(objective, point), ridge, units, factor)
+    _factorise(objective, curvature, objective.leverage, ridge, units, factor)
 
     def apply(vector: Floats) -> Floats:
         balanced = vector.reshape(objective.shape) * units
@@ -65,7 +65,7 @@ def shared_block(objective: LinearObjective, point: Point) -> tuple[Operator, fl
 
 def class_blocks(objective: LinearObjective, point: Point) -> tuple[Operator, float]:
     (n_scores, n_columns), curvatures = objective.shape, objective.loss.diagonal(point.curvature)
-    ridges, leverage = objective.penalty_diagonal(point.theta), row_leverage(objective, point)
+    ridges, leverage = objective.penalty_diagonal(point.theta), objective.leverage
     units, factors = np.empty(objective.shape), np.empty((n_scores, n_columns, n_columns), "f")
     tasks = spans(n_scores, TASK_VALUES // n_columns**2)
 

@@ -23,7 +23,7 @@ from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.runtime.arrays import Floats
 from riskbound.solvers.linalg.symmetric import SymmetricSolver
 from riskbound.solvers.newton.descent import Step
-from riskbound.solvers.newton.sampling import draw, row_leverage
+from riskbound.solvers.newton.sampling import draw
 
 # A bound is never tight, so the proved gap may be this many times tol²,
 SLACK, LARGE_SLACK = 10.0, 100.0  # or more if a pass over the rows
@@ -103,7 +103,7 @@ def _intercept_step(hessian: Floats, gradient: Floats, may_shift: bool) -> Float
 def _sampled_gap(objective: LinearObjective, point: Point, size: float) -> float:
     """The gap if only about `size` rows are curved, and the rest are tangents."""
     importance = objective.loss.traces(point.curvature)
-    if (leverage := row_leverage(objective, point)) is not None:  # Rare columns need their rows.
+    if (leverage := objective.leverage) is not None:  # Rare columns need their rows.
         importance = importance * leverage
     rows, _ = draw(importance, size)
     solver = SymmetricSolver(objective.hessian(point, (rows, np.ones(len(importance)))))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from riskbound.objectives.linear import SPIKY
 from riskbound.objectives.losses import SquaredHingeLoss
 from riskbound.objectives.objective import Point
 from riskbound.objectives.partitioned import PartitionedObjective
@@ -22,7 +23,6 @@ from riskbound.solvers.newton.preconditioners import from_diagonal
 from riskbound.solvers.newton.proofs import Checked, Proved
 from riskbound.solvers.newton.proximal import FIRST_SET, ActiveSetNewton, ProximalNewton
 from riskbound.solvers.newton.routes import Shape
-from riskbound.solvers.newton.sampling import SPIKY
 from riskbound.solvers.solution import Solution, Status
 
 SAMPLE_TOL, SAMPLE_STEPS = 1e-4, 25

@@ -28,7 +28,9 @@ PAIRS_COST = 400  # For each parameter.
 STALE = 0.3
 WINDOW = 5  # Steps over which the rate of convergence is measured.
 SETTLED = 1e-2  # With a decrement below this share of the value, the curvatures hardly change.
-PAYBACK = 1.5  # A preconditioner is built only if the steps left would cost this many times more.
+# A preconditioner is built only if the steps left would cost this share of it. The share is under 1
+# because the rate of the latest steps seldom lasts.
+PAYBACK = 0.7
 STEPS_PER_DIGIT = 1.5  # Of the duality gap, with the best preconditioner.
 # No loss is negative, so a step whose decrement is far above the value would overshoot.
 BOLDEST = 1.5
@@ -108,9 +110,13 @@ class QuasiNewton:
                 drags = option.is_hessian and self._shape.n_scores == 1 and self._age >= MEMORY
                 is_stale = point.value < self._stale_below or (drags and left > MEMORY)
                 is_due = is_stale and steps <= self._age
-            if is_due and PAYBACK * steps <= (left if option.is_hessian else left / 2):
+            if is_due and PAYBACK * steps <= (left if self._gains_most(level) else left / 3):
                 return level
         return None
+
+    def _gains_most(self, level: int) -> bool:
+        """Whether this would be the first of the class blocks, which cut the steps severalfold."""
+        return level > self._level and self._options[level].is_hessian
 
     def _steps_left(self) -> float:
         """At the rate of the latest steps, or infinity if they show none."""

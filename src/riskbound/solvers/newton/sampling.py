@@ -2,30 +2,8 @@
 
 import numpy as np
 
-from riskbound.objectives.linear import LinearObjective
-from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
-
-# A column that reaches this many deviations from its mean may owe its variance to a few rows.
-SPIKY = 12.0
-
-
-def row_leverage(objective: LinearObjective, point: Point) -> Floats | None:
-    """A cheap stand-in for each row's leverage, so that a sample keeps rows with rare features.
-
-    It is None if no column is spiky.
-    """
-    design, loss = objective.design, objective.loss
-    if (design.reach <= SPIKY * design.scale).all():
-        return None
-    # A column counts for little if the penalty, not the data, sets its curvature.
-    from_data = loss.traces(point.curvature).sum() / loss.n_scores + 1e-300
-    from_penalty = np.abs(objective.penalty_diagonal(point.theta))[0, design.slopes]
-    relevance = np.sqrt(from_data / (from_data + from_penalty))
-    if np.all(design.reach / design.scale * relevance <= SPIKY):
-        return None
-    return 1 + design.squared_norms(relevance)
 
 
 def draw(importance: Floats, size: float) -> tuple[Ints, Floats]:
