@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from riskbound.design.storage import Moments
+from riskbound.design.storage import TASK_COST, Moments
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
 from riskbound.runtime.threads import parallel_map, spans
@@ -13,7 +13,6 @@ from riskbound.runtime.threads import parallel_map, spans
 BLOCK_VALUES = 2**18  # 2 MB: read from memory for the first product, from cache for the second.
 MAX_BLOCK_ROWS = 4096  # Keeps the scores of many classes in cache too.
 PAIR_VALUES = 2**17  # Stays in cache between being formed and being used.
-TASK_COST = 1e7  # Multiply-adds. Less is not worth a thread's wake-up.
 TASKS = 32  # Enough to balance many cores, and few enough that their sums cost nothing.
 
 SCRATCH_BYTES = 2**22

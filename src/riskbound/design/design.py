@@ -13,7 +13,7 @@ from riskbound.design.coordinates import Coordinates
 from riskbound.design.dense import DenseStorage
 from riskbound.design.panels import added_up
 from riskbound.design.sparse import SparseStorage
-from riskbound.design.storage import DenseRows, Fused, Moments, Storage
+from riskbound.design.storage import TASK_COST, DenseRows, Fused, Moments, Storage
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.jit import jit
@@ -24,7 +24,6 @@ FAR_FROM_ZERO = 1e4
 LONGEST_ROW = 3.0  # Times the usual.
 ROWS_PER_GROUP = 32  # In a task, so that the tasks' own sums take little memory beside X.
 GRAM_TASKS = 8  # Each holds a matrix of its own.
-GRAM_TASK_COST = 1e7  # Less is not worth a thread's wake-up.
 GRAM_BLOCK_VALUES = 2**18
 CHOSEN_TASK_COST = 2e7  # Half a pass, on scattered rows, needs more to pay for a thread.
 HALVED_COST = 2e7  # Of a sweep, if its scores were found one by one.
@@ -190,7 +189,7 @@ class Design(Coordinates):
 
     def gram(self, rows: Ints, weights: Floats, precise: bool = True) -> Floats:
         """One of `grams`, in C order, for rows in ascending order and a weight for each."""
-        if len(rows) * self.storage.gram_cost > 2 * GRAM_TASK_COST:
+        if len(rows) * self.storage.gram_cost > 2 * TASK_COST:
             grams = self.grams(lambda part: weights[None, rows.searchsorted(part)], rows, precise)
             return np.ascontiguousarray(grams[0])
         grams = self.storage.grams(rows, weights[None], self._stored_centre, self._factor, precise)
@@ -221,7 +220,7 @@ class Design(Coordinates):
                 np.ndarray.__iadd__, (gram(part[b]) for b in spans(len(part), block_rows))
             )
 
-        worthwhile = max(self.n_columns, GRAM_TASK_COST / (n_grams * self.storage.gram_cost))
+        worthwhile = max(self.n_columns, TASK_COST / (n_grams * self.storage.gram_cost))
         n_tasks = min(GRAM_TASKS, 2 ** int(math.log2(max(1, len(chosen) / worthwhile))))
         total = _add(parallel_map(run, spans(len(chosen), -(-len(chosen) // n_tasks))))
         return total if self.intercept else total[:, 1:, 1:]

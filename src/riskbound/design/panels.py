@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from riskbound.design.storage import DenseRows, Fused
+from riskbound.design.storage import TASK_COST, DenseRows, Fused
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.jit import inlined, jit
 from riskbound.runtime.simd import (
@@ -34,7 +34,6 @@ from riskbound.runtime.threads import parallel_map, spans, spans_within
 SQUARE = 8  # The side of the blocks that are transposed in registers.
 TILE_VALUES = 2**17  # A tile stays in the second-level cache between its two products,
 TILE_ROWS = (128, 512)  # and has enough rows to pay for its sums across the lanes.
-TASK_COST = 1e7  # Multiply-adds. Less is not worth a thread's wake-up.
 TASKS = 16  # Each holds a sum of its own.
 
 
@@ -55,7 +54,7 @@ class Panels:
     def __init__(self, rows: DenseRows, shape: tuple[int, int], dtype: type, *, kept: bool) -> None:
         self._rows, self._n_columns, self._dtype = rows, shape[1], dtype
         n_rows, self._tile = len(rows[0]), tile_rows(shape[1])
-        # Tasks grow with the work as their number does, since each costs a hand-off.
+        # Each task costs a hand-off, so their number grows only as the root of the work.
         worthwhile = n_rows * panel_cost(*shape[::-1]) / TASK_COST
         count = min(TASKS, 2 * math.ceil(math.sqrt(worthwhile) / 2)) if worthwhile > 1 else 1
         self._tasks = spans(n_rows, max(MAX_LANES, -(-n_rows // count)))

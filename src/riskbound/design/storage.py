@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 
+TASK_COST = 1e7  # Multiply-adds. Less is not worth a thread's wake-up.
+
 # Some rows of a dense X, with the centre and the factor that turn them into rows of Z.
 DenseRows = tuple[Floats, Floats, Floats]
 # A compiled part of a sweep. Given the rows' positions, the rows themselves, θ and a total, it adds

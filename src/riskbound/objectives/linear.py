@@ -38,9 +38,14 @@ class LinearObjective(PenalisedObjective):
     @cached_property
     def quickest_pass(self) -> float:
         """The cost of a pass, in float32 if there is one."""
-        if not self.is_fused or (self.shape[0] == 1 and not self.may_keep_float32):
+        if not self.has_float32_pass:
             return self.sweep_cost
         return self.design.n_rows * panel_cost(self.design.n_columns, self.shape[0])
+
+    @property
+    def has_float32_pass(self) -> bool:
+        """With one score, packing the rows anew for each pass would cost more than it saves."""
+        return self.is_fused and (self.shape[0] > 1 or self.may_keep_float32)
 
     @property
     def may_keep_float32(self) -> bool:
@@ -73,7 +78,7 @@ class LinearObjective(PenalisedObjective):
     def at(self, theta: Floats) -> Point:
         loss, by_class = self.loss, theta.reshape(self.shape)
         curvature = loss.new_curvature()
-        if isinstance(loss, LogisticLoss) and self.is_fused and self._is_by_rows:
+        if isinstance(loss, LogisticLoss) and self._is_by_rows:
             sums = self.design.fused_sweep(by_class, partial(loss.on_rows, curvature))
         elif isinstance(loss, SoftmaxLoss) and self.is_fused:
             sums = self._panels.sweep(by_class, partial(loss.on_panels, curvature))

@@ -55,9 +55,8 @@ def shared_block(objective: LinearObjective, point: Point) -> tuple[Operator, fl
     def apply(vector: Floats) -> Floats:
         balanced = vector.reshape(objective.shape) * units
         size = np.abs(balanced).max() + 1e-300  # Keeps float32 in range.
-        solved = lapack.spotrs(factor.T, (balanced / size).astype(np.float32).T, overwrite_b=True)[
-            0
-        ]
+        rounded = (balanced / size).astype(np.float32)
+        solved, _ = lapack.spotrs(factor.T, rounded.T, overwrite_b=True)
         return (solved.T * (units * size)).ravel()
 
     return apply, float(curvature.sum()) * objective.shape[0]

@@ -16,7 +16,7 @@ from riskbound.solvers.newton import routes
 from riskbound.solvers.newton.conjugate import TruncatedNewton
 from riskbound.solvers.newton.descent import Direction, newton
 from riskbound.solvers.newton.dual_logistic import ascend_dual
-from riskbound.solvers.newton.duality import gap_goal
+from riskbound.solvers.newton.duality import estimated_gap, gap_goal
 from riskbound.solvers.newton.exact import exact_direction
 from riskbound.solvers.newton.proofs import Checked, Method, Proved
 from riskbound.solvers.newton.proximal import ActiveSetNewton, ProximalNewton
@@ -59,9 +59,8 @@ def minimise(
     shape = _shape_of(objective, first, tol, exact or not max_iter)
     # The squared hinge has a duality gap of its own.
     proved = proved and not isinstance(objective.loss, SquaredHingeLoss)
-    return follow(
-        routes.plan(shape), _Stages(objective, shape, tol, proved).solvers, first, max_iter
-    )
+    solvers = _Stages(objective, shape, tol, proved).solvers()
+    return follow(routes.plan(shape), solvers, first, max_iter)
 
 
 def _occupied_features(objective: LinearObjective) -> Ints | None:
@@ -98,16 +97,11 @@ def only_a_start(start: Start, iterations: int = 0) -> Solution:
 
 def _shape_of(objective: LinearObjective, start: Start, tol: float, exact: bool) -> Shape:
     design, loss = objective.design, objective.loss
-    is_sparse, row_curvature = design.is_sparse, math.inf
+    has_ridge, is_warm = objective.has_ridge and objective.l1 is None, isinstance(start, Point)
     is_near = False
-    if has_ridge := objective.has_ridge and objective.l1 is None:
-        ridge = objective.ridge[design.slopes]
-        row_curvature = objective.mean_weight * objective.row_length
-        if isinstance(start, Point):  # The ridge alone bounds what is left to gain.
-            slopes = start.gradient.reshape(objective.shape)[:, design.slopes]
-            is_near = np.sum(slopes**2 / ridge) <= NEAR**2 * start.value
-    # With one score, packing the rows anew for each pass would cost more than float32 saves.
-    is_worth_packing = loss.n_scores > 1 or objective.may_keep_float32
+    if has_ridge and isinstance(start, Point):  # The ridge alone bounds what is left to gain.
+        is_near = 2 * estimated_gap(objective, start) <= NEAR**2 * start.value
+    has_dual = isinstance(loss, LogisticLoss) and loss.is_fusable and design.is_sparse
     return Shape(
         design.n_rows,
         design.n_columns,
@@ -118,16 +112,13 @@ def _shape_of(objective: LinearObjective, start: Start, tol: float, exact: bool)
         goal=gap_goal(objective, tol),
         has_l1=objective.l1 is not None,
         is_wild=design.is_wild,
-        is_sparse=is_sparse,
+        is_sparse=design.is_sparse,
         has_ridge=has_ridge,
-        row_curvature=row_curvature,
-        has_float32=objective.is_fused and is_worth_packing and 1e-8 < objective.mean_weight < 1e8,
+        row_curvature=objective.mean_weight * objective.row_length if has_ridge else math.inf,
+        has_float32=objective.has_float32_pass and 1e-8 < objective.mean_weight < 1e8,
         has_plain_ridge=bool(objective.plain_ridge),
-        has_dual=isinstance(loss, LogisticLoss)
-        and loss.is_fusable
-        and is_sparse
-        and not design.is_shifted,
-        is_warm=isinstance(start, Point),
+        has_dual=has_dual and not design.is_shifted,
+        is_warm=is_warm,
         is_near=is_near,
         wants_exact=exact,
     )
@@ -136,14 +127,16 @@ def _shape_of(objective: LinearObjective, start: Start, tol: float, exact: bool)
 class _Stages:
     def __init__(self, objective: LinearObjective, shape: Shape, tol: float, proved: bool) -> None:
         self._objective, self._shape, self._tol, self._proved = objective, shape, tol, proved
-        self.solvers: dict[str, Solver] = {
+
+    def solvers(self) -> dict[str, Solver]:
+        return {
             "subsample": self._subsample,
             "dual-ascent": self._dual_ascent,
             "l-bfgs-float32": self._rounded_quasi_newton,
             "l-bfgs": self._quasi_newton,
             "row-span": self._row_span,
             "newton": partial(self._last_resort, exact_direction),
-            "newton-cg": partial(self._last_resort, partial(TruncatedNewton, tol=tol)),
+            "newton-cg": partial(self._last_resort, partial(TruncatedNewton, tol=self._tol)),
             "proximal-newton": partial(self._proximal, True),
             "coordinate-descent": partial(self._proximal, False),
             "active-set": partial(self._last_resort, ActiveSetNewton),

@@ -129,7 +129,8 @@ class QuasiNewton:
 
     def _build(self, level: int, point: Point) -> None:
         solve, total_curvature = self._options[level].build(self._objective, point)
-        self._solve = lambda vector: self._objective.identified(solve(vector))
+        identified = self._objective.identified
+        self._solve = lambda vector: identified(solve(vector))
         self._level, self._age, self._stale_below = level, 0, point.value - STALE * total_curvature
         if level:  # Only a diagonal is cheap enough to apply to every pair again.
             self._count = 0

@@ -11,8 +11,8 @@ from riskbound.solvers.solution import Stage
 # Exact Newton takes about eight Hessians. Up to this cost each, they take less time than Python
 # spends on the twenty or so steps of L-BFGS, and give every digit.
 CHEAP_HESSIAN = 1e6
-TINY = 100  # So few rows and coefficients get every digit, however X is stored.
 CHEAP_LASSO_HESSIAN = 2e7  # The same for coordinate descent on sparse columns.
+TINY = 100  # So few rows and coefficients get every digit, however X is stored.
 MAX_FACTORED = 1500  # The side of the largest matrix that is factorised at every step,
 MAX_FACTORED_ONCE = 3000  # or as a last resort.
 FEW_COEFFICIENTS = 200  # So few need no working set.
