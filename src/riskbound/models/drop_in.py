@@ -1,0 +1,48 @@
+"""Being an instance of scikit-learn's class of the same name, while running none of its code."""
+
+from typing import Any
+
+from sklearn.utils import Tags
+
+from riskbound.runtime.sklearn_compat import SparseCoefMixin
+
+_PEER = ("sklearn.svm", "sklearn.linear_model", "sklearn.discriminant_analysis", "sklearn.callback")
+
+
+class DropInMixin:
+    """For a class whose last base is scikit-learn's, since other libraries ask `isinstance`.
+
+    Whatever that base would pass on is hidden: its solvers, its callbacks, and the properties that
+    stand where our attributes do. What all estimators share, such as `get_params`, is kept.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not any(map(_is_peer, cls.__bases__)):
+            return
+        for name in {name for kind in filter(_is_peer, cls.__mro__) for name in vars(kind)}:
+            owners = [kind for kind in cls.__mro__ if name in vars(kind)]
+            if _is_peer(owners[0]) and "__" not in name:
+                others = (vars(kind)[name] for kind in owners if not _is_peer(kind))
+                setattr(cls, name, next(others, _Hidden(name)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_class = True  # Even with solver="liblinear".
+        return tags
+
+
+class _Hidden:
+    """Stands for no attribute. An instance may still set one of that name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        raise AttributeError(f"{owner.__name__!r} object has no attribute {self.name!r}")
+
+
+def _is_peer(kind: type) -> bool:
+    return kind.__module__.startswith(_PEER) and kind is not SparseCoefMixin
