@@ -26,6 +26,7 @@ from sklearn.base import BaseEstimator
 import riskbound as rb
 from riskbound import cli
 from riskbound.cli import app
+from riskbound.models.drop_in import NotInherited
 
 LIST = Path(__file__).with_name("public_api.txt")
 ROOT = Path(__file__).parents[1]
@@ -78,6 +79,8 @@ def members(name, instance):
         if member.startswith("_") or (member.startswith("set_") and member.endswith("_request")):
             continue
         if isinstance(instance, BaseEstimator) and member in instance.get_params(deep=False):
+            continue
+        if isinstance(inspect.getattr_static(instance, member), NotInherited):
             continue
         if not is_shown(type(instance), member):
             continue

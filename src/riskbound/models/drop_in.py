@@ -24,7 +24,7 @@ class DropInMixin:
             owners = [kind for kind in cls.__mro__ if name in vars(kind)]
             if _is_peer(owners[0]) and "__" not in name:
                 others = (vars(kind)[name] for kind in owners if not _is_peer(kind))
-                setattr(cls, name, next(others, _Hidden(name)))
+                setattr(cls, name, next(others, NotInherited(name)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
@@ -34,7 +34,7 @@ class DropInMixin:
         return tags
 
 
-class _Hidden:
+class NotInherited:
     """Stands for no attribute. An instance may still set one of that name."""
 
     def __init__(self, name: str) -> None:

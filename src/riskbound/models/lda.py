@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn import discriminant_analysis
 
 from riskbound.design.design import Design
 from riskbound.design.moments import BLOCK_VALUES, CANCELLED, EPSILON, WeightedRows
@@ -16,6 +16,7 @@ from riskbound.design.parts import by_partition, require_in_memory
 from riskbound.models import gaussians
 from riskbound.models.absent_classes import keeps_absent_classes, spread
 from riskbound.models.convergence import record_convergence
+from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import Targets, scoring_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin
 from riskbound.models.parameters import QuickCheckMixin
@@ -32,12 +33,11 @@ _MATRICES = ("covariance_", "within_scatter_", "between_scatter_")
 
 
 class LinearDiscriminantAnalysis(
+    DropInMixin,
     QuickCheckMixin,
-    ClassNamePrefixFeaturesOutMixin,
     LogOddsMixin,
     LinearScoresMixin,
-    TransformerMixin,
-    BaseEstimator,
+    discriminant_analysis.LinearDiscriminantAnalysis,
 ):
     """Gaussian classes with one covariance, and the projection that best separates them.
 

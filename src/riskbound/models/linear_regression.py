@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import svdvals
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn import linear_model
 from sklearn.utils import Tags
 
 from riskbound.design.parts import by_partition
 from riskbound.models.convergence import record_convergence
+from riskbound.models.drop_in import DropInMixin
 from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, fit_least_squares
 from riskbound.models.linear_scores import linear_scores
 from riskbound.models.partitioned import condensed_regression
@@ -19,7 +20,7 @@ from riskbound.runtime.threads import threads
 from riskbound.solvers.linalg.least_squares import Spectrum
 
 
-class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class LinearRegression(DropInMixin, linear_model.LinearRegression):
     """Minimises Σ weight · (y − x·w − b)² + alpha ‖w‖². Of equally good w, the shortest is chosen.
 
     A replacement for scikit-learn's class of the same name, and with `alpha` for its `Ridge`.

@@ -7,11 +7,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn import svm
 
 from riskbound.design.parts import is_partitioned
 from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import warn_unless_converged
+from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
 from riskbound.models.linear_scores import LinearScoresMixin
 from riskbound.models.machines import (
@@ -27,7 +28,7 @@ from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
-from riskbound.runtime.sklearn_compat import Interval, SparseCoefMixin, StrOptions
+from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import threads
 from riskbound.solvers.linear_svm.primal_dual import PrimalDualPoint, StoppingRule
 from riskbound.solvers.linear_svm.solver import LinearSVMSolver
@@ -38,7 +39,7 @@ _VALUE_COST, _CLASS_COST = 200, 4e6  # In multiply-adds, for each class of an ea
 _OF_THE_HINGE = ("support_", "support_vectors_", "n_support_", "dual_coef_")
 
 
-class LinearSVC(QuickCheckMixin, LinearScoresMixin, SparseCoefMixin, BaseEstimator):
+class LinearSVC(DropInMixin, QuickCheckMixin, LinearScoresMixin, svm.LinearSVC):
     """Minimises ½‖w‖² + C Σ weight · loss, or with `penalty="l1"` ‖w‖₁ + C Σ weight · loss.
 
     A replacement for scikit-learn's class of the same name. The intercept is never penalised.

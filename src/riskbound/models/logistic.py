@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from riskbound.design.coordinates import Coordinates
@@ -16,6 +17,7 @@ from riskbound.design.design import Design
 from riskbound.design.parts import is_partitioned
 from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import record_solution, warn_unless_converged
+from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import Targets, counted_rows, read_targets, training_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, keep_coefficients
 from riskbound.models.parameters import QuickCheckMixin
@@ -27,7 +29,7 @@ from riskbound.objectives.priors import ElasticNetPrior, Penalty, penalty_of
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar, stage
-from riskbound.runtime.sklearn_compat import Interval, SparseCoefMixin, StrOptions
+from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import threads
 from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.solution import Solution, Status
@@ -40,7 +42,7 @@ _REMEDY = "Lower C, remove extreme values, or drop columns that nearly repeat ot
 
 
 class LogisticRegression(
-    QuickCheckMixin, LogOddsMixin, LinearScoresMixin, SparseCoefMixin, BaseEstimator
+    DropInMixin, QuickCheckMixin, LogOddsMixin, LinearScoresMixin, linear_model.LogisticRegression
 ):
     """Minimises Σ weight · log loss + (l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖² / 2) / C.
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn import discriminant_analysis
 from sklearn.utils import Tags
 
 from riskbound.design.design import Design
@@ -14,6 +14,7 @@ from riskbound.design.moments import BLOCK_VALUES, CANCELLED, SQUARES_HELD, Weig
 from riskbound.design.parts import by_partition
 from riskbound.models import gaussians
 from riskbound.models.absent_classes import NO_CHANCE, keeps_absent_classes
+from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import Targets, counted_rows, read_targets, scoring_data, training_data
 from riskbound.models.linear_scores import AccuracyMixin, LogOddsMixin, winners
 from riskbound.runtime.arrays import Bools, Floats, Matrix, dense
@@ -29,7 +30,9 @@ MIN_SPANNED = 1000  # With fewer columns, whole covariance matrices cost little.
 NAMES_SHOWN = 5
 
 
-class QuadraticDiscriminantAnalysis(LogOddsMixin, AccuracyMixin, BaseEstimator):
+class QuadraticDiscriminantAnalysis(
+    DropInMixin, LogOddsMixin, AccuracyMixin, discriminant_analysis.QuadraticDiscriminantAnalysis
+):
     """Gaussian classes with separate covariances, estimated by maximum likelihood.
 
     A replacement for scikit-learn's class of the same name. The score of class k is
