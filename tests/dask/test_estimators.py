@@ -287,5 +287,5 @@ def test_bad_input_names_its_partition(model):
     with pytest.raises(InputError, match="rows of X in another order"):
         clone(model).fit(frame[[0, 1]], frame.y.map_partitions(lambda part: part[::-1]))
     X[253, 4] = np.nan
-    with pytest.raises(InputError, match="Partition 4: X contains NaN at row 2, column 4"):
+    with pytest.raises(InputError, match="Partition 4: Input X contains NaN at row 2, column 4"):
         clone(model).fit(cut(X), y)

@@ -109,7 +109,8 @@ def test_any_form_of_input_gives_the_same_model_and_is_unchanged(model, form, de
     X = X.astype(np.float32).astype(np.float64)
     given_X = FORMS[form](X)
     before = pickle.loads(pickle.dumps(given_X))
-    assert_allclose(scores(model, given_X, y), scores(model, X, y), atol=1e-7)
+    found = scores(model, given_X, y)
+    assert_allclose(found, scores(model, X, y), atol=1e-5 if found.dtype == np.float32 else 1e-7)
     if sparse.issparse(given_X):
         assert_array_equal(given_X.indices, before.indices)
         assert_array_equal(given_X.data, before.data)

@@ -177,5 +177,5 @@ def test_the_older_penalty_argument_is_accepted(old, new):
 
 
 def test_a_price_that_no_penalty_leaves_unused_is_reported():
-    with pytest.warns(UserWarning, match="penalty=None overrides C=4"):
+    with pytest.warns(UserWarning, match="Setting penalty=None will ignore the C of 4"):
         LogisticRegression(penalty=None, C=4).fit(*blobs(60, 2))

@@ -304,7 +304,7 @@ def _require_finite(X: Matrix, column_sums: Floats) -> None:
         for row in np.flatnonzero(~np.isfinite(values))[:1]:
             what = "NaN" if np.isnan(values[row]) else "infinity"
             raise InputError(
-                f"X contains {what} at row {row}, column {column} (counting from 0). "
+                f"Input X contains {what} at row {row}, column {column} (counting from 0). "
                 "Drop or fill such values first; TableEncoder fills gaps."
             )
         raise InputError(f"Column {column} of X is too large to square in float64. Rescale it.")

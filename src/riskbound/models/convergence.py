@@ -11,11 +11,15 @@ from riskbound.solvers.solution import Solution, Status, route_name
 SWAMPED = 1e-4  # A closed form whose corrections level off above this is mostly rounding error.
 
 
-def warn_unless_converged(model: str, solution: Solution, tol: float, remedy: str) -> None:
+def warn_unless_converged(
+    model: str, solution: Solution, tol: float, remedy: str, opening: str = ""
+) -> None:
+    """At `max_iter`, start with scikit-learn's `opening`, which users' filters look for."""
     if solution.converged:
         return
     if solution.status is Status.ITERATION_LIMIT:
         remedy = f"Raise max_iter. If that does not help: {remedy[0].lower()}{remedy[1:]}"
+        model = f"{opening} {model}".lstrip()
     against = f"against tol = {tol:.3g}" if solution.optimality > tol else "not yet confirmed"
     warnings.warn(
         f"{model} stopped short of the optimum: the solver {solution.status.value} after "

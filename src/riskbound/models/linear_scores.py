@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
@@ -11,13 +12,23 @@ from riskbound.design.coordinates import Coordinates
 from riskbound.design.parts import by_partition
 from riskbound.models.absent_classes import widened_scores
 from riskbound.models.inputs import scoring_data
+from riskbound.models.precision import in_precision_of
 from riskbound.models.scoring import score
 from riskbound.runtime.arrays import Bools, Floats, Matrix, dense
+from riskbound.runtime.threads import spans
+
+_BLOCK_VALUES = 2**16  # Float32 rows are widened a block at a time, which stays in the cache.
 
 
 def linear_scores(model: Any, X: Matrix) -> Floats:
     """X·coef_ᵀ + intercept_, for dense or sparse X and `coef_`."""
-    return dense(scoring_data(model, X) @ model.coef_.T) + model.intercept_
+    X, slopes = scoring_data(model, X), model.coef_.T.astype(np.float64, copy=False)
+    if X.dtype == np.float32 and not issparse(X) and X.size > _BLOCK_VALUES:
+        blocks = spans(len(X), max(64, _BLOCK_VALUES // X.shape[1]))
+        products = np.concatenate([X[block] @ slopes for block in blocks])
+    else:
+        products = dense(X @ slopes)
+    return in_precision_of(products + model.intercept_, X, model.coef_)
 
 
 def keep_coefficients(model: Any, design: Coordinates, coef: Floats) -> None:

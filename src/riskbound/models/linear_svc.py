@@ -173,7 +173,10 @@ class LinearSVC(DropInMixin, QuickCheckMixin, LinearScoresMixin, svm.LinearSVC):
                 "LogisticRegression, which also fits all classes together."
             )
         if self.penalty == "l1" and self.loss == "hinge":
-            raise InputError("penalty='l1' needs loss='squared_hinge'. For the hinge, use 'l2'.")
+            raise InputError(
+                f"Unsupported set of arguments: penalty='l1' and loss='hinge' (dual={self.dual}). "
+                "penalty='l1' needs loss='squared_hinge'. For the hinge, use 'l2'."
+            )
         if self.penalty == "l1" and math.isinf(self.C):
             raise InputError("C=inf, the hard margin, needs penalty='l2'. For 'l1', lower C.")
 

@@ -22,11 +22,12 @@ from riskbound.models.inputs import Targets, counted_rows, read_targets, trainin
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, keep_coefficients
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.partitioned import labelled_design
+from riskbound.models.precision import match_precision
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import log_loss
 from riskbound.objectives.partitioned import PartitionedObjective
 from riskbound.objectives.priors import ElasticNetPrior, Penalty, penalty_of
-from riskbound.runtime.arrays import Floats, Matrix
+from riskbound.runtime.arrays import Floats, Matrix, dense
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar, stage
 from riskbound.runtime.sklearn_compat import Interval, StrOptions
@@ -37,7 +38,15 @@ from riskbound.solvers.solution import Solution, Status
 if TYPE_CHECKING:
     from riskbound.inference.report import Summary
 
-_PEER_SOLVERS = {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
+# scikit-learn's solvers, and how the warning of each starts when it reaches `max_iter`.
+_PEER_SOLVERS = {
+    "lbfgs": "lbfgs failed to converge.",
+    "liblinear": "Liblinear failed to converge, increase the number of iterations.",
+    "newton-cg": "newton-cg failed to converge. Increase the number of iterations.",
+    "newton-cholesky": "Newton solver did not converge after {max_iter} iterations.",
+    "sag": "The max_iter was reached which means the coef_ did not converge.",
+    "saga": "The max_iter was reached which means the coef_ did not converge.",
+}
 _REMEDY = "Lower C, remove extreme values, or drop columns that nearly repeat others."
 
 
@@ -103,7 +112,7 @@ class LogisticRegression(
         "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "random_state": ["random_state"],
-        "solver": [StrOptions({"auto", "irls"} | _PEER_SOLVERS)],
+        "solver": [StrOptions({"auto", "irls", *_PEER_SOLVERS})],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
         "verbose": ["verbose"],
         "warm_start": ["boolean"],
@@ -161,7 +170,10 @@ class LogisticRegression(
                 design = Design(X, intercept=bool(self.fit_intercept), robust=True)
                 solution = self._solve(X, design, targets, start)
         if solution.status is not Status.UNBOUNDED:  # Separation has a warning of its own.
-            warn_unless_converged("LogisticRegression", solution, self.tol, _REMEDY)
+            name, opening = "LogisticRegression", _PEER_SOLVERS.get(self.solver, "")
+            name += f", with riskbound's solver in place of {self.solver}," if opening else ""
+            opening = opening.format(max_iter=self.max_iter)
+            warn_unless_converged(name, solution, self.tol, _REMEDY, opening)
         return self
 
     def path(
@@ -245,7 +257,10 @@ class LogisticRegression(
                 checked.firth(firth, self.max_iter) if firth else checked.plain(solve, theta)
             )
 
-        return self._keep(targets.classes, design, coef, solution)
+        self._keep(targets.classes, design, coef, solution)
+        if self.solver != "liblinear":  # In scikit-learn that one always gives float64.
+            match_precision(self, X)
+        return solution
 
     def _solve_partitioned(self, X: Any, y: Any, weights: Any, start: Floats | None) -> Solution:
         from riskbound.inference.partitioned import checked_fit
@@ -293,14 +308,20 @@ class LogisticRegression(
                 raise InputError("prior takes the place of C, l1_ratio and penalty. Give only one.")
             return penalty_of(self.prior, n_features)
         if self.penalty is None and self.C not in {1, np.inf}:
-            warnings.warn(f"penalty=None overrides C={self.C}.", stacklevel=3)
+            warnings.warn(f"Setting penalty=None will ignore the C of {self.C}.", stacklevel=3)
         if self.penalty is None or np.isinf(self.C):
             return None
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise InputError("penalty='elasticnet' needs an l1_ratio between 0 and 1.")
         implied = {"l1": 1.0, "l2": 0.0}.get(self.penalty, ratio)
         if ratio and ratio != implied:
-            warnings.warn(f"penalty={self.penalty!r} overrides l1_ratio={ratio}.", stacklevel=3)
+            warnings.warn(
+                f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got "
+                f"(penalty={self.penalty})."
+                if ratio < 1
+                else f"Inconsistent values: penalty=l2 with l1_ratio={ratio}. The penalty is used.",
+                stacklevel=3,
+            )
         return penalty_of(ElasticNetPrior(implied / self.C, (1 - implied) / self.C), n_features)
 
     def _column_names(self) -> list[str]:
@@ -308,5 +329,5 @@ class LogisticRegression(
         return ["(Intercept)", *names] if self.fit_intercept else list(names)
 
     def _coefficients(self) -> Floats:
-        coef = self.coef_ if isinstance(self.coef_, np.ndarray) else self.coef_.toarray()
+        coef = dense(self.coef_).astype(np.float64)
         return np.c_[self.intercept_, coef] if self.fit_intercept else coef

@@ -88,7 +88,7 @@ def _in_float64(model: Any, rows: Any) -> Any:
         return rows
     if is_frame(rows):
         table = as_frame(rows).cast({pl.Float32: pl.Float64})
-        return table if has_names(rows) else rows
+        return table if has_names(rows) else table.to_numpy()
     if getattr(rows, "dtype", None) == np.float32:
         rows = rows.astype(np.float64)
     return rows.tocsr() if issparse(rows) else rows

@@ -33,7 +33,7 @@ def with_threshold(decision: Decision, threshold: float) -> Decision:
 
 
 def _linear(model: Any, x: Expression) -> Decision:
-    weights = np.atleast_2d(dense(model.coef_)).T
+    weights = np.atleast_2d(dense(model.coef_)).T.astype(np.float64)
     scorer = Linear(weights, np.zeros(weights.shape[1]) + model.intercept_)
     scores = scorer.of(x)
     chances = from_log_odds(scores) if hasattr(model, "predict_proba") else None

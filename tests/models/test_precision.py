@@ -1,0 +1,42 @@
+"""Float32 in gives float32 out, where that loses nothing that shows."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from problems import blobs
+from scipy import sparse
+
+from riskbound import LogisticRegression, load, save
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_float32_rows_give_float32_answers(form, classes, tmp_path):
+    X, y = blobs(4000, 20, classes)
+    X = form(np.float32(X))
+    save(LogisticRegression().fit(X, y), tmp_path / "model.rbm")
+    model, double = load(tmp_path / "model.rbm"), LogisticRegression().fit(X.astype(float), y)
+    assert model.coef_.dtype == model.intercept_.dtype == np.float32
+    for method in ("decision_function", "predict_proba", "predict_log_proba"):
+        assert getattr(model, method)(X).dtype == np.float32
+        assert getattr(model, method)(X.astype(float)).dtype == np.float64
+        assert_allclose(getattr(model, method)(X), getattr(double, method)(X), atol=1e-3)
+
+
+@given(st.integers(0, 7), st.integers(-12, 2), st.integers(-30, 30))
+def test_rounding_never_shows_in_the_scores(offset, strength, unit):
+    X, y = blobs(150, 4, 2)
+    X = np.float32((np.round(4 * X) + 10**offset) * 2.0**unit)
+    model = LogisticRegression(C=10.0**strength / 4.0**unit, tol=1e-9)
+    single = model.fit(X, y).decision_function(X)
+    double = model.fit(np.float64(X), y).decision_function(X)
+    assert np.abs(single - double).mean() <= 2e-4 * double.std() + 1e-15
+
+
+def test_scores_that_float32_cannot_hold_keep_their_digits():
+    X, y = blobs(150, 4, 2)
+    model = LogisticRegression().fit(np.float32(X), y)
+    huge = np.float32(3e38 * np.sign(model.coef_))
+    assert_array_equal(model.decision_function(huge), model.decision_function(np.float64(huge)))
