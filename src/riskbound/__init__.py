@@ -22,8 +22,12 @@ if TYPE_CHECKING:
     from riskbound.models.linear_regression import LinearRegression as LinearRegression
     from riskbound.models.linear_svc import LinearSVC as LinearSVC
     from riskbound.models.logistic import LogisticRegression as LogisticRegression
+    from riskbound.models.nu_svc import NuSVC as NuSVC
+    from riskbound.models.one_class import OneClassSVM as OneClassSVM
     from riskbound.models.qda import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
     from riskbound.models.svc import SVC as SVC
+    from riskbound.models.svr import SVR as SVR
+    from riskbound.models.svr import NuSVR as NuSVR
     from riskbound.objectives.priors import ElasticNetPrior as ElasticNetPrior
     from riskbound.objectives.priors import GaussianPrior as GaussianPrior
     from riskbound.objectives.priors import LaplacePrior as LaplacePrior
@@ -49,8 +53,12 @@ _HOMES = {
     "LinearRegression": "models.linear_regression",
     "LinearSVC": "models.linear_svc",
     "LogisticRegression": "models.logistic",
+    "NuSVC": "models.nu_svc",
+    "NuSVR": "models.svr",
+    "OneClassSVM": "models.one_class",
     "QuadraticDiscriminantAnalysis": "models.qda",
     "SVC": "models.svc",
+    "SVR": "models.svr",
     "SeparationWarning": "inference.separation",
     "StudentTPrior": "objectives.priors",
     "TableEncoder": "tables.encoder",

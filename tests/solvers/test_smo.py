@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from riskbound.kernels.gram import MatrixGram
 from riskbound.models.platt import couple
 from riskbound.solvers.linalg.free_set import descend_on_face
+from riskbound.solvers.smo.optimality import Form
 from riskbound.solvers.smo.solver import BoxQP, smo
 from riskbound.solvers.smo.subspace import SubspaceAcceleration
 from riskbound.solvers.smo.working_set import Variables
@@ -53,7 +54,7 @@ def test_a_subspace_step_stays_feasible_and_in_the_end_loses_no_ground(seed, fix
     K, beta, neg_gradient = root @ root.T, np.zeros(60), linear_term.copy()
     variables = Variables(beta, neg_gradient, -np.ones(60), np.ones(60))
     subspace = SubspaceAcceleration(
-        variables, lambda rows, by: by @ K[rows], fixed_sum=fixed_sum, watchdog=watchdog
+        variables, lambda rows, by: by @ K[rows], Form(fixed_sum), watchdog=watchdog
     )
     for _ in range(12):
         for i, j in rng.permutation(60).reshape(-1, 2):
@@ -74,7 +75,7 @@ def test_a_subspace_step_finds_the_minimum_in_the_span_of_the_moves():
     K, linear_term = np.diag([1.0, 3.0, 9.0]), np.ones(3)
     beta, neg_gradient = np.zeros(3), linear_term.copy()
     variables = Variables(beta, neg_gradient, np.full(3, -9.0), np.full(3, 9.0))
-    subspace = SubspaceAcceleration(variables, lambda rows, by: by @ K[rows], fixed_sum=False)
+    subspace = SubspaceAcceleration(variables, lambda rows, by: by @ K[rows], Form(0))
     subspace.step()
     beta[:] = 0.01
     neg_gradient[:] = linear_term - K @ beta

@@ -14,7 +14,8 @@ from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import MAX_THREADS
 from riskbound.solvers.linear_svm.primal_dual import PrimalDualPoint, StoppingRule
 from riskbound.solvers.linear_svm.solver import LinearSVMSolver
-from riskbound.solvers.smo.solver import BoxQP, smo
+from riskbound.solvers.smo.solver import FINEST, BoxQP, Limits, Multipliers
+from riskbound.solvers.smo.starts import start_with_sums
 from riskbound.solvers.solution import Solution, Status
 
 FOLDS = 5  # For probabilities.
@@ -29,36 +30,57 @@ class BinaryProblem:
 
     gram: Gram
     hinge: Hinge  # The sign of the first class is +1, as in LIBSVM.
-    tol: float
-    max_steps: int
-    cache_megabytes: float
+    limits: Limits
 
     def solve(self, start: Floats) -> Solution:
         """`start` must be within the bounds, and is overwritten."""
-        ends = self.hinge.signs * self.hinge.C * self.hinge.weights
         balance(start)
-        solution = smo(
-            BoxQP(self.gram, self.hinge.signs, np.minimum(ends, 0), np.maximum(ends, 0)),
-            start,
-            tol=self.tol,
-            max_steps=self.max_steps,
-            cache_megabytes=self.cache_megabytes,
-        )
-        if solution.status is Status.IMPRECISE and math.isfinite(self.hinge.C):
-            raise InputError(
-                "The kernel's values are so large, for this C, that rounding in float64 swamps "
-                "the margin. Centre and scale the columns (with StandardScaler, say), remove any "
-                "extreme values, or lower C."
-            )
+        solution = self.limits.solve(self._box_qp(), start)
+        if math.isfinite(self.hinge.C):
+            require_digits(solution)
         return solution
+
+    def solve_for_total(self, total: float) -> tuple["BinaryProblem", Solution]:
+        """The ν machine, whose α in each class sum to `total` times C, and the problem with its C.
+
+        With C at 1 and the sums fixed, the margin is at scores of ±ρ. So the C that is sought is
+        1 / ρ. Only a solution shows how small ρ is, and hence how small the violation must be.
+        """
+        signs, tol = self.hinge.signs, self.limits.tol
+        problem = replace(self._box_qp(), linear_term=np.zeros(len(signs)), fixed_norm=True)
+        beta = start_with_sums(problem, total, total, self.limits.cache_megabytes)
+        largest = total * self.gram.magnitude()
+        limits, finest = self.limits.for_scores_of(largest), FINEST * largest
+        while True:
+            solution = limits.solve(problem, beta)
+            beta, rho, limits = solution.coef, -solution.state.epsilon, limits.after(solution)
+            is_exact = rho > finest and solution.optimality <= max(tol * min(rho, 1), finest)
+            if is_exact or not solution.converged or limits.tol <= finest:
+                break
+            limits = limits._replace(tol=max(min(tol, 0.1) * max(rho, limits.tol) / 2, finest))
+        require_digits(solution)
+        has_margin = rho > max(solution.optimality, finest / min(tol, 1))
+        C = 1 / rho if has_margin else 1 / (largest or 1.0)
+        neg_gradient, intercept, _ = solution.state
+        return replace(self, hinge=self.hinge._replace(C=C)), replace(
+            solution,
+            coef=C * beta,
+            status=Status.STALLED if solution.converged and not has_margin else solution.status,
+            optimality=solution.optimality * max(C, 1) if has_margin else math.inf,
+            iterations=self.limits.max_steps - limits.max_steps,
+            state=Multipliers(signs + C * neg_gradient, C * intercept),
+        )
+
+    def _box_qp(self) -> BoxQP:
+        ends = self.hinge.signs * self.hinge.C * self.hinge.weights
+        return BoxQP(self.gram, self.hinge.signs, np.minimum(ends, 0), np.maximum(ends, 0))
 
     def fold(self, solution: Solution, kept: Ints, held_out: Ints) -> tuple[Solution, Floats]:
         """The machine for the `kept` rows, and its scores on the others."""
-        megabytes = self.cache_megabytes / min(FOLDS, MAX_THREADS)  # Folds run side by side.
-        rows = self.gram.take(kept), self.hinge.take(kept)
-        fitted = BinaryProblem(*rows, self.tol, self.max_steps, megabytes).solve(
-            solution.coef[kept]
-        )
+        megabytes = self.limits.cache_megabytes / min(FOLDS, MAX_THREADS)  # They run side by side.
+        limits = self.limits._replace(cache_megabytes=megabytes)
+        problem = BinaryProblem(self.gram.take(kept), self.hinge.take(kept), limits)
+        fitted = problem.solve(solution.coef[kept])
         support = np.flatnonzero(fitted.coef)
         sums = self.gram.product(kept[support], fitted.coef[support], held_out)
         return fitted, sums + fitted.state.intercept
@@ -68,7 +90,7 @@ class BinaryProblem:
         return self.hinge.signs - solution.state.neg_gradient + solution.state.intercept
 
     def margin_and_gap(self, solution: Solution) -> tuple[float, float]:
-        measure = partial(margin_and_gap, *self.hinge[:3], solution.coef, *solution.state)
+        measure = partial(margin_and_gap, *self.hinge[:3], solution.coef, *solution.state[:2])
         if math.isnan((figures := measure(0.0))[0]):
             return measure(np.abs(solution.coef) @ self.gram.rounding(solution.coef))
         return figures
@@ -100,6 +122,22 @@ class LinearBinaryProblem:
 
     def margin_and_gap(self, solution: Solution) -> tuple[float, float]:
         return solution.state.margin, solution.state.duality_gap
+
+
+def require_digits(solution: Solution) -> None:
+    if solution.status is Status.IMPRECISE:
+        raise InputError(
+            "The kernel's values are so large, for this C, that rounding in float64 swamps "
+            "the margin. Centre and scale the columns (with StandardScaler, say), remove any "
+            "extreme values, or lower C."
+        )
+
+
+def rescaled(old_C: float, beta: Floats, C: float, weights: Floats) -> Floats:
+    """A start from the β at another C. Rows that were at their bound mostly stay at it."""
+    sizes, bounds = np.abs(beta), C * weights
+    stay = (sizes >= (1 - 1e-9) * old_C * weights) & np.isfinite(bounds)
+    return np.sign(beta) * np.where(stay, bounds, np.minimum(sizes, bounds))
 
 
 def step_limit(max_iter: int, n_rows: int) -> int:

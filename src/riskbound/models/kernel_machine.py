@@ -1,7 +1,8 @@
 """What every kernel machine shares: its Gram matrix, its support vectors, and their sums."""
 
 from collections.abc import Callable
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,12 +21,16 @@ from riskbound.models.inputs import scoring_data, training_data
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.memory import usable_bytes
-from riskbound.runtime.sklearn_compat import num_samples, safe_indexing
+from riskbound.runtime.sklearn_compat import Interval, StrOptions, num_samples, safe_indexing
 from riskbound.runtime.threads import threads
 
 _HARMLESS_BYTES = 2**25
+_KERNELS = {"linear", "poly", "rbf", "sigmoid", "precomputed"}
+C_RANGE = [Interval(Real, 0, None, closed="right")]
+NU_RANGE = [Interval(Real, 0, 1, closed="right")]
 
 SharedDistances = Callable[[Matrix, float], Distances | None]  # Given the rows and the megabytes.
+Start = tuple[float, Floats]  # A C, and the multipliers there, with a column for each row.
 
 # Kept outside the models, so that predicting changes nothing that is copied, pickled or saved.
 _EXPANSIONS: "WeakKeyDictionary[KernelMachine, tuple[Any, Any, Any]]" = WeakKeyDictionary()
@@ -38,11 +43,27 @@ class KernelMachine(BaseEstimator):
     from `_scores`. Each row of `dual_coef_` is one function, unless it overrides `_reduce`.
     """
 
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "kernel": [StrOptions(_KERNELS), callable],
+        "degree": [Interval(Integral, 0, None, closed="left")],
+        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "shrinking": ["boolean"],
+        "tol": [Interval(Real, 0, None, closed="neither")],
+        "cache_size": [Interval(Real, 0, None, closed="neither")],
+        "verbose": ["verbose"],
+        "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "n_jobs": [Integral, None],
+    }
+
     kernel: Any
     degree: int
     gamma: float | str
     coef0: float
+    tol: float
     cache_size: float
+    verbose: int
+    max_iter: int
     n_jobs: int | None
     intercept_: Floats
     _slopes: Floats  # Each function's w, with the linear kernel.

@@ -9,7 +9,12 @@ import numpy as np
 
 from riskbound.kernels.gram import Gram
 from riskbound.models import platt
-from riskbound.models.binary_problems import BinaryProblem, LinearBinaryProblem, step_limit
+from riskbound.models.binary_problems import (
+    BinaryProblem,
+    LinearBinaryProblem,
+    rescaled,
+    step_limit,
+)
 from riskbound.models.inputs import Targets
 from riskbound.models.machines import require_separated, side_by_side
 from riskbound.models.pair_batch import ROUNDING, Settings, fit_batch
@@ -18,6 +23,7 @@ from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix
 from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import MAX_THREADS
 from riskbound.solvers.smo.routes import BATCH, linear_kernel_steps
+from riskbound.solvers.smo.solver import Limits
 from riskbound.solvers.solution import Solution, Status
 
 PRIMAL_STEPS = 5000  # For the linear kernel. Hard problems take a few hundred.
@@ -73,6 +79,7 @@ class OneVsOne:
     batched: Bools  # For each class.
     folds: Ints  # Each row's, or none if no probabilities are wanted.
     C: float
+    totals: Floats  # Of a ν machine, for each pair: Σα / C in either class. Otherwise none.
     tol: float
     max_iter: int
     cache_megabytes: float
@@ -84,12 +91,12 @@ class OneVsOne:
         """
         labels, weights, batched = self.targets.labels, self.targets.weights, self.batched
         fits = PairFits(len(labels), len(batched))
-        if start:  # Rows that were at their bound mostly stay there, so they move with it.
-            sizes, bounds = np.abs(start[1]), self.C * weights
-            stay = (sizes >= (1 - 1e-9) * start[0] * weights) & np.isfinite(bounds)
-            fits.betas = np.sign(start[1]) * np.where(stay, bounds, np.minimum(sizes, bounds))
+        if start:
+            fits.betas = rescaled(*start, self.C, weights)
         if self.gram and batched.any():
-            settings = Settings(self.C, self.tol, step_limit(self.max_iter, len(labels)))
+            settings = Settings(
+                self.C, self.totals, self.tol, step_limit(self.max_iter, len(labels))
+            )
             rows = self.gram.precise(), labels, weights, self.folds
             fit_batch(*rows, batched, settings, fits.betas, fits.figures)
             worst = float(fits.figures["violation"].max())
@@ -105,7 +112,11 @@ class OneVsOne:
         sides = members[classes[0]], members[classes[1]]
         rows, signs = np.concatenate(sides), _SIGNS.repeat([len(side) for side in sides])
         hinge = Hinge(signs, self.targets.weights[rows], self.C)
-        problem, solution = self._solve(hinge, rows, fits.betas_of(pair, *sides))
+        problem: BinaryProblem | LinearBinaryProblem
+        if len(self.totals):
+            problem, solution = self._dual(hinge, rows).solve_for_total(self.totals[pair])
+        else:
+            problem, solution = self._solve(hinge, rows, fits.betas_of(pair, *sides))
         cut_short = self.max_iter >= 0 and solution.status is Status.ITERATION_LIMIT
         if np.isinf(self.C) and not cut_short:
             names = "Classes {!r} and {!r}".format(*self.targets.classes[classes].tolist())
@@ -119,21 +130,26 @@ class OneVsOne:
         fits.figures["A"][pair], fits.figures["B"][pair] = sigmoid
         return [solution, *folds]
 
+    def _dual(self, hinge: Hinge, rows: Ints) -> BinaryProblem:
+        assert self.gram
+        steps = step_limit(self.max_iter, len(self.targets.labels))
+        megabytes = self.cache_megabytes / min(math.comb(len(self.batched), 2), MAX_THREADS)
+        return BinaryProblem(self.gram.take(rows), hinge, Limits(self.tol, steps, megabytes))
+
     def _solve(
         self, hinge: Hinge, rows: Ints, start: Floats
     ) -> tuple[BinaryProblem | LinearBinaryProblem, Solution]:
         """With the linear kernel SMO gets a few steps, and the primal solver is the way out."""
         stages: tuple[str, ...] = ()
         if self.gram:
-            gram, steps = self.gram.take(rows), step_limit(self.max_iter, len(self.targets.labels))
-            megabytes = self.cache_megabytes / min(math.comb(len(self.batched), 2), MAX_THREADS)
-            dual = BinaryProblem(gram, hinge, self.tol, steps, megabytes)
+            dual = self._dual(hinge, rows)
             if self.X is None:
                 return dual, dual.solve(start)
-            steps = min(steps, linear_kernel_steps(len(rows), gram.lazy_rows))
+            gram, limits = dual.gram, dual.limits
+            steps = min(limits.max_steps, linear_kernel_steps(len(rows), gram.lazy_rows))
             precise = ROUNDING * gram.magnitude() * self.C * hinge.weights.sum() <= self.tol
             if steps and precise and not self.batched[self.targets.labels[rows]].all():
-                solution = replace(dual, max_steps=steps).solve(start)
+                solution = replace(dual, limits=limits._replace(max_steps=steps)).solve(start)
                 if solution.converged:
                     return dual, solution
                 stages = solution.stages

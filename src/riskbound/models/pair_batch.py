@@ -20,7 +20,7 @@ from riskbound.runtime.simd import MAX_LANES, aligned, lanes
 from riskbound.runtime.threads import parallel_map
 from riskbound.solvers.smo.dense import solve_dense
 from riskbound.solvers.smo.routes import BATCH_STEPS_PER_ROW, POLISHED_ROWS
-from riskbound.solvers.smo.solver import AIM, POLISHED
+from riskbound.solvers.smo.solver import AIM, FINEST, POLISHED
 from riskbound.solvers.smo.working_set import intercept_of
 
 GROUP_ROWS = 192  # Fewer would leave SIMD lanes empty, and make Python's share of the time large.
@@ -32,6 +32,7 @@ ROUNDING = 1e3 * float(
 
 class Settings(NamedTuple):
     C: float
+    totals: Floats  # As in `OneVsOne`.
     tol: float
     max_steps: int
 
@@ -89,6 +90,7 @@ def _fit_pairs(
     weights: Floats,
     folds: Ints,
     C: float,
+    totals: Floats,
     tol: float,
     max_steps: int,
     betas: Floats,
@@ -115,9 +117,24 @@ def _fit_pairs(
                 signs[i] = 1.0 if i < n_first else -1.0
                 beta[i] = betas[second - 1 if i < n_first else first, rows[i]]
             pair = first * (2 * len(betas) - first + 1) // 2 + second - first - 1
-            if _fit_pair(
-                table, rows, signs, beta, weights, folds, C, tol, max_steps, figures[pair]
+            own_C, steps = C, 0
+            if len(totals):
+                own_C, steps = _find_C(
+                    table, rows, signs, beta, weights, totals[pair], tol, max_steps
+                )
+            if own_C > 0 and _fit_pair(
+                table,
+                rows,
+                signs,
+                beta,
+                weights,
+                folds,
+                own_C,
+                tol,
+                max_steps - steps,
+                figures[pair],
             ):
+                figures[pair].iterations += steps
                 for i in range(size):
                     betas[second - 1 if i < n_first else first, rows[i]] = beta[i]
 
@@ -154,6 +171,52 @@ def _copy(source: Floats, target: Floats) -> None:
         target[i] = source[i]
 
 
+@inlined
+def _allowed_steps(max_steps: int, size: int) -> int:
+    return min(max_steps, BATCH_STEPS_PER_ROW * max(size, 32))
+
+
+@jit
+def _find_C(
+    table: Floats,
+    rows: Ints,
+    signs: Floats,
+    beta: Floats,
+    all_weights: Floats,
+    total: float,
+    tol: float,
+    max_steps: int,
+) -> tuple[float, int]:
+    """As `BinaryProblem.solve_for_total`. Returns C, or 0 if it falls short, and the steps."""
+    size, first, largest = len(rows), 0, 0.0
+    work, left = np.zeros((4, size)), np.full(2, total)
+    zeros, neg_gradient, lower, upper = work[0], work[1], work[2], work[3]
+    for i in range(size):
+        end, side = signs[i] * all_weights[rows[i]], np.intp(signs[i] < 0)
+        lower[i], upper[i], largest = min(end, 0.0), max(end, 0.0), max(largest, abs(table[i, i]))
+        first += end > 0
+        beta[i] = end if left[side] > abs(end) - FINEST * total else signs[i] * left[side]
+        left[side] = left[side] - abs(beta[i]) if left[side] > abs(end) + FINEST * total else 0.0
+    goal = min(tol, POLISHED) if size <= POLISHED_ROWS else tol
+    finest, rho = ROUNDING * largest * total, min(1.0, largest * total)
+    allowed, steps = _allowed_steps(max_steps, size), 0
+    while True:
+        target = max(goal * min(rho, 1.0) / 2, finest / 1e3)
+        taken, violation = solve_dense(
+            table, zeros, beta, neg_gradient, lower, upper, np.intp(2), target, allowed - steps
+        )
+        steps, rho = steps + taken, 0.0
+        for sign, of in ((-0.5, slice(0, first)), (0.5, slice(first, size))):
+            rho += sign * intercept_of(beta[of], neg_gradient[of], lower[of], upper[of])
+        if not (violation <= max(2 * target, finest) and finest < tol * rho):
+            return 0.0, steps
+        if violation <= max(goal * min(rho, 1.0), finest):
+            break
+    for i in range(size):
+        beta[i] *= 1 / rho
+    return 1 / rho, steps
+
+
 @jit
 def _fit_pair(
     table: Floats,
@@ -175,7 +238,7 @@ def _fit_pair(
     for i in range(size):
         weights[i], largest = all_weights[rows[i]], max(largest, abs(table[i, i]))
         n_first += signs[i] > 0
-    allowed, worst = min(max_steps, BATCH_STEPS_PER_ROW * max(size, 32)), 0.0
+    allowed, worst = _allowed_steps(max_steps, size), 0.0
     n_folds = FOLDS if len(folds) and min(n_first, size - n_first) >= FOLDS else 0
     for fold in range(-1, n_folds):
         for i in range(size):  # A row is held out by bounds of 0, and its gradient is its score.
@@ -184,7 +247,7 @@ def _fit_pair(
         balance(part)
         goal = min(tol, POLISHED) if fold < 0 and size <= POLISHED_ROWS else tol
         steps, violation = solve_dense(
-            table, signs, part, neg_gradient, lower, upper, AIM * goal, allowed
+            table, signs, part, neg_gradient, lower, upper, np.intp(1), AIM * goal, allowed
         )
         intercept, total = intercept_of(part, neg_gradient, lower, upper), 0.0
         for i in range(size):

@@ -1,23 +1,22 @@
 """The support vector classifier."""
 
 import math
+from abc import ABC, abstractmethod
 from contextlib import suppress
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
-from sklearn import svm
 from sklearn.utils import check_random_state
 
 from riskbound.kernels.gram import VALUE_COST
 from riskbound.models import platt
 from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import warn_unless_converged
-from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import Targets, counted_rows, read_targets
-from riskbound.models.kernel_machine import SharedDistances
+from riskbound.models.kernel_machine import C_RANGE, KernelMachine, SharedDistances, Start
 from riskbound.models.machines import in_class_order, one_or_each, threads_for, worst_of
 from riskbound.models.one_vs_one import OneVsOne, PairFits
 from riskbound.models.parameters import QuickCheckMixin
@@ -25,17 +24,110 @@ from riskbound.models.svc_scores import OneVsOneMachine
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
-from riskbound.runtime.sklearn_compat import Hidden, Interval, StrOptions, num_samples
+from riskbound.runtime.sklearn_compat import Hidden, StrOptions, num_samples
 from riskbound.solvers.smo.routes import LARGEST_SET, batched_classes
 from riskbound.solvers.solution import Solution, route_name
 
-_KERNELS = {"linear", "poly", "rbf", "sigmoid", "precomputed"}
 _PAIR_COST = 1e6  # In multiply-adds, beside its kernel values.
 
-Start = tuple[float, Floats]  # A C, and `PairFits.betas` there.
+
+class KernelClassifier(OneVsOneMachine, ABC):
+    """Fits a machine for each pair of classes, given C or ν."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **KernelMachine._parameter_constraints,
+        "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+        "break_ties": ["boolean"],
+        "random_state": ["random_state"],
+    }
+    _remedy: ClassVar[str]
+
+    class_weight: Any
+    random_state: Any
+
+    @abstractmethod
+    def _constraint(self, targets: Targets) -> tuple[float, Floats]:
+        """`C` and `totals`, as `OneVsOne` takes them."""
+
+    @keeps_absent_classes
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. An integer weight counts as that many copies of the row."""
+        self._fit(X, y, None, None, sample_weight)
+        return self
+
+    def _fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        start: Start | None,
+        shared: SharedDistances | None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Start:
+        """Fit from the multipliers at another C, if given, and return this fit's own."""
+        self._validate_params()
+        X, labels = self._training_data(X, y)
+        targets = read_targets(labels, sample_weight, self.class_weight)
+        n_rows, n_pairs = len(labels), math.comb(len(targets.classes), 2)
+        work = n_rows * (getattr(X, "size", 0) + VALUE_COST * n_rows) + _PAIR_COST * n_pairs
+        with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
+            pairs = self._one_vs_one(X, targets, shared)
+            fits = pairs.fit(start)
+            worst = self._keep(X, targets, fits)
+        warn_unless_converged(type(self).__name__, worst, self.tol, self._remedy)
+        return pairs.C, fits.betas
+
+    def _one_vs_one(self, X: Matrix, targets: Targets, shared: SharedDistances | None) -> OneVsOne:
+        C, totals = self._constraint(targets)
+        megabytes, sizes = self._cache_megabytes(X), np.bincount(targets.labels)
+        width = 0 if callable(self.kernel) or self.kernel == "precomputed" else X.shape[1]
+        all_needed = self._calibrates or issparse(X)
+        batched = batched_classes(sizes, width, all_needed, math.isinf(C), megabytes)
+        arguments = X, targets.rows, targets.sample_weights, shared, all(batched)
+        gram = rows = None
+        if self.kernel != "linear" or len(totals):
+            gram = self._gram(*arguments)
+        else:
+            rows = counted_rows(X, targets)
+            if np.sort(sizes)[:2].sum() <= LARGEST_SET:
+                with suppress(InputError):  # The primal solver takes columns too large to multiply.
+                    gram = self._gram(*arguments)
+        settings = C, totals, float(self.tol), int(self.max_iter), megabytes
+        return OneVsOne(gram, rows, targets, batched, self._folds(targets), *settings)
+
+    def _folds(self, targets: Targets) -> Ints:
+        if not self._calibrates:
+            return np.empty(0, np.intp)
+        seed = 0 if self.random_state is None else self.random_state
+        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        return platt.draw_folds(targets.labels, np.random.default_rng(int(seed)))
+
+    def _keep(self, X: Any, targets: Targets, fits: PairFits) -> Solution:
+        """Set the fitted attributes, and return the solution that is furthest from optimal."""
+        n_classes, figures = len(targets.classes), fits.figures
+        support, dual_coef = in_class_order(fits.betas, targets.labels)
+        # With two classes scikit-learn turns the signs round, so that positive is the second.
+        sign = -1.0 if n_classes == 2 else 1.0
+        given_rows = np.arange(num_samples(X))[targets.rows][support]
+        self._keep_support(X, given_rows, sign * dual_coef, sign * figures["intercept"])
+        self.classes_, self.class_weight_ = targets.classes, targets.class_weights
+        self.n_support_ = np.bincount(targets.labels[support], None, n_classes).astype(np.int32)
+        if self.kernel == "linear":
+            self._slopes = fits.all_slopes(self.support_vectors_, dual_coef, self.n_support_)
+            self._slopes *= sign
+        sigmoids = figures if self._calibrates else figures[:0]
+        self.probA_, self.probB_ = sigmoids["A"].copy(), sigmoids["B"].copy()
+        self.margin_ = one_or_each(figures["margin"])
+        self.duality_gap_ = one_or_each(figures["duality_gap"])
+        self.n_iter_ = figures["iterations"].astype(np.int32)
+        worst = worst_of(fits.solutions)
+        self.converged_, self.optimality_ = worst.converged, worst.optimality
+        self.fit_status_, self.solver_ = int(not worst.converged), route_name(fits.solutions)
+        return worst
 
 
-class SVC(DropInMixin, QuickCheckMixin, OneVsOneMachine, svm.SVC):
+class SVC(QuickCheckMixin, KernelClassifier):
     """Minimises ½‖w‖² + C Σ weight · hinge loss, with a kernel and a free intercept.
 
     A replacement for scikit-learn's class of the same name. Many classes are one-vs-one.
@@ -89,23 +181,10 @@ class SVC(DropInMixin, QuickCheckMixin, OneVsOneMachine, svm.SVC):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "C": [Interval(Real, 0, None, closed="right")],
-        "kernel": [StrOptions(_KERNELS), callable],
-        "degree": [Interval(Integral, 0, None, closed="left")],
-        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
-        "coef0": [Interval(Real, None, None, closed="neither")],
-        "shrinking": ["boolean"],
-        "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
-        "tol": [Interval(Real, 0, None, closed="neither")],
-        "cache_size": [Interval(Real, 0, None, closed="neither")],
-        "class_weight": [dict, StrOptions({"balanced"}), None],
-        "verbose": ["verbose"],
-        "max_iter": [Interval(Integral, -1, None, closed="left")],
-        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
-        "break_ties": ["boolean"],
-        "random_state": ["random_state"],
-        "n_jobs": [Integral, None],
+        **KernelClassifier._parameter_constraints,
+        "C": C_RANGE,
     }
+    _remedy = "Scale the columns (with StandardScaler, say), lower C, or raise tol."
 
     def __init__(
         self,
@@ -144,76 +223,5 @@ class SVC(DropInMixin, QuickCheckMixin, OneVsOneMachine, svm.SVC):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    @keeps_absent_classes
-    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model. An integer weight counts as that many copies of the row."""
-        self._fit(X, y, None, None, sample_weight)
-        return self
-
-    def _fit(
-        self,
-        X: Matrix,
-        y: ArrayLike,
-        start: Start | None,
-        shared: SharedDistances | None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Start:
-        """Fit from the multipliers at another C, if given, and return this fit's own."""
-        self._validate_params()
-        X, labels = self._training_data(X, y)
-        targets = read_targets(labels, sample_weight, self.class_weight)
-        n_rows, n_pairs = len(labels), math.comb(len(targets.classes), 2)
-        work = n_rows * (getattr(X, "size", 0) + VALUE_COST * n_rows) + _PAIR_COST * n_pairs
-        with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
-            fits = self._one_vs_one(X, targets, shared).fit(start)
-            worst = self._keep(X, targets, fits)
-        remedy = "Scale the columns (with StandardScaler, say), lower C, or raise tol."
-        warn_unless_converged("SVC", worst, self.tol, remedy)
-        return self.C, fits.betas
-
-    def _one_vs_one(self, X: Matrix, targets: Targets, shared: SharedDistances | None) -> OneVsOne:
-        megabytes, sizes = self._cache_megabytes(X), np.bincount(targets.labels)
-        width = 0 if callable(self.kernel) or self.kernel == "precomputed" else X.shape[1]
-        all_needed = self._calibrates or issparse(X)
-        batched = batched_classes(sizes, width, all_needed, math.isinf(self.C), megabytes)
-        arguments = X, targets.rows, targets.sample_weights, shared, all(batched)
-        gram = rows = None
-        if self.kernel != "linear":
-            gram = self._gram(*arguments)
-        else:
-            rows = counted_rows(X, targets)
-            if np.sort(sizes)[:2].sum() <= LARGEST_SET:
-                with suppress(InputError):  # The primal solver takes columns too large to multiply.
-                    gram = self._gram(*arguments)
-        settings = float(self.C), float(self.tol), int(self.max_iter), megabytes
-        return OneVsOne(gram, rows, targets, batched, self._folds(targets), *settings)
-
-    def _folds(self, targets: Targets) -> Ints:
-        if not self._calibrates:
-            return np.empty(0, np.intp)
-        seed = 0 if self.random_state is None else self.random_state
-        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        return platt.draw_folds(targets.labels, np.random.default_rng(int(seed)))
-
-    def _keep(self, X: Any, targets: Targets, fits: PairFits) -> Solution:
-        """Set the fitted attributes, and return the solution that is furthest from optimal."""
-        n_classes, figures = len(targets.classes), fits.figures
-        support, dual_coef = in_class_order(fits.betas, targets.labels)
-        # With two classes scikit-learn turns the signs round, so that positive is the second.
-        sign = -1.0 if n_classes == 2 else 1.0
-        given_rows = np.arange(num_samples(X))[targets.rows][support]
-        self._keep_support(X, given_rows, sign * dual_coef, sign * figures["intercept"])
-        self.classes_, self.class_weight_ = targets.classes, targets.class_weights
-        self.n_support_ = np.bincount(targets.labels[support], None, n_classes).astype(np.int32)
-        if self.kernel == "linear":
-            self._slopes = fits.all_slopes(self.support_vectors_, dual_coef, self.n_support_)
-            self._slopes *= sign
-        sigmoids = figures if self._calibrates else figures[:0]
-        self.probA_, self.probB_ = sigmoids["A"].copy(), sigmoids["B"].copy()
-        self.margin_ = one_or_each(figures["margin"])
-        self.duality_gap_ = one_or_each(figures["duality_gap"])
-        self.n_iter_ = figures["iterations"].astype(np.int32)
-        worst = worst_of(fits.solutions)
-        self.converged_, self.optimality_ = worst.converged, worst.optimality
-        self.fit_status_, self.solver_ = int(not worst.converged), route_name(fits.solutions)
-        return worst
+    def _constraint(self, targets: Targets) -> tuple[float, Floats]:
+        return float(self.C), np.empty(0)

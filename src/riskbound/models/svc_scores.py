@@ -51,7 +51,9 @@ class OneVsOneMachine(AccuracyMixin, KernelMachine):
 
     def _offers_probabilities(self) -> bool:
         if not self._calibrates or (hasattr(self, "probA_") and not len(self.probA_)):
-            raise AttributeError("Probabilities need SVC(probability=True), set before fitting.")
+            raise AttributeError(
+                f"Probabilities need {type(self).__name__}(probability=True), set before fitting."
+            )
         return True
 
     @available_if(_offers_probabilities)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from riskbound.runtime.arrays import Floats
-from riskbound.runtime.jit import jit
+from riskbound.runtime.jit import inlined, jit
 from riskbound.solvers.linalg.cholesky import cholesky, solve_factored
 
 RIDGES = 10.0 ** np.arange(-14, 0, 1.5)  # Of the diagonal. The first that factorises is used.
@@ -22,24 +22,26 @@ def descend_on_face(
     neg_gradient: Floats,
     lower: Floats,
     upper: Floats,
-    fixed_sum: bool = True,
+    fixed_sums: int = 1,
 ) -> None:
-    """Minimise over the free variables. Updates `beta` and `neg_gradient` in place."""
+    """Minimise over the free variables. Updates `beta` and `neg_gradient` in place.
+
+    One fixed sum is that of all β. Two are those of the positive ones and of the negative.
+    """
     free = np.flatnonzero((beta > lower) & (beta < upper))
-    if len(free) <= fixed_sum:
+    if len(free) <= bool(fixed_sums):
         return
     matrix = block[np.ix_(free, free)]
     # A constant changes nothing on the plane of fixed sum, but makes the matrix definite off it.
     scale = np.abs(np.diag(matrix)).max()
     for ridge in RIDGES:
-        definite = matrix + fixed_sum * scale / len(free)
+        definite = matrix + bool(fixed_sums) * scale / len(free)
         definite[np.diag_indices_from(definite)] += ridge * scale
         factor, failed = lapack.dpotrf(definite.T, lower=True, overwrite_a=True)
         if not failed:
             moved = beta[free]
-            _descend(
-                matrix, factor.T, moved, neg_gradient[free], lower[free], upper[free], fixed_sum
-            )
+            others = neg_gradient[free], lower[free], upper[free]
+            _descend(matrix, factor.T, moved, *others, int(fixed_sums))
             neg_gradient -= (moved - beta[free]) @ block[free, : len(beta)]
             beta[free] = moved
             return
@@ -47,9 +49,9 @@ def descend_on_face(
 
 @jit
 def descend_on_small_face(
-    block: Floats, beta: Floats, neg_gradient: Floats, lower: Floats, upper: Floats
+    block: Floats, beta: Floats, neg_gradient: Floats, lower: Floats, upper: Floats, fixed_sums: int
 ) -> None:
-    """The same with a fixed sum, for compiled callers, which cannot call LAPACK."""
+    """The same with one fixed sum or two, for compiled callers, which cannot call LAPACK."""
     free, size, scale = np.empty(len(beta), np.intp), 0, 0.0
     for i in range(len(beta)):
         if lower[i] < beta[i] < upper[i]:
@@ -64,7 +66,7 @@ def descend_on_small_face(
     factor = np.empty((size, size))
     for ridge in RIDGES:
         if cholesky(matrix, scale / size, ridge * scale, factor):
-            _descend(matrix, factor, own[0], own[1], own[2], own[3], size > 1)
+            _descend(matrix, factor, own[0], own[1], own[2], own[3], fixed_sums)
             break
     for a, i in enumerate(free[:size]):
         change, beta[i] = own[0, a] - beta[i], own[0, a]
@@ -80,18 +82,32 @@ def _descend(
     neg_gradient: Floats,
     lower: Floats,
     upper: Floats,
-    fixed_sum: bool,
+    fixed_sums: int,
 ) -> None:
     """Take Newton steps, fixing the variable that each runs into, until one fits in the box."""
     size = len(beta)
-    free, product = np.ones(size), np.empty(size)
-    for _ in range(min(size - fixed_sum, int(MAX_COST / (4 * size**2)) + 1)):
-        level = np.sum(neg_gradient * free) / free.sum() if fixed_sum else 0.0
-        step = solve_factored(factor, (neg_gradient - level) * free)
-        if fixed_sum:
-            balance = solve_factored(factor, free)
-            step -= balance * (step.sum() / balance.sum())
-            step -= free * (step.sum() / free.sum())  # What rounding left over.
+    free, product, centred = np.ones(size), np.empty(size), np.empty(size)
+    groups, balances = np.empty((fixed_sums, size)), np.empty((fixed_sums, size))
+    for _ in range(min(size - min(fixed_sums, 1), int(MAX_COST / (4 * size**2)) + 1)):
+        n_groups = 0
+        for side in range(fixed_sums):
+            for i in range(size):
+                groups[n_groups, i] = free[i] * (fixed_sums == 1 or (beta[i] < 0) == side)
+            n_groups += _dot(groups[n_groups], free) > 0
+        for i in range(size):
+            centred[i] = neg_gradient[i] * free[i]
+        for g in range(n_groups):
+            _project(centred, groups[g], groups[g])
+        step = solve_factored(factor, centred)
+        for g in range(n_groups):
+            balance = solve_factored(factor, groups[g])
+            for earlier in range(g):
+                _project(balance, balances[earlier], groups[earlier])
+            _project(step, balance, groups[g])
+            for i in range(size):
+                balances[g, i] = balance[i]
+        for g in range(n_groups):
+            _project(step, groups[g], groups[g])  # What rounding left over.
         slope = curvature = 0.0
         room, blocking = np.inf, -1
         for i in range(size):
@@ -99,7 +115,7 @@ def _descend(
             for j in range(size):
                 total += matrix[i, j] * step[j]
             product[i] = total
-            slope += (neg_gradient[i] - level) * step[i]
+            slope += centred[i] * step[i]
             curvature += total * step[i]
             if step[i]:
                 reach = ((upper[i] if step[i] > 0 else lower[i]) - beta[i]) / step[i]
@@ -117,6 +133,22 @@ def _descend(
         beta[blocking] = upper[blocking] if step[blocking] > 0 else lower[blocking]
         free[blocking] = 0.0
         _fix(factor, np.intp(blocking))  # A literal −1 would compile it a second time.
+
+
+@inlined
+def _dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@inlined
+def _project(vector: Floats, along: Floats, group: Floats) -> None:
+    """Move a vector `along` another until its sum over a group is 0."""
+    length = _dot(vector, group) / _dot(along, group)
+    for i in range(len(vector)):
+        vector[i] -= length * along[i]
 
 
 @jit

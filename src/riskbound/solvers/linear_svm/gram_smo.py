@@ -32,7 +32,7 @@ class GramSMO:
         for share in TIGHTENINGS:
             target = share * (min(rule.tol, POLISHED) if rule.polished else rule.tol)
             allowed = max_passes * n_rows - steps
-            taken, violation = solve_dense(self._table, hinge.signs, *variables, target, allowed)
+            taken, violation = solve_dense(self._table, hinge.signs, *variables, 1, target, allowed)
             steps += taken
             alpha = np.where(beta == ends, hinge.C, np.abs(beta) / hinge.weights)
             point = self._data.examine(hinge, intercept_of(*variables), alpha=alpha)

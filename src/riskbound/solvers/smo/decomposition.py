@@ -20,10 +20,11 @@ from riskbound.runtime.simd import MAX_LANES
 from riskbound.solvers.linalg.free_set import descend_on_face
 from riskbound.solvers.smo import routes
 from riskbound.solvers.smo.lazy_gradient import reconstruct_gradient, rotate_groups
+from riskbound.solvers.smo.optimality import Form, Optimality
 from riskbound.solvers.smo.pairs import optimise_block
 from riskbound.solvers.smo.routes import HARD_STEPS_PER_ROW, LARGEST_SET, MAX_SET, MIN_SET
 from riskbound.solvers.smo.subspace import SubspaceAcceleration
-from riskbound.solvers.smo.working_set import Variables, extremes, select_working_set, violators
+from riskbound.solvers.smo.working_set import Variables
 from riskbound.solvers.solution import Status
 
 SET_GAIN = 0.2  # A working set is left when its violation has fallen to this share,
@@ -66,15 +67,16 @@ class Decomposition:
         self,
         variables: Variables,
         linear_term: Floats,
-        fixed_sum: bool,
+        form: Form,
         max_steps: int,
         shape: routes.Shape,
     ) -> None:
-        self.variables, self.linear_term, self._fixed_sum = variables, linear_term, fixed_sum
+        self.variables, self.linear_term, self._form = variables, linear_term, form
         self._max_steps, self._shape = max_steps, shape
         self.steps = self._iterations = 0
         # A start counts as gain, or beside one that is already optimal rounding would look like it.
-        self._total_gain, self._last = abs(float(variables.beta @ linear_term)), _Outcome()
+        terms = variables.beta @ linear_term, variables.beta @ variables.neg_gradient
+        self._total_gain, self._last = float(max(map(abs, terms))), _Outcome()
         # The rows in whose gradient a subspace step has magnified the rounding.
         self.extrapolated = np.zeros(len(linear_term), bool)
         self._full: Gram | None = None
@@ -83,9 +85,8 @@ class Decomposition:
         room = min(routes.LARGEST_CACHED_SET, (shape.megabytes * 2**17) ** 0.5)
         self._largest_block = max(LARGEST_SET, room)
 
-    def violation(self) -> float:
-        high, low, _ = self._extremes(self.variables)
-        return high - low
+    def optimality(self) -> Optimality:
+        return Optimality(self.variables, self._form)
 
     def descend_lazily(self, gram: Gram, goal: float) -> None:
         """Make a start, until enough rows have settled for shrinking to pay."""
@@ -95,7 +96,7 @@ class Decomposition:
         """Bring the violation below `goal`, as far as the precision of `gram` can tell."""
         while True:
             status, shrank = self._descend_while_shrinking(gram, goal)
-            if status is not Status.CONVERGED or not shrank or self.violation() <= goal:
+            if status is not Status.CONVERGED or not shrank or self.optimality().violation <= goal:
                 return status
 
     def _descend_while_shrinking(self, full: Gram, goal: float) -> tuple[Status, bool]:
@@ -108,10 +109,10 @@ class Decomposition:
         members: Ints = rows[:0]
         shrunk: list[tuple[Ints, Floats]] = []  # Rows that are not active, and β when they left.
         least, idle = math.inf, 0
-        subspace, moves = SubspaceAcceleration(active, gram.product, fixed_sum=self._fixed_sum), 0
+        subspace, moves = SubspaceAcceleration(active, gram.product, self._form), 0
         while True:
-            high, low, n_free = self._extremes(active)
-            violation = high - low
+            state = Optimality(active, self._form)
+            violation, n_free = state.violation, state.n_free
             progressed = violation < 0.9 * least or self._last.gain > 1e-13 * self._total_gain
             least, idle = min(least, violation), 0 if progressed else idle + 1
             stalled = idle > MAX_IDLE_ITERATIONS or not (self._last.met_target or full.is_precise)
@@ -121,16 +122,17 @@ class Decomposition:
 
             may_shrink = gram.worth_shrinking and len(rows) > 2 * MIN_SET and not self._shape.conic
             if may_shrink and (self._iterations or n_free):
-                staying, leaving = violators(*active, low, high)
+                staying, leaving = state.violators()
                 pays = len(leaving) * self._set_size(gram, n_free) * gram.cost > SHRINK_COST
                 if pays and len(staying) < SHRINK_SHARE * len(rows):
                     self._write_back(rows, active)
                     shrunk.append((rows[leaving], self.variables.beta.copy()))
                     members = _renumbered(members, staying)
                     rows, active, gram = rows[staying], active.take(staying), gram.take(staying)
-                    subspace = SubspaceAcceleration(active, gram.product, fixed_sum=self._fixed_sum)
+                    subspace = SubspaceAcceleration(active, gram.product, self._form)
+                    state = Optimality(active, self._form)
 
-            chosen, gain = self._select(gram, active, members, high, low, n_free)
+            chosen, gain = self._select(gram, state, members)
             members = rows[:0] if chosen is None else chosen
             target = max(0.95 * goal, gain * violation)
             if chosen is None:
@@ -154,31 +156,30 @@ class Decomposition:
     def _lazy_iteration(
         self, goal: float, gram: Gram, active: Variables, last: Ints
     ) -> Ints | None:
-        high, low, _ = self._extremes(active)
-        share = len(violators(*active, low, high)[0]) / len(gram.rows)
+        state = Optimality(active, self._form)
+        share = len(state.violators()[0]) / len(gram.rows)
         allowed = min(self._max_steps, HARD_STEPS_PER_ROW * len(self.linear_term))
-        early = share > LAZY_SHARE and max(goal, FIRST_VIOLATION / 2) < high - low < math.inf
+        early = share > LAZY_SHARE and max(goal, FIRST_VIOLATION / 2) < state.violation < math.inf
         if not (early and self._last.met_target and self.steps < allowed):
             return None
-        members = select_working_set(*active, high, low, last, MAX_SET, self._iterations)
+        members = state.working_set(last, MAX_SET, self._iterations)
         part = active.take(members)
-        self._optimise(gram, members, part, SET_GAIN * (high - low))
+        self._optimise(gram, members, part, SET_GAIN * state.violation)
         active.beta[members], active.neg_gradient[members] = part.beta, part.neg_gradient
         return members
 
-    def _select(
-        self, gram: Gram, active: Variables, last: Ints, high: float, low: float, n_free: int
-    ) -> tuple[Ints | None, float]:
+    def _select(self, gram: Gram, state: Optimality, last: Ints) -> tuple[Ints | None, float]:
         """A working set, or None for all, and the share of the violation that it may leave."""
+        n_free = state.n_free
         size = self._set_size(gram, n_free)
         if size >= len(gram.rows):
             return None, 0.0
         # Gathering a block from cached rows pays once its variables have had to move again.
         if not gram.worth_shrinking and size < n_free < self.steps / 2:
-            staying = violators(*active, low, high)[0]
+            staying = state.violators()[0]
             if len(staying) <= min(self._largest_block, 2 * n_free):
                 return staying, BLOCK_GAIN
-        return select_working_set(*active, high, low, last, size, self._iterations), SET_GAIN
+        return state.working_set(last, size, self._iterations), SET_GAIN
 
     def _set_size(self, gram: Gram, n_free: int) -> int:
         if self._shape.is_one_set:
@@ -190,7 +191,8 @@ class Decomposition:
     ) -> Status | None:
         beta, neg_gradient, *_ = self.variables
         if self._shape.conic:
-            gain, curvature = beta @ self.linear_term, beta @ (self.linear_term - neg_gradient)
+            gain = beta @ self.linear_term - self._form.epsilon * np.abs(beta).sum()
+            curvature = beta @ (self.linear_term - neg_gradient)
             # The objective falls along β almost linearly: the margin is √curvature / gain.
             if gain > 0 and curvature <= (NARROWEST_MARGIN * gain) ** 2 * gram.magnitude():
                 return Status.UNBOUNDED
@@ -209,15 +211,16 @@ class Decomposition:
     ) -> tuple[Ints, Floats]:
         """Improve the members' `own` variables in place. Returns which moved, and how far."""
         old_beta, old_neg_gradient, part = own.beta.copy(), own.neg_gradient.copy(), own
-        if self._fixed_sum:
+        form = self._form
+        if form.fixed_sums:
             block = gram.lazy_block(members)
         else:  # A free variable that K ignores takes up whatever the others add to the sum.
             table = np.pad(gram.block(members), ((0, 1), (0, MAX_LANES)))
             table[:, len(members)] = 0
-            block = KernelBlock.of(table)
+            block, form = KernelBlock.of(table), Form()
             part = Variables(*map(np.append, own, (0.0, 0.0, -np.inf, np.inf)))
         allowed = min(STEPS_PER_MEMBER * max(len(members), 32), self._max_steps - self.steps)
-        steps, met = optimise_block(block, part, target, allowed)
+        steps, met = optimise_block(block, part, form, target, allowed)
         self.steps += steps
         self._iterations += 1
         if part is not own:
@@ -234,22 +237,20 @@ class Decomposition:
         change = own.beta[moved] - old_beta[moved]
         slopes = (old_neg_gradient[moved] + own.neg_gradient[moved]) / 2
         # The changes sum to 0 but for rounding, which a large intercept would turn into gain.
-        gain = float(change @ (slopes - slopes[:1] if self._fixed_sum else slopes))
+        gain = float(change @ (slopes - slopes[:1] if self._form.fixed_sums else slopes))
+        gain -= self._form.penalty_change(old_beta[moved], own.beta[moved])
         self._total_gain += abs(gain)
         self._last = _Outcome(gain, met)
         return moved, change
 
     def _take_newton_steps(self, gram: Gram, members: Ints, own: Variables) -> None:
-        free = np.flatnonzero((own.beta > own.lower) & (own.beta < own.upper))
+        face = self._form.face(own)
+        free = np.flatnonzero((face.beta > face.lower) & (face.beta < face.upper))
         if 0 < len(free) <= LARGEST_SET:
-            face = own.take(free)
-            descend_on_face(gram.block(members[free]), *face, self._fixed_sum)
+            face = face.take(free)
+            descend_on_face(gram.block(members[free]), *face, self._form.fixed_sums)
             own.neg_gradient[:] -= gram.product(members[free], face.beta - own.beta[free], members)
             own.beta[free] = face.beta
-
-    def _extremes(self, variables: Variables) -> tuple[float, float, int]:
-        high, low, n_free = extremes(*variables)
-        return (high, low, n_free) if self._fixed_sum else (max(high, 0.0), min(low, 0.0), n_free)
 
     def _write_back(self, rows: Ints, active: Variables) -> None:
         if active is not self.variables:

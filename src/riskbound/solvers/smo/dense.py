@@ -11,7 +11,7 @@ from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
 from riskbound.solvers.linalg.free_set import descend_on_small_face
 from riskbound.solvers.smo.pairs import optimise_pairs
-from riskbound.solvers.smo.working_set import extremes
+from riskbound.solvers.smo.working_set import extremes, signed_parts
 
 STEP_COST = 400  # An SMO step costs as many multiply-adds of a Newton step, and one for each row.
 
@@ -24,12 +24,14 @@ def solve_dense(
     neg_gradient: Floats,
     lower: Floats,
     upper: Floats,
+    fixed_sums: int,
     target: float,
     max_steps: int,
 ) -> tuple[int, float]:
     """Improve a feasible `beta` in place, keeping its sum. Returns the steps and the violation.
 
-    The rows of `table` are padded as those of a `KernelBlock` are.
+    The rows of `table` are padded as those of a `KernelBlock` are. With two `fixed_sums`, each
+    variable must have a bound at 0.
     """
     size = len(beta)
     diagonal, slots = np.empty(size), np.empty(size, np.intp)
@@ -47,6 +49,8 @@ def solve_dense(
             neg_gradient,
             lower,
             upper,
+            0.0,
+            fixed_sums,
             target,
             min(allowed, max_steps - steps),
         )
@@ -56,12 +60,18 @@ def solve_dense(
         n_free = extremes(beta, neg_gradient, lower, upper)[2]
         newton_steps = n_free * (n_free * (n_free // 6 + 30) + size) // (STEP_COST + size)
         if unspent >= newton_steps:
-            descend_on_small_face(table, beta, neg_gradient, lower, upper)
+            descend_on_small_face(table, beta, neg_gradient, lower, upper, fixed_sums)
             unspent = 0
         allowed = max(size // 2, newton_steps - unspent)
     _recompute(table, linear_term, beta, neg_gradient, slots)
-    high, low, _ = extremes(beta, neg_gradient, lower, upper)
-    return steps, max(high - low, 0.0)
+    if fixed_sums == 1:
+        high, low, _ = extremes(beta, neg_gradient, lower, upper)
+        return steps, max(high - low, 0.0)
+    parts, violation = signed_parts(beta, neg_gradient, lower, upper, 0.0), 0.0
+    for side in (slice(0, size), slice(size, 2 * size)):
+        high, low, _ = extremes(parts[0][side], parts[1][side], parts[2][side], parts[3][side])
+        violation = max(violation, high - low)
+    return steps, violation
 
 
 @jit

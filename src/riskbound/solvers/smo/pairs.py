@@ -18,6 +18,7 @@ from riskbound.runtime.simd import (
     store,
     tagged,
 )
+from riskbound.solvers.smo.optimality import Form
 from riskbound.solvers.smo.subspace import SubspaceAcceleration
 from riskbound.solvers.smo.working_set import Variables
 
@@ -26,16 +27,24 @@ DRIFT = 8.0  # In violations: how far the gradient may drift from 0 before it is
 STEPS_PER_VARIABLE = 0.3  # Between two subspace steps,
 FEWEST_STEPS = 800  # each of which takes as long as a few hundred steps of SMO.
 
+Box = tuple[Floats, Floats, Floats, float, int, int]  # β, its bounds, ε, the sides and the stride.
+
 
 def optimise_block(
-    block: KernelBlock, own: Variables, target: float, max_steps: int
+    block: KernelBlock, own: Variables, form: Form, target: float, max_steps: int
 ) -> tuple[int, bool]:
-    """Runs of SMO between subspace steps. Returns the steps, and whether `target` was met."""
+    """Runs of SMO between subspace steps. Returns the steps, and whether `target` was met.
+
+    Steps in pairs keep the sum, so the `form` must fix it.
+    """
     usual = max(FEWEST_STEPS, STEPS_PER_VARIABLE * len(own.beta))
-    subspace, total = SubspaceAcceleration(own, block.product, watchdog=True), 0
+    subspace, total = (
+        SubspaceAcceleration(own, block.product, form, watchdog=True),
+        0,
+    )
     while True:
         allowed = min(int(usual * subspace.back_off), max_steps - total)
-        steps, met = optimise_pairs(*block, *own, target, allowed)
+        steps, met = optimise_pairs(*block, *own, form.epsilon, form.fixed_sums, target, allowed)
         total += steps
         if met or steps < allowed:
             return total, met
@@ -56,6 +65,8 @@ def optimise_pairs(
     neg_gradient: Floats,
     lower: Floats,
     upper: Floats,
+    epsilon: float,
+    sides: int,
     target: float,
     max_steps: int,
 ) -> tuple[int, bool]:
@@ -64,84 +75,125 @@ def optimise_pairs(
     The first four arguments are a `KernelBlock`. The second of each pair is the one that gains most
     (Fan, Chen and Lin, 2005). The gradient is only as precise as the table. Returns the number of
     steps, and whether the target was met.
+
+    A mask is added to a variable's gradient before it is chosen, and holds the slope of ε|β|. With
+    two `sides`, the positive and the negative variables have masks of their own, and take turns.
     """
     size, stride, width = len(beta), table.shape[1], lanes(table)
-    state, batch = aligned(table, 4 * stride).reshape((4, stride)), np.empty(DENSE_TARGETS, np.intp)
-    slopes, diagonals, up_mask, low_mask = state[0], state[1], state[2], state[3]
+    slopes, diagonals = aligned(table, stride), aligned(table, stride)
+    masks, batch = aligned(table, 2 * sides * stride), np.empty(DENSE_TARGETS, np.intp)
+    box = beta, lower, upper, epsilon, sides, stride
     flat = 1e-30  # Less curvature than this is rounding error, or an indefinite kernel.
-    level = -np.inf  # Gradients are measured from the highest, where float32 has digits to spare.
-    for k in range(size):
-        level = neg_gradient[k] if (beta[k] < upper[k]) & (neg_gradient[k] > level) else level
-    if level == -np.inf:
-        return 0, True
     used = slots[0] + 1
     for k in range(size):
-        slopes[k], diagonals[k] = neg_gradient[k] - level, diagonal[k]
-        used = max(used, slots[k] + 1)
-        _set_masks(beta, lower, upper, k, up_mask, low_mask)
+        diagonals[k], used = diagonal[k], max(used, slots[k] + 1)
+        _set_masks(box, k, masks)
         flat = max(flat, abs(diagonal[k]) * (1e-7 if table.itemsize == 4 else 1e-16))
+    # Gradients are measured from a side's highest, where float32 has digits to spare.
+    level = _highest(neg_gradient, masks)
+    other_top = _highest(neg_gradient, masks[2 * (sides - 1) * stride :])
+    level = other_top if level < MASKED / 2 else level
+    other_top = level if other_top < MASKED / 2 else other_top
+    if level < MASKED / 2:
+        return 0, True
+    for k in range(size):
+        slopes[k] = neg_gradient[k] - level
     for k in range(size, stride):
         slopes[k] = diagonals[k] = 0.0
-        up_mask[k] = low_mask[k] = MASKED
+        for mask in range(2 * sides):
+            masks[mask * stride + k] = MASKED
 
-    steps = row_i = row_j = 0
+    steps = row_i = row_j = up = settled = 0
     length = shift = violation = 0.0
-    while True:
-        best = filled(table, 2 * MASKED)
+    while settled < sides:
+        best, low = filled(table, 2 * MASKED), up + stride
         for k in range(0, stride, width):
             moved = load(slopes, k) - shift
             if steps:
                 moved = fma(load(table, row_j + k) - load(table, row_i + k), length, moved)
             store(slopes, k, moved)
-            best = maximum(tagged(moved + load(up_mask, k), k), best)
-        i = position(lane_max(best))
-        if i >= size:  # Keys that have overflowed may point anywhere.
-            violation = np.inf
+            best = maximum(tagged(moved + load(masks, up + k), k), best)
+        i, length, settled = position(lane_max(best)), 0.0, settled + 1
+        if i >= size and not lane_max(best) < MASKED / 2:  # Overflowed keys point anywhere.
+            settled = 0
             break
-        if up_mask[i] < 0:
-            violation = 0.0
-            break
+        if i >= size or masks[up + i] < MASKED / 2:
+            up, shift = 2 * stride * (sides - 1) - up, 0.0
+            continue
+        top = slopes[i] + masks[up + i]
         if slots[i] < 0:
-            used = _fetch(
-                table, row_source, slots, used, batch, i, state, slopes[i] - violation / 2
-            )
-        row_i, top = slots[i] * stride, slopes[i]
+            middle = top - violation / 2
+            used = _fetch(table, row_source, slots, used, batch, i, slopes, masks[up:], middle)
+        row_i = slots[i] * stride
 
         best = widest = filled(table, 0.0)
         for k in range(0, stride, width):
-            gap = maximum(top - load(slopes, k) + load(low_mask, k), 0.0)
+            gap = maximum(top - load(slopes, k) + load(masks, low + k), 0.0)
             curvature = fma(load(table, row_i + k), -2.0, load(diagonals, k) + diagonals[i])
             best = maximum(tagged(gap * gap / maximum(curvature, flat), k), best)
             widest = maximum(gap, widest)
         j, violation = position(lane_max(best)), lane_max(widest)
-        if violation <= target or steps >= max_steps or j >= size or low_mask[j] < 0:
-            break
-        if slots[j] < 0:
-            used = _fetch(table, row_source, slots, used, batch, j, state, top - violation / 2)
-        row_j = slots[j] * stride
-
-        own = np.float64(table[slots[i], i]) + table[slots[j], j]
-        room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
-        length = min((top - slopes[j]) / max(own - 2.0 * table[slots[i], j], flat), room_i, room_j)
-        # A variable a rounding error from its bound is put on it, lest it count as free.
-        beta[i] = upper[i] if length >= room_i * (1 - 1e-13) else beta[i] + length
-        beta[j] = lower[j] if length >= room_j * (1 - 1e-13) else beta[j] - length
-        _set_masks(beta, lower, upper, i, up_mask, low_mask)
-        _set_masks(beta, lower, upper, j, up_mask, low_mask)
-        shift = top if abs(top) > DRIFT * violation else 0.0
-        level, steps = level + shift, steps + 1
+        if not violation <= target:
+            settled = 0
+            if steps >= max_steps or j >= size or masks[low + j] < MASKED / 2:
+                break
+            if slots[j] < 0:
+                middle = top - violation / 2
+                used = _fetch(table, row_source, slots, used, batch, j, slopes, masks[up:], middle)
+            row_j = slots[j] * stride
+            own = np.float64(table[slots[i], i]) + table[slots[j], j]
+            curved = max(own - 2.0 * table[slots[i], j], flat)
+            length = _move(box, i, j, (top - slopes[j] + masks[low + j]) / curved)
+            _set_masks(box, i, masks)
+            _set_masks(box, j, masks)
+            steps += 1
+        ahead = np.float64(top)
+        if sides == 2:
+            up, ahead, other_top = 2 * stride - up, other_top - level, level + top
+        shift = ahead if abs(ahead) > DRIFT * violation and settled < sides else 0.0
+        level += shift
 
     for k in range(size):
         neg_gradient[k] = level + slopes[k]
-    return steps, violation <= target
+    return steps, settled == sides
 
 
 @inlined
-def _set_masks(
-    beta: Floats, lower: Floats, upper: Floats, k: int, up_mask: Floats, low_mask: Floats
-) -> None:
-    up_mask[k] = 0.0 if beta[k] < upper[k] else MASKED
-    low_mask[k] = 0.0 if beta[k] > lower[k] else MASKED
+def _highest(neg_gradient: Floats, up_mask: Floats) -> float:
+    highest = MASKED
+    for k in range(len(neg_gradient)):
+        highest = max(highest, neg_gradient[k] + up_mask[k])
+    return highest
+
+
+@inlined
+def _move(box: Box, i: int, j: int, wanted: float) -> float:
+    """Raise one variable and lower another, no further than a bound or the corner of |β|."""
+    beta, lower, upper, epsilon, sides, _ = box
+    has_corner = (epsilon > 0) | (sides == 2)
+    ceiling = 0.0 if has_corner & (beta[i] < 0) else upper[i]
+    floor = 0.0 if has_corner & (beta[j] > 0) else lower[j]
+    room_i, room_j = ceiling - beta[i], beta[j] - floor
+    length = min(wanted, room_i, room_j)
+    # A variable a rounding error from its bound is put on it, lest it count as free.
+    beta[i] = ceiling if length >= room_i * (1 - 1e-13) else beta[i] + length
+    beta[j] = floor if length >= room_j * (1 - 1e-13) else beta[j] - length
+    return length
+
+
+@inlined
+def _set_masks(box: Box, k: int, masks: Floats) -> None:
+    """Each side has a mask for rising, and then one for falling."""
+    beta, lower, upper, epsilon, sides, stride = box
+    rises = (-epsilon if beta[k] >= 0 else epsilon) if beta[k] < upper[k] else MASKED
+    falls = (-epsilon if beta[k] <= 0 else epsilon) if beta[k] > lower[k] else MASKED
+    if sides == 1:
+        masks[k], masks[stride + k] = rises, falls
+    else:
+        masks[k], masks[2 * stride + k] = (rises, MASKED) if beta[k] >= 0 else (MASKED, rises)
+        masks[stride + k], masks[3 * stride + k] = (
+            (falls, MASKED) if beta[k] > 0 else (MASKED, falls)
+        )
 
 
 @jit
@@ -152,11 +204,12 @@ def _fetch(
     used: int,
     batch: Ints,
     wanted: int,
-    state: Floats,
+    slopes: Floats,
+    masks: Floats,
     middle: float,
 ) -> int:
     """Compute a missing row, and with it those of the worst violators, which cost no more."""
-    slopes, up_mask, low_mask = state[0], state[2], state[3]
+    up_mask, low_mask = masks, masks[len(slopes) :]
     keys, count = np.empty(len(batch)), 1
     batch[0], keys[0], slots[wanted] = wanted, np.inf, used
     least = -np.inf

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from riskbound.runtime.arrays import Bools, Floats, Ints
+from riskbound.solvers.smo.optimality import Form
 from riskbound.solvers.smo.working_set import Variables
 
 DEPTH = 8  # Earlier points that are remembered.
@@ -29,12 +30,12 @@ class SubspaceAcceleration:
         self,
         variables: Variables,
         product: Callable[[Ints, Floats], Floats],
+        form: Form,
         *,
-        fixed_sum: bool = True,
         watchdog: bool = False,
     ) -> None:
         self._variables, self._product = variables, product
-        self._fixed_sum, self._watchdog = fixed_sum, watchdog
+        self._form, self._watchdog = form, watchdog
         self._past = np.empty((2, DEPTH, len(variables.beta)))  # β and −gradient, in a ring.
         self._count = 0
         self._checkpoint: Floats | None = None  # The same two, before an unconfirmed step.
@@ -42,9 +43,8 @@ class SubspaceAcceleration:
 
     def step(self) -> None:
         """Only variables that have moved since an earlier call move."""
-        beta, neg_gradient, lower, upper = self._variables
-        free = (beta > lower) & (beta < upper)
-        if self._count and free.any() and (found := self._minimise(free)):
+        beta, neg_gradient, *_ = self._variables
+        if self._count and (found := self._minimise(self._form.face(self._variables))):
             new, gradient_change, gain = found
             if self._watchdog:
                 self._checkpoint = np.array([beta, neg_gradient])
@@ -57,7 +57,10 @@ class SubspaceAcceleration:
         """Whether the last step stands. If not, the variables are put back."""
         before, self._checkpoint = self._checkpoint, None
         beta, neg_gradient, *_ = self._variables
-        if before is None or self._accept((beta - before[0]) @ (neg_gradient + before[1])):
+        if before is None:
+            return True
+        gain = (beta - before[0]) @ (neg_gradient + before[1]) / 2
+        if self._accept(gain - self._form.penalty_change(before[0], beta)):
             return True
         beta[:], neg_gradient[:] = self._past[:, (self._count - 1) % DEPTH] = before
         return False
@@ -66,12 +69,18 @@ class SubspaceAcceleration:
         self.back_off = max(1.0, self.back_off / RECOVERY) if gain > 0 else self.back_off * BACK_OFF
         return gain > 0
 
-    def _minimise(self, free: Bools) -> tuple[Floats, Floats, float] | None:
+    def _minimise(self, face: Variables) -> tuple[Floats, Floats, float] | None:
         """The new β, the change in the gradient, and the fall in the objective."""
-        beta, neg_gradient, lower, upper = self._variables
+        beta, neg_gradient, lower, upper = face
+        free = (beta > lower) & (beta < upper)
+        if not free.any():
+            return None
         old_betas, old_neg_gradients = self._past[:, : self._count]
-        moves, changes = beta - old_betas, old_neg_gradients - neg_gradient
-        slope = (neg_gradient - self._fixed_sum * neg_gradient[free].mean()) * free
+        moves, changes = beta - old_betas, old_neg_gradients - self._variables.neg_gradient
+        slope = neg_gradient * free
+        groups = [group for each in self._form.summed(beta) if (group := each & free).any()]
+        for group in groups:
+            slope -= group * (slope @ group / np.count_nonzero(group))
         hessian = moves @ changes.T
         if not np.isfinite(hessian).all():
             return None
@@ -81,18 +90,19 @@ class SubspaceAcceleration:
 
         aim = beta + shares @ moves
         new = np.where(free, np.clip(aim, lower, upper), beta)
-        if self._fixed_sum and not _restore_sum(new, self._variables, (new != aim) & free):
+        if not all(_restore_sum(new, face, group, (new != aim) & group) for group in groups):
             return None
         projected = np.flatnonzero(new != aim)
         change = shares @ changes + self._product(projected, (new - aim)[projected])
         return new, change, float((new - beta) @ (slope - change / 2))
 
 
-def _restore_sum(new: Floats, variables: Variables, clipped: Bools) -> bool:
-    """Give `new` the sum of β, by moving the variables with most room. False if they lack it."""
+def _restore_sum(new: Floats, variables: Variables, group: Bools, clipped: Bools) -> bool:
+    """Restore a group's sum of β, by moving those with most room. False if they lack it."""
     beta, _, lower, upper = variables
-    excess = (new - beta).sum()
-    room = np.minimum(new - lower if excess > 0 else upper - new, np.abs(new).max()) * (new != beta)
+    excess = (new - beta) @ group
+    room = np.minimum(new - lower if excess > 0 else upper - new, np.abs(new).max())
+    room *= group & (new != beta)
     count = min(len(new), max(FEWEST_ABSORBERS, int(clipped.sum())))
     absorbers = np.argpartition(room, -count)[-count:]
     if not room[absorbers].sum() > 2 * abs(excess):

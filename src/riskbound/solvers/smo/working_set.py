@@ -23,6 +23,25 @@ class Variables(NamedTuple):
 
 
 @jit
+def signed_parts(
+    beta: Floats, neg_gradient: Floats, lower: Floats, upper: Floats, epsilon: float
+) -> Floats:
+    """`Variables` for the positive part of each β, then for the negative, under a term ε Σ|β|.
+
+    A part cannot leave 0 while the other is in use.
+    """
+    size = len(beta)
+    parts = np.empty((4, 2 * size))
+    for i in range(size):
+        parts[0, i], parts[1, i] = max(beta[i], 0.0), neg_gradient[i] - epsilon
+        parts[2, i], parts[3, i] = 0.0, 0.0 if beta[i] < 0 else upper[i]
+    for i in range(size):
+        parts[0, size + i], parts[1, size + i] = min(beta[i], 0.0), neg_gradient[i] + epsilon
+        parts[2, size + i], parts[3, size + i] = 0.0 if beta[i] > 0 else lower[i], 0.0
+    return parts
+
+
+@jit
 def extremes(
     beta: Floats, neg_gradient: Floats, lower: Floats, upper: Floats
 ) -> tuple[float, float, int]:

@@ -1,0 +1,55 @@
+"""What the kernel machines with one function and no classes share."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from riskbound.design.parts import refuse_unpaired
+from riskbound.kernels.gram import VALUE_COST, Gram
+from riskbound.models.binary_problems import require_digits, step_limit
+from riskbound.models.convergence import record_solution
+from riskbound.models.kernel_machine import KernelMachine, SharedDistances, Start
+from riskbound.models.machines import threads_for
+from riskbound.runtime.arrays import Floats, Matrix
+from riskbound.runtime.errors import InputError
+from riskbound.runtime.progress import progress_bar
+from riskbound.runtime.sklearn_compat import check_sample_weight
+from riskbound.solvers.smo.solver import Limits
+from riskbound.solvers.solution import Solution, Status
+
+
+class SingleMachine(KernelMachine, ABC):
+    @abstractmethod
+    def _solve(
+        self, gram: Gram, y: Floats, weights: Floats, limits: Limits, start: Start | None
+    ) -> Solution:
+        """A β for each row, with the intercept in the solution's state."""
+
+    def _fit_rows(
+        self,
+        X: Matrix,
+        y: Floats,
+        sample_weight: Any,
+        start: Start | None = None,
+        shared: SharedDistances | None = None,
+    ) -> Solution:
+        refuse_unpaired(sample_weight=sample_weight)
+        weights = check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
+        if not weights.any():
+            raise InputError("Every sample weight is zero. At least one row must count.")
+        rows = slice(None) if weights.all() else np.flatnonzero(weights)
+        work = len(y) * (getattr(X, "size", 0) + VALUE_COST * len(y))
+        steps = step_limit(int(self.max_iter), len(y))
+        limits = Limits(float(self.tol), steps, self._cache_megabytes(X))
+        with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
+            gram = self._gram(X, rows, weights[rows], shared)
+            solution = self._solve(gram, y[rows], weights[rows], limits, start)
+        require_digits(solution)
+        support = np.flatnonzero(solution.coef)
+        given_rows, intercept = np.arange(len(y))[rows][support], solution.state.intercept
+        self._keep_support(X, given_rows, solution.coef[None, support], np.array([intercept]))
+        self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), solution.iterations
+        self.fit_status_ = int(solution.status is not Status.CONVERGED)
+        record_solution(self, solution)
+        return solution
