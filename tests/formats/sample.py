@@ -76,6 +76,10 @@ def pipelines():
             rb.LogisticRegression(),
         ),
         "subsampled": of(fisher, Subsampled(rb.SVC(kernel="poly"), 40)),
+        "nu-svm": of(rb.NuSVC(nu=0.6, probability=True)),
+        "svr": of(rb.SVR(C=100), target="id"),
+        "nu-svr": of(rb.NuSVR(kernel="linear"), target="id"),
+        "one-class": of(rb.OneClassSVM(nu=0.2)),
         "regression": of(rb.LinearRegression(), target="id"),
     }
 

@@ -281,7 +281,7 @@ def test_a_start_that_is_already_optimal_ends_at_once(monkeypatch):
     steps, solve = [], BinaryProblem.solve
 
     def counted(problem, start):
-        solution = solve(replace(problem, max_steps=20_000), start)
+        solution = solve(replace(problem, limits=problem.limits._replace(max_steps=20_000)), start)
         steps.append(solution.iterations)
         return solution
 

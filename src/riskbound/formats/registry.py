@@ -71,13 +71,19 @@ def _has_known_kernel(model: Any) -> bool:
     return model.kernel in ("rbf", "linear", "sigmoid", "precomputed")
 
 
-def _is_sound_svc(model: Any) -> bool:
+def _is_sound_machine(model: Any) -> bool:
     shape = len(model.support_), model.n_features_in_
     return (
         _has_known_kernel(model)
         and model.n_support_.sum() == len(model.support_)
-        and len(model.probA_) in (0, len(model.intercept_))
         and (model.kernel == "precomputed" or model.support_vectors_.shape == shape)
+    )
+
+
+def _is_sound_svc(model: Any) -> bool:
+    return (
+        _is_sound_machine(model)
+        and len(model.probA_) in (0, len(model.intercept_))
         and (model.kernel != "linear" or hasattr(model, "_slopes"))
     )
 
@@ -111,29 +117,28 @@ _CENTRES = _BASIS | _always(centres=matrix("o", "d"), gamma=NUMBER)
 _WRAPPER = _always(estimator=anything, classes=_are_classes)
 _COLUMN_VALUES = or_none(floats("d"))
 _ROWS_SEEN = either(NUMBER, array("d", kinds="if"))
+_KERNEL_SETTINGS = "kernel degree gamma coef0 shrinking tol cache_size verbose max_iter n_jobs"
+_KERNEL_MACHINE = (
+    _CONVERGENCE
+    | _private(_always(gamma=NUMBER))
+    | _always(
+        support=integers("m"),
+        support_vectors=matrix(None, None),  # It is empty for a precomputed kernel.
+    )
+    | _sometimes(shape_fit=each(INTEGER, tuple), fit_status=INTEGER)
+)
 
-_MODELS = {
-    "LogisticRegression": Record(
-        "riskbound.models.logistic:LogisticRegression",
-        _settings(
-            "penalty C l1_ratio dual tol fit_intercept intercept_scaling class_weight random_state "
-            "solver max_iter verbose warm_start n_jobs prior firth"
-        ),
-        _SCORES | _CONVERGENCE | _sometimes(n_iter=integers(None)),
-    ),
-    "SVC": Record(
-        "riskbound.models.svc:SVC",
-        _settings(
-            "C kernel degree gamma coef0 shrinking probability tol cache_size class_weight verbose "
-            "max_iter decision_function_shape break_ties random_state n_jobs"
-        ),
+
+def _kernel_classifier(home: str, settings: str) -> Record:
+    settings += " probability class_weight decision_function_shape break_ties random_state"
+    return Record(
+        f"riskbound.models.{home}",
+        _settings(f"{settings} {_KERNEL_SETTINGS}"),
         _CLASSIFIER
-        | _CONVERGENCE
-        | _private(_always(gamma=NUMBER) | _sometimes(slopes=floats("pairs", "d")))
+        | _KERNEL_MACHINE
+        | _private(_sometimes(slopes=floats("pairs", "d")))
         | _always(
-            support=integers("m"),
             n_support=integers("k"),
-            support_vectors=matrix(None, None),  # It is empty for a precomputed kernel.
             dual_coef=matrix("k-1", "m"),
             intercept=floats("pairs"),
             probA=floats("sigmoids"),
@@ -144,11 +149,41 @@ _MODELS = {
             margin=_ONE_OR_EACH,
             duality_gap=_ONE_OR_EACH,
             n_iter=integers(None),
-            shape_fit=each(INTEGER, tuple),
-            fit_status=INTEGER,
         ),
         _is_sound_svc,
+    )
+
+
+def _single_machine(home: str, settings: str, **more: FieldType) -> Record:
+    fields = _always(
+        n_support=integers("functions"),
+        dual_coef=matrix("functions", "m"),
+        intercept=floats("functions"),
+        n_iter=INTEGER,
+        **more,
+    )
+    return Record(
+        f"riskbound.models.{home}",
+        _settings(f"{settings} {_KERNEL_SETTINGS}"),
+        _INPUT | _KERNEL_MACHINE | fields,
+        lambda model: _is_sound_machine(model) and len(model.intercept_) == 1,
+    )
+
+
+_MODELS = {
+    "LogisticRegression": Record(
+        "riskbound.models.logistic:LogisticRegression",
+        _settings(
+            "penalty C l1_ratio dual tol fit_intercept intercept_scaling class_weight random_state "
+            "solver max_iter verbose warm_start n_jobs prior firth"
+        ),
+        _SCORES | _CONVERGENCE | _sometimes(n_iter=integers(None)),
     ),
+    "SVC": _kernel_classifier("svc:SVC", "C"),
+    "NuSVC": _kernel_classifier("nu_svc:NuSVC", "nu"),
+    "SVR": _single_machine("svr:SVR", "C epsilon"),
+    "NuSVR": _single_machine("svr:NuSVR", "C nu", epsilon=NUMBER),
+    "OneClassSVM": _single_machine("one_class:OneClassSVM", "nu", offset=floats("functions")),
     "LinearSVC": Record(
         "riskbound.models.linear_svc:LinearSVC",
         _settings(

@@ -3,7 +3,9 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn import svm
 
+from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import Targets
 from riskbound.models.kernel_machine import NU_RANGE
 from riskbound.models.one_vs_one import class_pairs
@@ -13,7 +15,7 @@ from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 
 
-class NuSVC(QuickCheckMixin, KernelClassifier):
+class NuSVC(DropInMixin, QuickCheckMixin, KernelClassifier, svm.NuSVC):
     """`SVC` with, for each pair of classes, the C that puts a share `nu` of the rows in the margin.
 
     A replacement for scikit-learn's class of the same name. It has the attributes of `SVC`.
@@ -24,8 +26,7 @@ class NuSVC(QuickCheckMixin, KernelClassifier):
         At most this share of a pair's weight lies inside the margin or beyond it, and at least this
         share is on support vectors. It can be no more than twice the smaller class's share.
     class_weight : dict or "balanced", optional
-        Multiplies the rows' weights, so "balanced" allows any `nu`. Where it makes the smaller
-        class's share of a pair smaller still, `nu` is reduced in proportion.
+        Multiplies, for each class, the C that `nu` gives without it. scikit-learn ignores it.
     tol : float, default=1e-3
         The largest violation of the optimality conditions, both as LIBSVM measures it and as `SVC`
         would for the same model.
@@ -83,16 +84,13 @@ class NuSVC(QuickCheckMixin, KernelClassifier):
 
     def _constraint(self, targets: Targets) -> tuple[float, Floats]:
         pairs = np.array(class_pairs(len(targets.classes)))
-        given = np.bincount(targets.labels, targets.sample_weights)[pairs]
-        weighted = given * targets.class_weights[pairs]
-        largest = np.maximum(
-            *(2 * each.min(axis=0) / each.sum(axis=0) for each in (given, weighted))
-        )
+        sizes = np.bincount(targets.labels, targets.sample_weights)[pairs]
+        largest = sizes.min(axis=0) / sizes.mean(axis=0)
         if self.nu > largest.min() * (1 + 1e-12):
             first, second = targets.classes[pairs[:, largest.argmin()]].tolist()
             raise InputError(
                 f"The specified nu is infeasible. It is {self.nu:g}, but classes {first!r} and "
                 f"{second!r} allow at most {largest.min():.6g}, which is twice the smaller one's "
-                "share of their rows. Lower nu, or set class_weight='balanced'."
+                "share of their rows. Lower nu, or give its rows more sample_weight."
             )
-        return 1.0, np.minimum(self.nu / largest, 1) * weighted.min(axis=0)
+        return 1.0, np.minimum(self.nu / largest, 1) * sizes.min(axis=0)

@@ -1,25 +1,27 @@
 """The one-class support vector machine (Schölkopf and others, 2001)."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import OutlierMixin
+from sklearn import svm
 
 from riskbound.design.parts import by_partition, refuse_partitions
 from riskbound.kernels.gram import Gram
 from riskbound.models.convergence import warn_unless_converged
+from riskbound.models.drop_in import DropInMixin
 from riskbound.models.kernel_machine import NU_RANGE, KernelMachine, Start
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.single_machine import SingleMachine
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.sklearn_compat import num_samples
-from riskbound.solvers.smo.solver import BoxQP, Limits
+from riskbound.solvers.smo.solver import FINEST, BoxQP, Limits
 from riskbound.solvers.smo.starts import start_with_sums
 from riskbound.solvers.solution import Solution
 
 
-class OneClassSVM(QuickCheckMixin, OutlierMixin, SingleMachine):
+class OneClassSVM(DropInMixin, QuickCheckMixin, SingleMachine, svm.OneClassSVM):
     """Finds a region that holds most of the rows, so that new rows outside it can be flagged.
 
     A replacement for scikit-learn's class of the same name.
@@ -28,7 +30,7 @@ class OneClassSVM(QuickCheckMixin, OutlierMixin, SingleMachine):
     ----------
     nu : float, default=0.5
         At most this share of the rows' weight lies outside the region, and at least this share is
-        on support vectors.
+        on support vectors. Rows on the boundary count as inside.
     tol : float, default=1e-3
         The largest violation of the optimality conditions, as in LIBSVM. If no score could be as
         large as 1, `tol` is a share of the largest.
@@ -104,4 +106,9 @@ class OneClassSVM(QuickCheckMixin, OutlierMixin, SingleMachine):
     ) -> Solution:
         total, problem = self.nu * weights.sum(), BoxQP(gram, y, np.zeros(len(y)), weights)
         beta = start_with_sums(problem, total, 0.0, limits.cache_megabytes)
-        return limits.for_scores_of(total * gram.magnitude()).solve(problem, beta)
+        largest = total * gram.magnitude()
+        solution = limits.for_scores_of(largest).solve(problem, beta)
+        # Rounding must not flag the rows on the boundary, or more than nu could be outliers.
+        inside = solution.state.neg_gradient[solution.coef < weights]
+        intercept = inside.max(initial=solution.state.intercept) + FINEST * largest
+        return replace(solution, state=solution.state._replace(intercept=intercept))

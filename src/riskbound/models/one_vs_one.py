@@ -92,11 +92,10 @@ class OneVsOne:
         labels, weights, batched = self.targets.labels, self.targets.weights, self.batched
         fits = PairFits(len(labels), len(batched))
         if start:
-            fits.betas = rescaled(*start, self.C, weights)
+            fits.betas[:] = rescaled(*start, self.C, weights)
         if self.gram and batched.any():
-            settings = Settings(
-                self.C, self.totals, self.tol, step_limit(self.max_iter, len(labels))
-            )
+            steps = step_limit(self.max_iter, len(labels))
+            settings = Settings(self.C, self.totals, self.targets.sample_weights, self.tol, steps)
             rows = self.gram.precise(), labels, weights, self.folds
             fit_batch(*rows, batched, settings, fits.betas, fits.figures)
             worst = float(fits.figures["violation"].max())
@@ -114,7 +113,7 @@ class OneVsOne:
         hinge = Hinge(signs, self.targets.weights[rows], self.C)
         problem: BinaryProblem | LinearBinaryProblem
         if len(self.totals):
-            problem, solution = self._dual(hinge, rows).solve_for_total(self.totals[pair])
+            problem, solution = self._solve_for_total(hinge, rows, self.totals[pair])
         else:
             problem, solution = self._solve(hinge, rows, fits.betas_of(pair, *sides))
         cut_short = self.max_iter >= 0 and solution.status is Status.ITERATION_LIMIT
@@ -135,6 +134,18 @@ class OneVsOne:
         steps = step_limit(self.max_iter, len(self.targets.labels))
         megabytes = self.cache_megabytes / min(math.comb(len(self.batched), 2), MAX_THREADS)
         return BinaryProblem(self.gram.take(rows), hinge, Limits(self.tol, steps, megabytes))
+
+    def _solve_for_total(
+        self, hinge: Hinge, rows: Ints, total: float
+    ) -> tuple[BinaryProblem, Solution]:
+        """The classes' weights have no part in finding C."""
+        plain = hinge._replace(weights=self.targets.sample_weights[rows])
+        problem, solution = self._dual(plain, rows).solve_for_total(total)
+        if not solution.converged or np.array_equal(plain.weights, hinge.weights):
+            return problem, solution
+        problem = replace(problem, hinge=hinge._replace(C=problem.hinge.C))
+        bounds = problem.hinge.C * hinge.weights
+        return problem, problem.solve(solution.coef.clip(-bounds, bounds))
 
     def _solve(
         self, hinge: Hinge, rows: Ints, start: Floats

@@ -32,7 +32,8 @@ ROUNDING = 1e3 * float(
 
 class Settings(NamedTuple):
     C: float
-    totals: Floats  # As in `OneVsOne`.
+    totals: Floats  # As in `OneVsOne`,
+    sample_weights: Floats  # and the weights to which they refer.
     tol: float
     max_steps: int
 
@@ -91,6 +92,7 @@ def _fit_pairs(
     folds: Ints,
     C: float,
     totals: Floats,
+    sample_weights: Floats,
     tol: float,
     max_steps: int,
     betas: Floats,
@@ -120,7 +122,7 @@ def _fit_pairs(
             own_C, steps = C, 0
             if len(totals):
                 own_C, steps = _find_C(
-                    table, rows, signs, beta, weights, totals[pair], tol, max_steps
+                    table, rows, signs, beta, sample_weights, totals[pair], tol, max_steps
                 )
             if own_C > 0 and _fit_pair(
                 table,
@@ -243,7 +245,8 @@ def _fit_pair(
     for fold in range(-1, n_folds):
         for i in range(size):  # A row is held out by bounds of 0, and its gradient is its score.
             end = 0.0 if fold >= 0 and folds[rows[i]] == fold else signs[i] * C * weights[i]
-            lower[i], upper[i], part[i] = min(end, 0.0), max(end, 0.0), beta[i] if end else 0.0
+            lower[i], upper[i] = min(end, 0.0), max(end, 0.0)
+            part[i] = min(max(beta[i], lower[i]), upper[i])
         balance(part)
         goal = min(tol, POLISHED) if fold < 0 and size <= POLISHED_ROWS else tol
         steps, violation = solve_dense(

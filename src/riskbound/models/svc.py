@@ -9,12 +9,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
+from sklearn import svm
 from sklearn.utils import check_random_state
 
 from riskbound.kernels.gram import VALUE_COST
 from riskbound.models import platt
 from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import warn_unless_converged
+from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import Targets, counted_rows, read_targets
 from riskbound.models.kernel_machine import C_RANGE, KernelMachine, SharedDistances, Start
 from riskbound.models.machines import in_class_order, one_or_each, threads_for, worst_of
@@ -127,7 +129,7 @@ class KernelClassifier(OneVsOneMachine, ABC):
         return worst
 
 
-class SVC(QuickCheckMixin, KernelClassifier):
+class SVC(DropInMixin, QuickCheckMixin, KernelClassifier, svm.SVC):
     """Minimises ½‖w‖² + C Σ weight · hinge loss, with a kernel and a free intercept.
 
     A replacement for scikit-learn's class of the same name. Many classes are one-vs-one.

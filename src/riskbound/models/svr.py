@@ -8,12 +8,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import svm
 from sklearn.base import RegressorMixin
 
 from riskbound.design.parts import by_partition
 from riskbound.kernels.gram import Gram
 from riskbound.models.binary_problems import balance, rescaled
 from riskbound.models.convergence import warn_unless_converged
+from riskbound.models.drop_in import DropInMixin
 from riskbound.models.kernel_machine import C_RANGE, NU_RANGE, KernelMachine, SharedDistances, Start
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.scoring import score
@@ -81,7 +83,7 @@ class KernelRegressor(RegressorMixin, SingleMachine):
         """Add to the problem what makes the tube, and solve it."""
 
 
-class SVR(QuickCheckMixin, KernelRegressor):
+class SVR(DropInMixin, QuickCheckMixin, KernelRegressor, svm.SVR):
     """Minimises ½‖w‖² + C Σ weight · max(|error| − epsilon, 0), with a kernel and an intercept.
 
     A replacement for scikit-learn's class of the same name.
@@ -150,7 +152,7 @@ class SVR(QuickCheckMixin, KernelRegressor):
         return limits.solve(replace(problem, epsilon=float(self.epsilon)), start)
 
 
-class NuSVR(QuickCheckMixin, KernelRegressor):
+class NuSVR(DropInMixin, QuickCheckMixin, KernelRegressor, svm.NuSVR):
     """`SVR` with the epsilon that leaves a share `nu` of the rows outside the tube.
 
     A replacement for scikit-learn's class of the same name.

@@ -49,8 +49,9 @@ def _write(plan: Plan, paths: list[Path]) -> Output:
     if len(np.unique(scaling.columns)) < len(scaling.columns):
         raise InputError(f"The model uses a column twice, which svm-scale cannot do. {_INSTEAD}")
     kernel, pairs = machine.kernel, len(machine.intercepts)
+    kind = "c_svc" if plan.labels else "epsilon_svr"
     fields: dict[str, object] = {
-        "svm_type": "c_svc" if plan.labels else "epsilon_svr",
+        "svm_type": "one_class" if decision.is_one_class else kind,
         "kernel_type": "polynomial" if kernel.name == "poly" else kernel.name,
         **({"degree": kernel.degree} if kernel.name == "poly" else {}),
         **({"gamma": _words([kernel.gamma])} if kernel.name != "linear" else {}),
@@ -61,7 +62,7 @@ def _write(plan: Plan, paths: list[Path]) -> Output:
     }
     # With probabilities svm-predict takes the likeliest class, and would ignore a threshold.
     has_probabilities = decision.probabilities is not None and not decision.has_threshold
-    if plan.labels:
+    if plan.labels and not decision.is_one_class:
         fields["label"] = _words(_labels(plan))
         if has_probabilities:  # The scores are log odds already.
             fields |= {"probA": _words([-1] * pairs), "probB": _words([0] * pairs)}
@@ -107,7 +108,7 @@ def _usage(
 
 def _one_vs_one(plan: Plan, scorer: Linear | KernelSums) -> KernelSums:
     """LIBSVM's scores are positive where the first class of a pair wins."""
-    sign = -1 if len(plan.names) == 2 else 1
+    sign = -1 if len(plan.names) == 2 and not plan.decision.is_one_class else 1
     if isinstance(scorer, KernelSums):
         betas, intercepts = sign * scorer.betas, sign * scorer.intercepts
         return KernelSums(scorer.kernel, scorer.vectors, scorer.counts, betas, intercepts)

@@ -73,6 +73,7 @@ class Decision:
     is_pairwise: bool = False
     shows_pairs: bool = False  # `decision_function` gives those, instead of the scores above.
     has_threshold: bool = False  # Then the class need not be the likeliest.
+    is_one_class: bool = False  # The labels are then −1, for an outlier, and 1.
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ def _expected(model: Any, plan: Plan, rows: Any) -> tuple[Floats, Floats]:
             ranking = np.c_[0 * scores, scores] if scores.shape[1] == 1 else scores
             figures = scores if chances is None else chances
     # Where rounding leaves two classes level, `predict` has the last word.
-    is_predicted = predictions[:, None] == model.classes_
+    is_predicted = predictions[:, None] == getattr(model, "classes_", plan.labels)
     return figures, np.where(
         is_predicted, np.nextafter(ranking.max(axis=1), np.inf)[:, None], ranking
     )

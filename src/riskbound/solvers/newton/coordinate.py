@@ -86,7 +86,7 @@ def _newton_on_support(
     lower = np.maximum(np.where(signs > 0, 0.0, -np.inf), (start - lasso.radius)[support] * units)
     upper = np.minimum(np.where(signs < 0, 0.0, np.inf), (start + lasso.radius)[support] * units)
     descend_on_face(
-        hessian / np.outer(units, units), moved, neg_gradient, lower, upper, fixed_sum=False
+        hessian / np.outer(units, units), moved, neg_gradient, lower, upper, fixed_sums=0
     )
     image += weighted @ (moved / units - x[support])
     x[support] = moved / units

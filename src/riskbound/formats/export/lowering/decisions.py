@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_outlier_detector
 
 from riskbound.formats.export.expressions import (
     Expression,
@@ -52,12 +53,28 @@ def _quadratic(model: Any, x: Expression) -> Decision:
     return Decision(None, scores, from_log_odds(scores))
 
 
-def _support_vectors(model: Any, x: Expression) -> Decision:
+def _require_kernel(model: Any) -> None:
     if callable(model.kernel) or model.kernel == "precomputed":
         raise InputError(
-            "An SVC with a precomputed kernel, or a function for one, cannot be exported: the "
+            "An SVM with a precomputed kernel, or a function for one, cannot be exported: the "
             "model does not hold the kernel. Use 'rbf', 'poly', 'sigmoid' or 'linear'."
         )
+
+
+def _single_machine(model: Any, x: Expression) -> Decision:
+    """LIBSVM's layout holds one function as a pair whose second class has no vectors."""
+    _require_kernel(model)
+    scorer: Linear | KernelSums
+    if model.kernel == "linear" or not len(model.support_):
+        scorer = Linear(np.asarray(model._directions()), model.intercept_)
+    else:
+        vectors = model.support_vectors_, np.r_[model.n_support_, 0]
+        scorer = KernelSums(model._kernel(), *vectors, model._dual_coef(), model.intercept_)
+    return Decision(scorer, scorer.of(x), is_one_class=is_outlier_detector(model))
+
+
+def _support_vectors(model: Any, x: Expression) -> Decision:
+    _require_kernel(model)
     n_classes, scorer = len(model.classes_), _pairwise_scorer(model)
     scores, is_calibrated = scorer.of(x), len(model.probA_) > 0
     if n_classes == 2:
@@ -140,4 +157,8 @@ DECISIONS: dict[str, Callable[[Any, Expression], Decision]] = {
     "LinearRegression": _linear,
     "QuadraticDiscriminantAnalysis": _quadratic,
     "SVC": _support_vectors,
+    "NuSVC": _support_vectors,
+    "SVR": _single_machine,
+    "NuSVR": _single_machine,
+    "OneClassSVM": _single_machine,
 }

@@ -43,6 +43,7 @@ def lower(model: Any) -> Plan:
 
     layout = Layout.of(model)
     classes = last.classes_.tolist() if hasattr(last, "classes_") else []
+    classes = [-1, 1] if decision.is_one_class else classes
     names = list(map(layout.spell, classes))
     columns = columns or list(map(position_name, range(first.n_features_in_)))
     base = 1 if layout.index_base is None else layout.index_base
