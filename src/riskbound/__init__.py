@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from riskbound.runtime.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from riskbound.basis.scorecard import Scorecard as Scorecard
     from riskbound.certification.certificate import Certificate as Certificate
     from riskbound.certification.certify import certify as certify
     from riskbound.certification.classifier import CertifiedClassifier as CertifiedClassifier
@@ -59,6 +60,7 @@ _HOMES = {
     "QuadraticDiscriminantAnalysis": "models.qda",
     "SVC": "models.svc",
     "SVR": "models.svr",
+    "Scorecard": "basis.scorecard",
     "SeparationWarning": "inference.separation",
     "StudentTPrior": "objectives.priors",
     "TableEncoder": "tables.encoder",

@@ -75,6 +75,20 @@ def pipelines():
             basis.PolynomialBasis(2),
             rb.LogisticRegression(),
         ),
+        "splines": of(
+            basis.InteractionBasis(2, n_knots=3),
+            basis.CentroidBasis(4, n_knots=2),
+            basis.SplineBasis(3),
+            rb.LogisticRegression(),
+        ),
+        "card": (
+            make_pipeline(
+                rb.TableEncoder(drop=["grade", "sold"], text="shop", standardise=False),
+                rb.Scorecard(),
+            ),
+            "sold",
+        ),
+        "words": (make_pipeline(basis.TextBasis(), rb.LogisticRegression()), "sold"),
         "subsampled": of(fisher, Subsampled(rb.SVC(kernel="poly"), 40)),
         "nu-svm": of(rb.NuSVC(nu=0.6, probability=True)),
         "svr": of(rb.SVR(C=100), target="id"),
@@ -106,7 +120,11 @@ def table(seed, rows):
 def rows_for(sample: Path):
     if sample.stem == "svmlight":
         return load_svmlight_file(sample.with_name("rows.svm"))[0][:12]
-    return rb.read_table(sample.with_name("rows.csv"))[:12]
+    return _taken_by(sample.stem, rb.read_table(sample.with_name("rows.csv"))[:12])
+
+
+def _taken_by(name, rows):
+    return rows.select("shop") if name == "words" else rows
 
 
 def answers(model, rows):
@@ -132,7 +150,7 @@ def write_samples() -> None:
                 raise
     Path("new.csv").unlink()
     for name, (model, target) in pipelines().items():
-        rb.save(model.fit(rows, rows[target].to_numpy()), f"{name}.rbm")
+        rb.save(model.fit(_taken_by(name, rows), rows[target].to_numpy()), f"{name}.rbm")
     for sample in Path().glob("*.rbm"):
         found = answers(rb.load(sample), rows_for(sample))
         sample.with_suffix(".json").write_text(json.dumps(found, allow_nan=False) + "\n")

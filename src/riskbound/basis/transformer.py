@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riskbound.design.parts import Parts, by_partition, is_partitioned
-from riskbound.runtime.arrays import Floats, Matrix
+from riskbound.models.inputs import read_labels
+from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.memory import require_memory
 from riskbound.runtime.sklearn_compat import check_feature_names_in
@@ -25,16 +26,28 @@ class Basis(TransformerMixin, BaseEstimator, ABC):
     n_jobs: int | None
     n_features_out_: int
     _prefix: str  # Of the outputs' names.
+    _takes_classes = False
     _remedy = "Lower n_components, or transform fewer rows at a time."
 
-    def fit(self, X: Matrix, y: object = None) -> Self:
-        """Choose the basis functions. `y` is not used."""
+    def fit(self, X: Matrix, y: Any = None) -> Self:
+        """Choose the basis functions. `y` is used only by a basis that says so."""
         self._validate_params()
+        if self._takes_classes and y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
         if is_partitioned(X):
-            X = _sample(Parts.of(X), getattr(self, "n_components", 1))
+            size = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_COMPONENT * getattr(self, "n_components", 1))
+            parts = Parts.of(X)
+            labels = parts.beside(y, "y") if self._takes_classes else None
+            X, y = parts.map(lambda *pair: pair, labels, same_rows=True).sample(size)
         X = self._rows(X, reset=True)
         with threads(self.n_jobs):
-            self._choose(X)
+            if self._takes_classes:
+                check_consistent_length(X, y := column_or_1d(y, warn=True))
+                self._choose_for(X, read_labels(y)[1])
+            else:
+                self._choose(X)
         return self
 
     @by_partition
@@ -53,12 +66,16 @@ class Basis(TransformerMixin, BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.target_tags.required = True, self._takes_classes
         return tags
 
     @abstractmethod
     def _choose(self, X: Matrix) -> None:
         """Set the fitted attributes, `n_features_out_` among them."""
+
+    def _choose_for(self, X: Matrix, y: Ints) -> object:
+        """The same, for a basis that takes each row's position among the classes."""
+        raise NotImplementedError
 
     @abstractmethod
     def _expand(self, X: Matrix) -> Matrix: ...
@@ -84,10 +101,10 @@ class Basis(TransformerMixin, BaseEstimator, ABC):
         return out
 
     def _rows(self, X: Any, *, reset: bool) -> Matrix:
+        finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+        options = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
         try:
-            X = validate_data(
-                self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
-            )
+            X = validate_data(self, X, reset=reset, ensure_all_finite=finite, **options)
         except ValueError as error:
             if "could not convert string" in str(error):
                 remedy = f"Put a TableEncoder before {type(self).__name__} in the pipeline."
@@ -98,7 +115,3 @@ class Basis(TransformerMixin, BaseEstimator, ABC):
             X.sum_duplicates()
             X.eliminate_zeros()
         return X
-
-
-def _sample(parts: Parts, n_components: int) -> Matrix:
-    return parts.sample(max(SAMPLE_ROWS, SAMPLE_ROWS_PER_COMPONENT * n_components))

@@ -66,6 +66,8 @@ class ColumnOptions(ColumnRoles, options.ColumnOptions):
     """
     Parameters
     ----------
+    text
+        Columns to read as free text, by their words and the pieces of those.
     weight
         The column that says how much each row counts.
     log_scale

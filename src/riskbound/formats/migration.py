@@ -13,6 +13,7 @@ _NUMBER_COLUMN = dict.fromkeys(("sizes", "codes"), _EMPTY) | {
     "is_time": False,
     "seeks_codes": False,
     "is_plain": True,
+    "is_raw": False,
 }
 # Format 1 read text that was not Unicode as Windows-1252.
 _LAYOUT = {"gaps": _EMPTY, "missing": _EMPTY, "sheet": None, "encoding": "cp1252"}
@@ -25,7 +26,8 @@ _BLANK_LAYOUT = {
 _ADDED: dict[str, dict[str, Any]] = {
     "CertifiedClassifier": {"independent": False},
     "Certificate": {"findings": _EMPTY},
-    "TableEncoder": {"last_year": None, "missing": None},
+    "TableEncoder": dict.fromkeys(("last_year", "missing", "text"))
+    | {"max_ngrams": 0, "standardise": True},
     "Layout": _LAYOUT,
     "NumberColumn": _NUMBER_COLUMN,
     "DateColumn": _NUMBER_COLUMN,

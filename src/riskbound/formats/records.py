@@ -51,7 +51,7 @@ class Record:
         return {name: Fitted(each) for name, each in self.params.items()}
 
     def contents(self, instance: Any) -> Contents:
-        state = dict(vars(instance))
+        state = {name: each for name, each in vars(instance).items() if not self._is_cache(name)}
         params = {name: state.pop(name) for name in self.params}
         fitted = None
         if state.keys() & self.attributes.values():
@@ -75,6 +75,9 @@ class Record:
         if is_complete and self.invariant and not self.invariant(instance):
             raise ValueError(f"the fields of {self.cls.__name__} do not agree")
         return instance
+
+    def _is_cache(self, attribute: str) -> bool:
+        return isinstance(inspect.getattr_static(self.cls, attribute, None), cached_property)
 
     def _restore(self, instance: Any, fitted: Values) -> None:
         for name, value in fitted.items():

@@ -94,11 +94,25 @@ def _is_sound_encoder(encoder: Any) -> bool:
     return len(encoder._columns) + len(encoder.dropped_) == encoder.n_features_in_
 
 
+def _are_rising(values: Any) -> bool:
+    return bool(np.isfinite(values).all() and (np.diff(values) > 0).all())
+
+
+def _are_sound_curves(curves: Any) -> bool:
+    is_placed = curves.column >= 0 and len(curves.knots) >= 2 and _are_rising(curves.knots)
+    return is_placed and 1 <= curves.degree <= 3
+
+
+def _is_sound_scorecard(card: Any) -> bool:
+    sizes = [len(cuts) + 2 for cuts in card.bins_.cuts_]
+    return list(map(len, card.points_)) == sizes and card.event_ in card.classes_.tolist()
+
+
 def _number_column(home: str, largest: float, **more: FieldType) -> Record:
     value, length = between(-largest, largest), between(_TINY, largest)
     fields = {"name": TEXT, "codes": each(of(float), tuple)}
     fields |= dict.fromkeys(
-        ("has_gaps", "decimal_comma", "is_time", "seeks_codes", "is_plain"), TRUTH
+        ("has_gaps", "decimal_comma", "is_time", "seeks_codes", "is_plain", "is_raw"), TRUTH
     )
     fields |= dict.fromkeys(("low", "high", "fill", "pivot", "centre"), value)
     fields |= {"knee": or_none(length), "scale": length}
@@ -114,6 +128,7 @@ _CONVERGENCE = _sometimes(converged=TRUTH, optimality=NUMBER, solver=TEXT)
 _ONE_OR_EACH = either(NUMBER, floats(None))
 _BASIS = _INPUT | _always(n_features_out=size("o"))
 _CENTRES = _BASIS | _always(centres=matrix("o", "d"), gamma=NUMBER)
+_SPLINES = _BASIS | _private(_always(curves=each(named("Curves"))))
 _WRAPPER = _always(estimator=anything, classes=_are_classes)
 _COLUMN_VALUES = or_none(floats("d"))
 _ROWS_SEEN = either(NUMBER, array("d", kinds="if"))
@@ -342,19 +357,68 @@ _BASES = {
         _CENTRES | _always(normalization=floats("o", "o")),
         _has_known_kernel,
     ),
+    "Curves": Record(
+        "riskbound.basis.curves:Curves",
+        {"column": INTEGER, "knots": floats(None), "coefficients": floats(None, None)},
+        invariant=_are_sound_curves,
+    ),
+    "SplineBasis": Record(
+        "riskbound.basis.spline:SplineBasis", _settings("n_knots degree n_jobs"), _SPLINES
+    ),
+    "InteractionBasis": Record(
+        "riskbound.basis.interactions:InteractionBasis",
+        _settings("n_pairs n_knots n_jobs"),
+        _SPLINES
+        | _always(pairs=integers(None, None))
+        | _private(_always(factors=each(named("Curves")))),
+    ),
+    "CentroidBasis": Record(
+        "riskbound.basis.centroids:CentroidBasis",
+        _settings("n_components reach metric min_rows n_knots random_state n_jobs"),
+        _SPLINES
+        | _always(
+            columns=integers("used"), projection=floats("used", "axes"), centres=floats("m", "axes")
+        ),
+    ),
+    "BinBasis": Record(
+        "riskbound.basis.bins:BinBasis",
+        _settings("n_bins monotone min_share n_jobs"),
+        _BASIS | _always(cuts=each(floats(None)), has_gaps=array("d", kinds="b")),
+        lambda bins: len(bins.cuts_) == bins.n_features_in_ and all(map(_are_rising, bins.cuts_)),
+    ),
+    "Scorecard": Record(
+        "riskbound.basis.scorecard:Scorecard",
+        _settings("C base odds double event n_bins min_share"),
+        _CLASSIFIER
+        | _always(
+            bins=named("BinBasis"), points=each(integers(None)), base_points=INTEGER, event=anything
+        ),
+        _is_sound_scorecard,
+    ),
+    "Vocabulary": Record(
+        "riskbound.basis.ngrams:Vocabulary",
+        {"ngrams": TEXTS, "weights": floats(None)},
+        invariant=lambda words: len(words.ngrams) == len(words.weights) > 0,
+    ),
+    "TextBasis": Record(
+        "riskbound.basis.text:TextBasis",
+        _settings("max_features min_rows"),
+        _INPUT | _private(_always(vocabulary=named("Vocabulary"))),
+    ),
 }
 
 _TABLES = {
     "TableEncoder": Record(
         "riskbound.tables.encoder:TableEncoder",
         _settings(
-            "max_levels categorical numeric drop log_scale decimal date_order last_year missing"
+            "max_levels categorical numeric drop log_scale decimal date_order last_year missing "
+            "text max_ngrams standardise"
         ),
         _INPUT
         | _always(dropped=DICT, notices=each(TEXT))
         | _private(
             _always(
-                columns=each(named("NumberColumn", "DateColumn", "CategoryColumn")),
+                columns=each(named("NumberColumn", "DateColumn", "CategoryColumn", "TextColumn")),
                 sparse_factors=or_none(floats("d")),
                 is_wide=TRUTH,
             )
@@ -378,6 +442,10 @@ _TABLES = {
             "baseline": or_none(TEXT),
             "rare": each(INTEGER, tuple),
         },
+    ),
+    "TextColumn": Record(
+        "riskbound.tables.encoding.text:TextColumn",
+        {"name": TEXT, "vocabulary": named("Vocabulary")},
     ),
     "Layout": Record(
         "riskbound.tables.layout:Layout",

@@ -12,7 +12,9 @@ from riskbound.report.tables import MOST_IN_SECTION, abridged
 from riskbound.runtime.nesting import find
 from riskbound.runtime.notices import counted, listed
 from riskbound.tables.encoder import TableEncoder
+from riskbound.tables.encoding.categorical import CategoryColumn
 from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.encoding.text import TextColumn
 
 _FIRST_COLUMNS = 12
 _MOST_CLASSES_NAMED = 30
@@ -78,9 +80,15 @@ def _encoding(encoder: TableEncoder) -> str:
         return (
             f"The columns are sparse, and were {'only scaled' if is_scaled else 'left as given'}."
         )
-    kinds = {isinstance(column, NumberColumn) for column in encoder._columns}
-    done = ["numbers are standardised"] * (True in kinds)
-    done += ["categories become 0/1 indicators"] * (False in kinds)
+    treatments = {
+        NumberColumn: "numbers are standardised"
+        if encoder.standardise
+        else "numbers stay as given",
+        CategoryColumn: "categories become 0/1 indicators",
+        TextColumn: "free text becomes n-grams",
+    }
+    columns = encoder._columns
+    done = [text for kind, text in treatments.items() if any(isinstance(x, kind) for x in columns)]
     features = sum(len(column.features) for column in encoder._columns)
     return (
         f"{counted(len(encoder._columns), 'column')} make {counted(features, 'feature')}: "
@@ -89,6 +97,6 @@ def _encoding(encoder: TableEncoder) -> str:
 
 
 def _treatment(column: Any) -> str:
-    if not (column.has_gaps and isinstance(column, NumberColumn)):
+    if not (isinstance(column, NumberColumn) and column.is_marked):
         return column.summary
     return f"{column.summary} (filled with {column.spell(column.fill)}, and marked)"

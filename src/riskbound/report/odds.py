@@ -12,6 +12,7 @@ from riskbound.runtime.arrays import Floats, dense
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.encoding.categorical import CategoryColumn
 from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.encoding.text import TextColumn
 from riskbound.tables.io.header import position_name
 
 # The models whose linear scores are log odds, by name so that scikit-learn's count too.
@@ -44,6 +45,7 @@ def contrasts(steps: Sequence[Any]) -> list[Contrast] | None:
         return [
             contrast
             for column, block in zip(encoder._columns, blocks, strict=False)
+            if not isinstance(column, TextColumn)
             for contrast in (
                 _of_categories(column, block)
                 if isinstance(column, CategoryColumn)

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from riskbound.basis.text import MOST_NGRAMS
 from riskbound.design.parts import Parts, by_partition, is_partitioned
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
@@ -29,6 +30,7 @@ from riskbound.tables.encoding.scaling import (
     sparse_factors,
     sparse_ranges,
 )
+from riskbound.tables.encoding.text import TextColumn, is_free_text
 from riskbound.tables.io.frames import as_frame, has_names
 from riskbound.tables.io.header import position_name
 from riskbound.tables.options import DateOrder, DecimalMark, FileOptions, MissingValues
@@ -43,8 +45,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     Numbers and dates are standardised, after a logarithm if their tails are heavy. Categories
     become 0/1 indicators, and many of them give a sparse matrix. Gaps are filled with the median
-    and marked by an indicator. Identifiers, constant columns and those that are filled for one
-    class of `y` alone are dropped with a warning. A sparse matrix is only scaled.
+    and marked by an indicator. Free text becomes word and character n-grams. Identifiers, constant
+    columns and those that are filled for one class of `y` alone are dropped with a warning. A
+    sparse matrix is only scaled.
 
     `transform` finds columns by name, takes `Yes` for `yes`, and warns of unseen levels, new gaps
     and values far outside the training range.
@@ -53,8 +56,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ----------
     max_levels : int, default=100
         The most indicators for one column's levels. Rarer levels share one more.
-    categorical, numeric, drop : list of str, optional
-        Columns to read as categories, to read as numbers, and to leave out.
+    categorical, numeric, text, drop : list of str, optional
+        Columns to read as categories, as numbers and as free text, and to leave out.
+    max_ngrams : int, default=20000
+        The most n-grams for one column of free text. With 0, no column is taken for free text.
+    standardise : bool, default=True
+        If not, numbers keep their units, dates count days from 1970, and a gap is NaN in a column
+        that had gaps in `fit`. That is for `BinBasis` and `Scorecard`.
     log_scale : bool, default=True
         Whether a column with heavy tails is put on a logarithmic scale.
     decimal : {"point", "comma"}, optional
@@ -90,6 +98,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         date_order: DateOrder | None = None,
         last_year: int | None = None,
         missing: MissingValues = None,
+        text: Iterable[str] | None = None,
+        max_ngrams: int = MOST_NGRAMS,
+        standardise: bool = True,
     ) -> None:
         self.max_levels = max_levels
         self.categorical = categorical
@@ -100,10 +111,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.date_order = date_order
         self.last_year = last_year
         self.missing = missing
+        self.text = text
+        self.max_ngrams = max_ngrams
+        self.standardise = standardise
+
+    @property
+    def _roles(self) -> dict[str, Any]:
+        return {role: getattr(self, role) for role in ("categorical", "numeric", "text", "drop")}
 
     def fit(self, X: Any, y: object = None) -> Self:
         if not isinstance(self.max_levels, Integral) or self.max_levels < 1:
             raise InputError(f"max_levels must be a positive integer, not {self.max_levels!r}.")
+        if not isinstance(self.max_ngrams, Integral) or self.max_ngrams < 0:
+            raise InputError(f"max_ngrams must be an integer from 0, not {self.max_ngrams!r}.")
         self._options().check()
         self._columns: list[Encoding] = []
         self._sparse_factors: Floats | None = None
@@ -112,12 +132,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         with recording() as self.notices_:
             if not sparse.issparse(X):
                 self._fit_table(X, y, n_rows)
-            elif self.categorical is None and self.numeric is None and self.drop is None:
+            elif all(names is None for names in self._roles.values()):
                 X = self._as_csr(X, reset=True)
-                self._sparse_factors = sparse_factors(X)
+                self._sparse_factors = (
+                    sparse_factors(X) if self.standardise else np.ones(X.shape[1])
+                )
                 self._sparse_ranges: Ranges = sparse_ranges(X)
             else:
-                raise InputError("categorical, numeric and drop need a table, but X is sparse.")
+                raise InputError(
+                    "categorical, numeric, text and drop need a table, but X is sparse."
+                )
         self._is_wide: bool = is_wide(self._columns)
         return self
 
@@ -133,9 +157,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.feature_names_in_ = np.array(table.columns, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        roles = assign_roles(
-            table.columns, categorical=self.categorical, numeric=self.numeric, drop=self.drop
-        )
+        roles = assign_roles(table.columns, **self._roles)
         all_names = table.columns
         wanted = (column for column in table if roles.get(column.name) != "drop")
         reader = ColumnReader(wanted, self._options(), Declared.of(self.missing, all_names))
@@ -171,8 +193,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             if (role := roles.get(name)) == "drop":
                 learnt[name] = "requested"
                 continue
+            if role == "text":
+                learnt[name] = TextColumn.learn(reader.cells(name), self.max_ngrams) or "identifier"
+                continue
             report_units(column := reader.typed(name, role))
-            if len(all_names) > 1 and role is None and is_identifier(column, all_names, n_rows):
+            is_text = self.max_ngrams and role is None and is_free_text(column, self.max_levels)
+            if is_text and (text := TextColumn.learn(column, self.max_ngrams)):
+                learnt[name] = text
+            elif len(all_names) > 1 and role is None and is_identifier(column, all_names, n_rows):
                 learnt[name] = "identifier"
             elif column.dtype.is_numeric() or column.dtype.is_temporal():
                 numbers.append(self._with_notation(reader, column))
@@ -187,13 +215,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """A column of numbers or dates without its codes, and how it was written."""
         name = column.name
         if is_dated(column):
-            return column, {"order": reader.notation.date_orders.get(name, self.date_order)}
+            order = reader.notation.date_orders.get(name, self.date_order)
+            return column, {"order": order, "is_raw": not self.standardise}
         column, codes = reader.without_codes(column)
         return column, {
             "decimal_comma": reader.notation.has_decimal_comma(name),
             "codes": codes,
             "seeks_codes": column.dtype.is_numeric() and not reader.declared.speaks_of(name),
             "is_time": isinstance(column.dtype, pl.Time),
+            "is_raw": not self.standardise,
         }
 
     def _drop_leaks(self, table: pl.DataFrame, y: object, roles: dict[str, str]) -> None:

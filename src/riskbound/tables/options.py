@@ -78,5 +78,10 @@ class ColumnRoles:
 class ColumnOptions(ColumnRoles):
     """The same for a table that a `TableEncoder` will learn from."""
 
+    text: list[str] | None = None
     weight: str | None = None
     log_scale: bool = True
+
+    @property
+    def roles(self) -> dict[str, Iterable[str] | None]:
+        return super().roles | {"text": self.text}

@@ -186,7 +186,7 @@ def _feature(reader: ColumnReader, name: str, role: str | None) -> pl.Series:
     """Numbers or dates if every part of the rows would show that, and else as it is."""
     if role == "drop":
         return unused(reader.cells(name))
-    if role == "categorical":
+    if role in ("categorical", "text"):
         return require_plain(reader.cells(name))
     return require_plain(reader.typed(name, role, doubts_stay=True))
 

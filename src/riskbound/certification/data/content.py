@@ -18,7 +18,8 @@ from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.notices import recording
 from riskbound.runtime.threads import spans
 from riskbound.tables.encoder import TableEncoder
-from riskbound.tables.encoding.categorical import CategoryColumn, distinct_spellings
+from riskbound.tables.encoding.categorical import distinct_spellings
+from riskbound.tables.encoding.numeric import NumberColumn
 from riskbound.tables.io.frames import as_frame, is_frame
 from riskbound.tables.parsing.codes import find_codes
 from riskbound.tables.parsing.matching import assign_roles, level_key, truth_value
@@ -76,7 +77,7 @@ def fitted_to(X: Any, encoder: TableEncoder | None) -> TableEncoder | None:
 
 def _before_a_fit(table: pl.DataFrame, encoder: TableEncoder) -> tuple[Matrix, list[str]]:
     """Floats that vary and hold no code are used as they are, so the encoder judges the rest."""
-    given = {role: getattr(encoder, role) for role in ("categorical", "numeric", "drop")}
+    given = encoder._roles
     roles = assign_roles(table.columns, **given)
     plain = [name for name, kind in table.schema.items() if kind.is_float() and name not in roles]
     seeks_codes = encoder.missing is None  # Declared ones may be in any column.
@@ -98,7 +99,7 @@ def cell_values(X: Any, encoder: TableEncoder | None) -> Matrix:
     columns = encoder._find_columns(X)
     values = np.empty((len(columns[0]), len(columns)), np.float32, order="F")
     for j, (encoding, column) in enumerate(zip(encoder._columns, columns, strict=True)):
-        cells = _levels(column) if isinstance(encoding, CategoryColumn) else encoding.values(column)
+        cells = encoding.values(column) if isinstance(encoding, NumberColumn) else _levels(column)
         values[:, j] = as_single(cells)
     return values
 

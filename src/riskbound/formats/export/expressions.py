@@ -4,9 +4,11 @@ An `Expression` stands for some float64 columns. Lowering a model builds express
 and each writer translates the few operations below. A gap (NaN, or NULL) passes through all but
 `fill` and `missing`. An expression of one column stretches to the width of the other operands.
 
-    input                       data: the `Input`. Text arrives as the code of its level.
+    input                       data: the `Input`. Text arrives as the code of its level, and words
+                                as 1 or 0 for each n-gram.
     constant                    data: a value for each column
     lookup(code)                data: a table with a row for each code, and gaps beyond it
+    piecewise(x)                data: the `Pieces`, which can write themselves out in the others
     take(x), join(x, …)         data of take: positions
     dot(x)                      data: a matrix
     sum(x, …), subtract, multiply, divide, power
@@ -19,6 +21,7 @@ and each writer translates the few operations below. A gap (NaN, or NULL) passes
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -31,17 +34,24 @@ from riskbound.tables.io.header import position_name
 
 Node = TypeVar("Node")
 
+_BY_LENGTH = "by length"
+
 
 @dataclass(frozen=True, eq=False)
 class Input:
     """A column of the user's table, or all the columns of a matrix."""
 
     name: str
-    kind: Literal["number", "date", "text", "matrix"]  # Dates count seconds from 1970.
+    kind: Literal["number", "date", "text", "words", "matrix"]  # Dates count seconds from 1970.
     spellings: Spellings = field(default_factory=Spellings)
     width: int = 1
     # A number or date as the model reads it, where that takes more than a cast.
     read: Callable[[pl.Series], Floats] | None = None
+    vocabulary: Any = None  # Of words.
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind in ("text", "words")
 
     @property
     def expression(self) -> "Expression":
@@ -98,6 +108,10 @@ class Expression:
         positions = every[columns].ravel()
         if np.array_equal(positions, every):
             return self
+        if self.operation == "join" and len(positions) == 1:  # The other parts may be vast.
+            starts = np.cumsum([0, *(part.width for part in self.operands)])
+            at = np.searchsorted(starts, positions[0], "right") - 1
+            return self.operands[at].take(positions - starts[at])
         return Expression("take", len(positions), (self,), positions)
 
     def total(self) -> "Expression":
@@ -111,6 +125,23 @@ class Expression:
 
 
 Operand = Expression | ArrayLike
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Polynomials in x less the break at which their piece begins. The first begins at −∞."""
+
+    breaks: Floats
+    coefficients: Floats  # By piece, power and column. The first piece is a constant.
+
+    def of(self, x: Expression) -> Expression:
+        return Expression("piecewise", self.coefficients.shape[2], (x,), self)
+
+    def written_out(self, x: Expression) -> Expression:
+        piece = choose(self.breaks, "<=", x).total()
+        offset = x - lookup(piece, np.r_[self.breaks[0], self.breaks][:, None])
+        powers = [lookup(piece, each) for each in self.coefficients.transpose(1, 0, 2)]
+        return reduce(lambda higher, own: higher * offset + own, powers[::-1])
 
 
 def as_expression(value: Operand) -> Expression:
@@ -164,14 +195,32 @@ def softmax(x: Expression) -> Expression:
     return odds / odds.total()
 
 
+def normalised(found: Expression, weights: Floats, length: float) -> Expression:
+    """Indicators times their weights, scaled to this length unless all are 0."""
+    norm = apply("sqrt", found @ np.square(weights / length)[:, None])
+    weighted = apply("multiply", found, weights)
+    return apply("divide", weighted, choose(norm, "=", 0, 1, norm), data=_BY_LENGTH)
+
+
 def linear(x: Expression, weights: Floats, intercepts: Operand = 0) -> Expression:
-    """x · weights + intercepts, where a category costs one look-up, not one for each level."""
+    """x · weights + intercepts, where a category costs one look-up, not one for each level.
+
+    So does a spline, and the n-grams of a text cost one division.
+    """
     parts = x.operands if x.operation == "join" else (x,)
     shares = np.split(weights, np.cumsum([part.width for part in parts])[:-1])
     terms, rest, rest_shares = [], [], []
     for part, share in zip(parts, shares, strict=True):
         if part.operation == "lookup":
             terms.append(lookup(part.operands[0], part.data @ share))
+        elif part.operation == "piecewise":
+            terms.append(
+                Pieces(part.data.breaks, part.data.coefficients @ share).of(*part.operands)
+            )
+        elif part.operation == "divide" and part.data == _BY_LENGTH:
+            weighted, length = part.operands
+            found, sizes = weighted.operands
+            terms.append(found @ (sizes.data[:, None] * share) / length)
         else:
             rest.append(part.operands[0] if part.operation == "dot" else part)
             rest_shares.append(part.data @ share if part.operation == "dot" else share)

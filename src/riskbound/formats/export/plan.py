@@ -74,6 +74,7 @@ class Decision:
     shows_pairs: bool = False  # `decision_function` gives those, instead of the scores above.
     has_threshold: bool = False  # Then the class need not be the likeliest.
     is_one_class: bool = False  # The labels are then −1, for an outlier, and 1.
+    points: Expression | None = None  # A scorecard's.
 
 
 @dataclass(frozen=True)

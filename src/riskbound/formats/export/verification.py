@@ -124,6 +124,8 @@ def _columns(plan: Plan, rows: Any) -> dict[str, Any]:
     if plan.inputs[0].kind == "matrix":
         (source,) = plan.inputs
         return {source.name: rows if issparse(rows) else as_frame(rows).cast(pl.Float64).to_numpy()}
+    if [each.kind for each in plan.inputs] == ["words"] and np.ndim(rows) == 1:
+        rows = {plan.inputs[0].name: pl.Series(list(rows), dtype=pl.String, strict=False)}
     if not (has_names(rows) or isinstance(rows, dict)):
         rows = as_frame(dense(rows))
         rows.columns = plan.columns
@@ -133,7 +135,7 @@ def _columns(plan: Plan, rows: Any) -> dict[str, Any]:
         plan.inputs, require_names(names, table.names, "The table"), strict=True
     ):
         series = table.series(found)
-        if each.kind == "text":
+        if each.is_text:
             columns[each.name] = np.array(as_text(series).to_list(), dtype=object)
             continue
         with catching(DataWarning):

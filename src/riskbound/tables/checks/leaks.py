@@ -11,6 +11,8 @@ from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.tables.encoding.categorical import distinct_spellings
 from riskbound.tables.encoding.matrix import Encoding
 from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.encoding.text import TextColumn
+from riskbound.tables.io.frames import as_text
 from riskbound.tables.parsing import cellwise
 from riskbound.tables.parsing.gaps import is_gap_among_values
 from riskbound.tables.parsing.matching import truth_value
@@ -92,6 +94,8 @@ def _guessing(classes: Ints) -> int:
 
 
 def _values(encoding: Encoding, column: pl.Series) -> np.ndarray:
+    if isinstance(encoding, TextColumn):  # Only whether it is filled.
+        return as_text(column).str.strip_chars().fill_null("").to_numpy() != ""
     return encoding.values(column) if isinstance(encoding, NumberColumn) else encoding.codes(column)
 
 

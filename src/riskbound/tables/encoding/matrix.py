@@ -1,6 +1,7 @@
 """Put the encoded columns side by side, as a dense or a sparse matrix."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 import polars as pl
@@ -10,9 +11,10 @@ from riskbound.runtime.arrays import Matrix
 from riskbound.tables.drift import Drifts
 from riskbound.tables.encoding.categorical import CategoryColumn
 from riskbound.tables.encoding.numeric import NumberColumn, encode_numbers
+from riskbound.tables.encoding.text import TextColumn
 from riskbound.tables.parsing import cellwise
 
-Encoding = NumberColumn | CategoryColumn
+Encoding = NumberColumn | CategoryColumn | TextColumn
 
 # Dense solvers are quicker unless a matrix is both wide and mostly zeros.
 _WIDE = 200
@@ -20,6 +22,8 @@ _SPARSE_SHARE = 0.1
 
 
 def is_wide(encodings: Sequence[Encoding]) -> bool:
+    if any(isinstance(each, TextColumn) for each in encodings):
+        return True
     width = sum(len(each.features) for each in encodings)
     return width > max(_WIDE, sum(map(_slots, encodings)) / _SPARSE_SHARE)
 
@@ -29,6 +33,23 @@ def encode_table(
     columns: Sequence[pl.Series],
     is_sparse: bool,
     drifts: Drifts,
+) -> Matrix:
+    parts = []
+    for is_text, run in groupby(zip(encodings, columns, drifts, strict=True), _is_text):
+        own, cells, watchers = zip(*run, strict=True)
+        if is_text:
+            parts += map(TextColumn.encode, own, cells)
+        else:
+            parts.append(_encode_cells(own, cells, is_sparse, watchers))
+    return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
+
+
+def _is_text(column: tuple[Encoding, pl.Series, object]) -> bool:
+    return isinstance(column[0], TextColumn)
+
+
+def _encode_cells(
+    encodings: Sequence[Encoding], columns: Sequence[pl.Series], is_sparse: bool, drifts: Drifts
 ) -> Matrix:
     """A sparse matrix is first filled as a dense one, with one slot for each category."""
     n_rows, edges = len(columns[0]), np.cumsum([0, *(len(each.features) for each in encodings)])
@@ -41,7 +62,7 @@ def encode_table(
         encoded, gaps = encode_numbers(
             own, [columns[j] for j in places], [drifts[j] for j in places]
         )
-        slots, is_marked = starts[list(places)], np.array([each.has_gaps for each in own])
+        slots, is_marked = starts[list(places)], np.array([each.is_marked for each in own])
         values[:, slots], values[:, slots[is_marked] + 1] = encoded.T, gaps[is_marked].T
 
     first_features = np.arange(starts[-1]) + np.repeat((edges - starts)[:-1], np.diff(starts))

@@ -52,6 +52,7 @@ class NumberColumn:
     codes: tuple[float, ...] = ()  # This and the next two are as in `Reading`.
     seeks_codes: bool = False
     is_plain: bool = True
+    is_raw: bool = False  # The values go out as they are, with NaN for the gaps if there were any.
 
     @property
     def seen(self) -> TrainingRange:
@@ -71,14 +72,21 @@ class NumberColumn:
         return self.low, self.low or quartiles[0] / ratio**2, *quartiles, self.high, self.high
 
     @property
+    def is_marked(self) -> bool:
+        """Whether an indicator of the gaps follows the value."""
+        return self.has_gaps and not self.is_raw
+
+    @property
     def features(self) -> list[str]:
-        return [self.name, f"{self.name} is missing"] if self.has_gaps else [self.name]
+        return [self.name, f"{self.name} is missing"] if self.is_marked else [self.name]
 
     @property
     def summary(self) -> str:
         span = f"{self.spell(self.low)} to {self.spell(self.high)}"
         kind = "date" if self.is_date else "time of day" if self.is_time else "number"
-        notes = ["log scale"] * (self.knee is not None) + ["gaps"] * self.has_gaps
+        notes = ["log scale"] * (self.knee is not None and not self.is_raw) + [
+            "gaps"
+        ] * self.has_gaps
         return ", ".join([kind, span, *notes])
 
     @property
@@ -176,6 +184,9 @@ def encode_numbers(
     if any(drifts):
         _count_drift(encodings, x, gaps, drifts)
     fill, centre, scale = _fields(encodings, "fill", "centre", "scale")
+    if encodings[0].is_raw:
+        is_new = gaps & np.array([[not each.has_gaps] for each in encodings])
+        return np.where(is_new, fill, x), gaps
     x = np.where(gaps, fill, x)
     for j, each in enumerate(encodings):
         if each.knee is not None:

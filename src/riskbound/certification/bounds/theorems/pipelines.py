@@ -38,10 +38,15 @@ _AFFINE = {
 _ROW_BY_ROW = {
     *_FIXED,
     *_AFFINE,
+    "riskbound.BinBasis",
+    "riskbound.CentroidBasis",
     "riskbound.GaussianBasis",
+    "riskbound.InteractionBasis",
     "riskbound.NystroemBasis",
     "riskbound.SigmoidBasis",
+    "riskbound.SplineBasis",
     "riskbound.TableEncoder",
+    "riskbound.TextBasis",
     "sklearn.SimpleImputer",
 }
 

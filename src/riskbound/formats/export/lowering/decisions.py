@@ -9,6 +9,7 @@ from sklearn.base import is_outlier_detector
 
 from riskbound.formats.export.expressions import (
     Expression,
+    apply,
     at_least,
     choose,
     clip,
@@ -16,6 +17,7 @@ from riskbound.formats.export.expressions import (
     sigmoid,
     softmax,
 )
+from riskbound.formats.export.lowering.steps import binned
 from riskbound.formats.export.plan import Decision, KernelSums, Linear
 from riskbound.models.gaussians import log_priors
 from riskbound.models.platt import LEAST_PROBABILITY
@@ -51,6 +53,19 @@ def _quadratic(model: Any, x: Expression) -> Decision:
     )
     scores = each[1] - each[0] if len(each) == 2 else join(each)
     return Decision(None, scores, from_log_odds(scores))
+
+
+def card_points(card: Any, x: Expression) -> dict[int, Expression]:
+    """By column, for those that earn any."""
+    tables = enumerate(zip(card.bins_.cuts_, card.points_, strict=True))
+    return {j: binned(x.take(j), cuts, own[:, None]) for j, (cuts, own) in tables if own.any()}
+
+
+def _scorecard(card: Any, x: Expression) -> Decision:
+    points = apply("sum", card.base_points_, *card_points(card, x).values())
+    points = points if any(map(np.any, card.points_)) else points + 0 * apply("missing", x.take(0))
+    scores = (points - card._even) * card._slope
+    return Decision(None, scores, from_log_odds(scores), points=points)
 
 
 def _require_kernel(model: Any) -> None:
@@ -156,6 +171,7 @@ DECISIONS: dict[str, Callable[[Any, Expression], Decision]] = {
     "DeltaRuleClassifier": _linear,
     "LinearRegression": _linear,
     "QuadraticDiscriminantAnalysis": _quadratic,
+    "Scorecard": _scorecard,
     "SVC": _support_vectors,
     "NuSVC": _support_vectors,
     "SVR": _single_machine,

@@ -9,7 +9,13 @@ from sklearn.base import BaseEstimator
 from riskbound.formats.export.expressions import Expression, Input, join
 from riskbound.formats.export.lowering.decisions import DECISIONS, with_threshold
 from riskbound.formats.export.lowering.logit_fit import lower_fit
-from riskbound.formats.export.lowering.steps import STEPS, encode, input_of, takes_numbers
+from riskbound.formats.export.lowering.steps import (
+    STEPS,
+    encode,
+    input_of,
+    takes_numbers,
+    words_input,
+)
 from riskbound.formats.export.plan import KernelSums, Plan
 from riskbound.formats.fitted import require_fitted
 from riskbound.formats.privacy import rows_held
@@ -83,6 +89,9 @@ def _inputs(first: Any, names: list[str], steps: list[Any]) -> tuple[list[Input]
     if isinstance(first, TableEncoder) and first._columns and (names or not takes_numbers(first)):
         inputs = list(map(input_of, first._columns))
         return inputs, encode(first, [each.expression for each in inputs]), steps[1:]
+    if _name(first) == "TextBasis":
+        words = words_input(names[0] if names else position_name(0), first._vocabulary)
+        return [words], words.expression, steps
     inputs = [Input(name, "number") for name in names]
     inputs = inputs or [Input("X", "matrix", width=first.n_features_in_)]
     return inputs, join(each.expression for each in inputs), steps

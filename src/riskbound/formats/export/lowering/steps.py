@@ -5,29 +5,43 @@ from typing import Any
 
 import numpy as np
 
+from riskbound.basis.curves import Curves
+from riskbound.basis.ngrams import Vocabulary
 from riskbound.formats.export.expressions import (
     Expression,
     Input,
+    Pieces,
     apply,
     choose,
     clip,
     join,
+    linear,
     lookup,
+    normalised,
     sigmoid,
 )
 from riskbound.formats.export.levels import Spellings
 from riskbound.formats.export.plan import kernel_values, require_room
 from riskbound.kernels.kernel import Kernel
+from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.encoding.categorical import CategoryColumn
+from riskbound.tables.encoding.matrix import Encoding
 from riskbound.tables.encoding.numeric import NumberColumn
+from riskbound.tables.encoding.text import LENGTH, TextColumn
 
 SECONDS_A_DAY = 86_400
 _LEAST_NORM = 10 * np.finfo(np.float64).eps  # scikit-learn leaves a shorter row as it is.
 
 
-def input_of(encoding: NumberColumn | CategoryColumn) -> Input:
+def words_input(name: str, vocabulary: Vocabulary) -> Input:
+    return Input(name, "words", width=len(vocabulary.ngrams), vocabulary=vocabulary)
+
+
+def input_of(encoding: Encoding) -> Input:
+    if isinstance(encoding, TextColumn):
+        return words_input(encoding.name, encoding.vocabulary)
     if isinstance(encoding, CategoryColumn):
         gaps_differ = encoding.has_gaps or encoding.is_pooled
         spellings = Spellings.learn(encoding.name, encoding.levels, gaps_differ, encoding.gaps)
@@ -45,15 +59,20 @@ def without_codes(x: Expression, codes: Sequence[float]) -> Expression:
 
 def encode(encoder: TableEncoder, columns: Sequence[Expression]) -> Expression:
     """`columns` has an expression for each column that the encoder uses."""
-    return join(
-        _number(encoding, x) if isinstance(encoding, NumberColumn) else _category(encoding, x)
-        for encoding, x in zip(encoder._columns, columns, strict=True)
-    )
+    return join(map(_encoded, encoder._columns, columns))
+
+
+def _encoded(encoding: Encoding, x: Expression) -> Expression:
+    if isinstance(encoding, TextColumn):
+        return normalised(x, encoding.vocabulary.weights, LENGTH)
+    return _number(encoding, x) if isinstance(encoding, NumberColumn) else _category(encoding, x)
 
 
 def _number(encoding: NumberColumn, x: Expression) -> Expression:
     x = x / SECONDS_A_DAY if encoding.is_date else without_codes(x, encoding.codes)
     value = apply("fill", x, encoding.fill)
+    if encoding.is_raw:
+        return x if encoding.has_gaps else value
     if encoding.knee is not None:
         value = apply("asinh", (value - encoding.pivot) / encoding.knee)
     value = (value - encoding.centre) / encoding.scale
@@ -71,7 +90,8 @@ def _table_encoder(encoder: TableEncoder, x: Expression) -> Expression:
         return x * encoder._sparse_factors
     if not takes_numbers(encoder):
         raise InputError(
-            "A TableEncoder that finds categories or dates can only be exported as the first step."
+            "A TableEncoder that finds categories, text or dates can only be exported as the "
+            "first step."
         )
     places = {name: at for at, name in enumerate(encoder._input_names())}
     return encode(encoder, [x.take(places[encoding.name]) for encoding in encoder._columns])
@@ -162,6 +182,49 @@ def _nystroem_basis(basis: Any, x: Expression) -> Expression:
     return kernel_values(kernel, x, basis.centres_) @ basis.normalization_
 
 
+def _curves(curves: Curves, x: Expression) -> Expression:
+    return Pieces(curves.knots, curves.polynomials()).of(x.take(curves.column))
+
+
+def _spline_basis(basis: Any, x: Expression) -> Expression:
+    return join([x, *(_curves(each, x) for each in basis._curves)])
+
+
+def _interaction_basis(basis: Any, x: Expression) -> Expression:
+    factors, products = {each.column: _curves(each, x) for each in basis._factors}, []
+    for a, b in basis.pairs_.tolist():
+        first, second = np.indices((factors[a].width, factors[b].width))
+        products.append(factors[a].take(first) * factors[b].take(second))
+    return join([_spline_basis(basis, x), *products])
+
+
+def _centroid_basis(basis: Any, x: Expression) -> Expression:
+    projection = np.zeros((x.width, basis.projection_.shape[1]))
+    projection[basis.columns_] = basis.projection_
+    values = kernel_values(Kernel("rbf", 1.0), linear(x, projection), basis.centres_)
+    return join([_spline_basis(basis, x), values @ basis._whitening])
+
+
+def binned(x: Expression, cuts: Floats, table: Floats) -> Expression:
+    """The table has a row for each bin, and then one for gaps."""
+    if not len(cuts):
+        return lookup(apply("missing", x), table)
+    return apply("fill", Pieces(cuts, table[:-1, None]).of(x), table[-1])
+
+
+def _bin_basis(basis: Any, x: Expression) -> Expression:
+    return join(
+        binned(x.take(j), cuts, np.eye(len(cuts) + 2, width))
+        for j, (cuts, width) in enumerate(zip(basis.cuts_, basis._widths, strict=True))
+    )
+
+
+def _text_basis(basis: Any, x: Expression) -> Expression:
+    if x.operation != "input" or x.data.kind != "words":
+        raise InputError("A TextBasis can only be exported as the first step.")
+    return normalised(x, basis._vocabulary.weights, 1.0)
+
+
 def _fisher_axes(lda: Any, x: Expression) -> Expression:
     return (x - lda.xbar_) @ lda.scalings_[:, : lda._n_features_out]
 
@@ -180,5 +243,10 @@ STEPS: dict[str, Callable[[Any, Expression], Expression]] = {
     "PolynomialBasis": _polynomial_basis,
     "GaussianBasis": _gaussian_basis,
     "NystroemBasis": _nystroem_basis,
+    "SplineBasis": _spline_basis,
+    "InteractionBasis": _interaction_basis,
+    "CentroidBasis": _centroid_basis,
+    "BinBasis": _bin_basis,
+    "TextBasis": _text_basis,
     "SigmoidBasis": lambda basis, x: sigmoid(x @ basis.coef_.T + basis.intercept_),
 }

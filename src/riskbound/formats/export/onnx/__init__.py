@@ -27,7 +27,7 @@ class OnnxRuntime:
     def __init__(self, plan: Plan, graph: bytes) -> None:
         runtime = required("onnxruntime", "Verifying an ONNX export", _REMEDY)
         self._session = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-        self._texts = [each.name for each in plan.inputs if each.kind == "text"]
+        self._texts = [each.name for each in plan.inputs if each.is_text]
 
     def run(self, columns: dict[str, Any]) -> tuple[list[Any], Floats]:
         texts = {name: np.array([t or "" for t in columns[name]], object) for name in self._texts}

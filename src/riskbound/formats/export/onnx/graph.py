@@ -4,7 +4,7 @@ The operators of ai.onnx.ml work in float32, so none is used. Each expression is
 (rows, width), and codes are float64 too, so that they can be NaN.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
@@ -59,7 +59,7 @@ def write_onnx(plan: Plan) -> bytes:
 
 
 def _declared(source: Input) -> Any:
-    kind = _TYPES[str if source.kind == "text" else float]
+    kind = _TYPES[str if source.is_text else float]
     shape: list[Any] = ["rows", source.width] if source.kind == "matrix" else ["rows"]
     note = "Seconds since 1970-01-01 00:00 UTC." if source.kind == "date" else ""
     return helper.make_tensor_value_info(source.name, kind, shape, note)
@@ -117,7 +117,7 @@ class _Graph:
                 return node("Concat", *map(self._in_every_row, expr.operands), axis=1)
             case "dot":
                 return node("MatMul", x, expr.data)
-            case "kernel_sums":
+            case "kernel_sums" | "piecewise":
                 self.add(sums := expr.data.written_out(expr.operands[0]))
                 return self.names[sums]
             case "choose":
@@ -146,6 +146,10 @@ class _Graph:
             return source.name
         node = self._node
         column = node("Unsqueeze", source.name, np.array([1]))
+        if source.kind == "words":
+            patterns = _ngram_patterns(source.vocabulary)
+            found = [node("RegexFullMatch", column, pattern=each) for each in patterns]
+            return node("Cast", node("Concat", *found, axis=1), to=TensorProto.DOUBLE)
         if source.kind != "text":
             return column
         # A pattern for each bit of the code reads any number of levels in a few passes.
@@ -217,6 +221,21 @@ def _pattern(exact: list[str], folded: list[str], numbers: list[float]) -> str:
     choices += map(_with_any_zeros, numbers)
     blanks = f"[{_any_of([BLANKS])}]*"
     return f"{blanks}(?:{'|'.join(choices)}){blanks}" if choices else ""
+
+
+def _ngram_patterns(vocabulary: Any) -> Iterator[str]:
+    """Each matches the texts that hold its n-gram once they are folded."""
+    forms: dict[str, str] = {" ": " "}
+    for old, new in vocabulary.foldings().items():
+        forms[new] = forms.get(new, new) + old
+    gap = f"[{_any_of([forms[' ']])}]"
+    for ngram in vocabulary.ngrams:
+        letters = (
+            f"{gap}+" if c == " " else f"[{_any_of([forms.get(c, c)])}]" for c in ngram.strip(" ")
+        )
+        before = f"(?:.*{gap})?" if ngram.startswith(" ") else ".*"
+        after = f"(?:{gap}.*)?" if ngram.endswith(" ") else ".*"
+        yield f"(?s){before}{''.join(letters)}{after}"
 
 
 def _with_any_zeros(number: float) -> str:

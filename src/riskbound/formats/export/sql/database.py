@@ -60,7 +60,7 @@ class Database:
         series = []
         for each in self._plan.inputs:
             values = columns[each.name]
-            if each.kind == "text":
+            if each.is_text:
                 series.append(pl.Series(each.name, values.tolist(), pl.String))
             elif each.kind == "date":
                 microseconds = pl.Series(each.name, np.round(values * 1e6), nan_to_null=True)

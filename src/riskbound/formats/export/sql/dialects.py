@@ -23,12 +23,14 @@ class Dialect:
     text_as_number: str  # NULL unless the text is a plain number.
     float_suffix: str  # Without it, a literal is an integer or a decimal.
     character: str
+    position: str  # The function that finds one text in another.
     fence: str  # Ends a step that the planner must not copy into each place that uses it.
     most_columns: int | None
     longest_name: int | None = None  # In bytes. Longer ones are cut short.
     ignores_case: bool = True  # Of quoted names.
     holds_nul: bool = True
     stops_at_underflow: bool = False
+    can_translate: bool = True  # If not, its lower() changes ASCII letters alone.
 
     def literal(self, value: float) -> str:
         digits = repr(float(value))
@@ -100,6 +102,7 @@ _DUCKDB = Dialect(
     "AND length({0}) < 200 THEN CAST({0} AS DOUBLE PRECISION) END",
     float_suffix="e0",
     character="chr",
+    position="strpos",
     fence="",
     most_columns=None,
 )
@@ -118,6 +121,8 @@ DIALECTS = {
         text_as_number="CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END",
         float_suffix="",
         character="char",
+        position="instr",
+        can_translate=False,
         fence="LIMIT -1 OFFSET 0",
         most_columns=2000,
     ),

@@ -113,6 +113,12 @@ def _case(code: Term, results: dict[int, str]) -> Term:
     return term("CASE {0}{1} END", code, cases or " WHEN -1 THEN 0")
 
 
+def _size(expr: Expression) -> int:
+    if expr.operation == "piecewise":
+        return int(np.count_nonzero(expr.data.coefficients))
+    return int(np.count_nonzero(expr.data)) if expr.operation in {"dot", "lookup"} else expr.width
+
+
 class _Terms:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
@@ -122,13 +128,14 @@ class _Terms:
 
     def add(self, *results: Expression) -> None:
         expressions = subexpressions(*results)
-        size = sum(
-            np.count_nonzero(expr.data) if expr.operation in {"dot", "lookup"} else expr.width
-            for expr in expressions
-        )
-        if size > _MOST_TERMS:
+        if (size := sum(map(_size, expressions))) > _MOST_TERMS:
+            inputs = (expr.data for expr in expressions if expr.operation == "input")
+            texts = [each.name for each in inputs if each.kind == "words"]
+            cause = f"SQL cannot hold the n-grams of the free text in {listed(texts)}. " * bool(
+                texts
+            )
             raise InputError(
-                f"The query would have {size:,} terms, and the limit is {_MOST_TERMS:,}. "
+                f"{cause}The query would have {size:,} terms, and the limit is {_MOST_TERMS:,}. "
                 "Export to ONNX instead."
             )
         for expr in expressions:
@@ -144,12 +151,20 @@ class _Terms:
     def _translate(self, expr: Expression, *operands: list[Term]) -> list[Term]:
         x = operands[0] if operands else []
         match expr.operation:
+            case "input" if expr.data.kind == "words":
+                return self._ngrams(expr.data)
             case "input":
                 return [self._input(expr.data, name) for name in expr.data.columns]
             case "constant":
                 return list(map(self._constant, expr.data))
             case "lookup":
                 return [self._lookup(x[0], column) for column in expr.data.T]
+            case "piecewise":
+                value, pieces = (
+                    term("{0}", x[0], hint=""),
+                    expr.data.coefficients.transpose(2, 0, 1),
+                )
+                return [self._piecewise(value, expr.data.breaks, each) for each in pieces]
             case "take":
                 return [x[at] for at in expr.data]
             case "join":
@@ -218,6 +233,41 @@ class _Terms:
             among = ", ".join(map(dialect.literal, numbers))
             pieces += ["\n    WHEN ", number, f" IN ({among}) THEN {code}"]
         return Term((*pieces, f"\n    ELSE {spellings.other} END"), f"{name} level")
+
+    def _ngrams(self, source: Input) -> list[Term]:
+        dialect, foldings = self._dialect, source.vocabulary.foldings()
+        string = dialect.string
+        text = term("COALESCE({0}, '')", term(dialect.text, _column(source.name)), hint=source.name)
+        if dialect.can_translate:
+            old, new = (string("".join(each)) for each in (foldings, foldings.values()))
+            text, foldings = term("translate({0}, {1}, {2})", text, old, new), {}
+        else:
+            text = term("lower({0})", text)
+        changes = [pair for pair in foldings.items() if not "A" <= pair[0] <= "Z"]
+        # Folding leaves no stop or comma, so those can mark the two ends of each space.
+        text = term("(' ' || {0} || ' ')", text)
+        for old, new in [*changes, (" ", ".,"), (",.", ""), (".,", " ")]:
+            text = term("replace({0}, {1}, {2})", text, string(old), string(new))
+        text = term("{0}", text, hint=f"{source.name} folded")
+        found = f"CASE WHEN {dialect.position}({{0}}, {{1}}) > 0 THEN 1 ELSE 0 END"
+        ngrams = source.vocabulary.ngrams
+        terms = [
+            term(found, text, string(each)) if "\0" not in each else self._constant(0)
+            for each in ngrams
+        ]
+        self._floors.note_whole(terms)
+        return terms
+
+    def _piecewise(self, x: Term, breaks: Floats, polynomials: Floats) -> Term:
+        literal, pieces = self._dialect.literal, list[str | Term](["CASE"])
+        for at, (constant, *slopes) in enumerate(polynomials):
+            test = f" < {literal(breaks[at])}" if at < len(breaks) else " IS NOT NULL"
+            pieces += ["\n      WHEN ", x, test, f" THEN {literal(constant)}"]
+            for power in np.flatnonzero(slopes):
+                offset = term("({0} - {1})", x, literal(breaks[at - 1]))
+                offset = self._floors.at_least(offset, LEAST_FACTOR ** (1 / (power + 1)))
+                pieces += [f" + {literal(slopes[power])}", *[" * ", offset] * (power + 1)]
+        return Term((*pieces, " END"))
 
     def _constant(self, value: float) -> Term:
         constant = Term((self._dialect.literal(value),))

@@ -49,6 +49,9 @@ class Floors:
         self._floors[product] = min(self.of(a), 1) * min(self.of(b), 1)
         return product
 
+    def note_whole(self, terms: list[Term]) -> None:
+        self._floors |= dict.fromkeys(terms, 1.0)
+
     def note(self, expr: Expression, results: list[Term], operands: list[list[Term]]) -> None:
         """Find the floors of the operations that encoders use. Any other's is 0."""
         for at, result in enumerate(results):
