@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from riskbound.formats.model_file import save as save
     from riskbound.formula.logit import logit as logit
     from riskbound.inference.separation import SeparationWarning as SeparationWarning
+    from riskbound.interop.conversion import to_sklearn as to_sklearn
+    from riskbound.interop.patch import patch_sklearn as patch_sklearn
+    from riskbound.interop.patch import unpatch_sklearn as unpatch_sklearn
+    from riskbound.interop.skl2onnx import register_skl2onnx as register_skl2onnx
     from riskbound.models.delta_rule import DeltaRuleClassifier as DeltaRuleClassifier
     from riskbound.models.lda import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
     from riskbound.models.least_squares_classifier import (
@@ -68,11 +72,15 @@ _HOMES = {
     "export": "formats.export.writing",
     "load": "formats.model_file",
     "logit": "formula.logit",
+    "patch_sklearn": "interop.patch",
     "read_table": "tables.read",
+    "register_skl2onnx": "interop.skl2onnx",
     "save": "formats.model_file",
+    "to_sklearn": "interop.conversion",
+    "unpatch_sklearn": "interop.patch",
     "write_report": "report",
 }
-_MODULES = ("basis", "plot", "theory")
+_MODULES = ("basis", "discriminant_analysis", "linear_model", "plot", "svm", "theory")
 __all__ = list(_HOMES)
 
 

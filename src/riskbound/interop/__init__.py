@@ -1,0 +1,1 @@
+"""Working with scikit-learn's own classes: fitting in their place, and turning into them."""

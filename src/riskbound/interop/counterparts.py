@@ -1,0 +1,177 @@
+"""For one of our estimators, the one of scikit-learn's that predicts the same."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.preprocessing import PolynomialFeatures
+
+from riskbound.interop import libsvm
+from riskbound.interop.catalogue import MODULE_OF, their_class
+from riskbound.interop.fitted_state import copy_fit
+from riskbound.runtime.errors import InputError
+from riskbound.runtime.sklearn_compat import OUTPUT_SETTING
+
+Convert = Callable[[Any], Any]  # Gives a copy of any value, in which nothing is ours.
+
+_MEAN_SOMETHING_ELSE = {"n_jobs", "verbose"}
+
+
+def counterpart(ours: Any, convert: Convert) -> Any:
+    name = type(ours).__name__
+    if name not in COUNTERPARTS:
+        raise InputError(
+            f"scikit-learn has no class that does what {name} does. To use the model without "
+            "riskbound, export it to ONNX or SQL."
+        )
+    theirs = COUNTERPARTS[name](ours, convert)
+    if OUTPUT_SETTING in vars(ours):
+        theirs.set_output(**vars(ours)[OUTPUT_SETTING])
+    return theirs
+
+
+def _is_fitted(ours: Any) -> bool:
+    return any(name.endswith("_") for name in vars(ours))
+
+
+def _settings(kind: type, ours: Any, convert: Convert) -> dict[str, Any]:
+    """The arguments that were chosen and that `kind` has too."""
+    defaults, shared = inspect.signature(type(ours)).parameters, inspect.signature(kind).parameters
+    chosen = {name: getattr(ours, name) for name in defaults.keys() & shared.keys()}
+    return {
+        name: convert(value)
+        for name, value in chosen.items()
+        if name not in _MEAN_SOMETHING_ELSE and repr(value) != repr(defaults[name].default)
+    }
+
+
+def _as(kind: Any, ours: Any, convert: Convert, **settings: Any) -> Any:
+    theirs = kind(**_settings(kind, ours, convert) | settings)
+    if _is_fitted(ours):
+        copy_fit(ours, theirs)
+    return deepcopy(theirs)
+
+
+def _namesake(ours: Any, convert: Convert, **settings: Any) -> Any:
+    return _as(their_class(type(ours).__name__), ours, convert, **settings)
+
+
+def _logistic(ours: Any, convert: Convert) -> Any:
+    """Older releases, and skl2onnx, take "liblinear" for one class against the rest."""
+    ratios = getattr(ours, "l1_ratio", getattr(ours, "l1_ratios", None))
+    has_l1 = ours.penalty == "l1" or (not isinstance(ratios, str) and np.any(ratios))
+    has_many_classes = len(getattr(ours, "classes_", ())) > 2
+    if ours.solver in ("auto", "irls") or (ours.solver == "liblinear" and has_many_classes):
+        return _namesake(ours, convert, solver="saga" if has_l1 else "lbfgs")
+    return _namesake(ours, convert)
+
+
+def _least_squares(ours: Any, convert: Convert) -> Any:
+    return _as(Ridge, ours, convert) if ours.alpha else _namesake(ours, convert)
+
+
+def _least_squares_classifier(ours: Any, convert: Convert) -> Any:
+    return _as(RidgeClassifier, ours, convert, alpha=ours.alpha)
+
+
+def _delta_rule(ours: Any, convert: Convert) -> Any:
+    if ours.loss == "cross_entropy":
+        return _as(LogisticRegression, ours, convert, C=np.inf)
+    return _as(RidgeClassifier, ours, convert, alpha=0.0)
+
+
+def _lda(ours: Any, convert: Convert) -> Any:
+    """Only with "svd" does scikit-learn's `transform` measure from `xbar_`."""
+    return _namesake(ours, convert, solver="svd")
+
+
+def _one_vs_one(ours: Any, convert: Convert) -> Any:
+    by_class, is_calibrated = (
+        ours.decision_function_shape == "ovr",
+        len(getattr(ours, "probA_", ())),
+    )
+    theirs = _namesake(ours, convert, break_ties=by_class)
+    if is_calibrated:
+        libsvm.fold_sigmoids(theirs)
+    if len(getattr(ours, "classes_", ())) > 2 and (is_calibrated or not by_class):
+        warnings.warn(
+            f"scikit-learn's {type(ours).__name__} may predict another class for a few close rows: "
+            + (
+                "it counts votes, where riskbound's takes the likeliest class of predict_proba."
+                if is_calibrated
+                else "it gives tied votes to the first class. Set decision_function_shape='ovr'."
+            ),
+            stacklevel=2,
+        )
+    return theirs
+
+
+def _polynomial(ours: Any, convert: Convert) -> Any:
+    theirs = PolynomialFeatures(ours.degree, include_bias=False)
+    if _is_fitted(ours):
+        _copy_columns(ours, theirs.fit(np.zeros((1, ours.n_features_in_))))
+    return theirs
+
+
+def _nystroem(ours: Any, convert: Convert) -> Any:
+    """Gaussian bumps are the kernel's values at the centres, with nothing to mix them."""
+    shape = {
+        name: getattr(ours, name) for name in ("kernel", "degree", "coef0") if name in vars(ours)
+    }
+    theirs = Nystroem(n_components=ours.n_components, random_state=ours.random_state, **shape)
+    if not _is_fitted(ours):
+        return theirs.set_params(gamma=None if isinstance(ours.gamma, str) else ours.gamma)
+    theirs.gamma, theirs.components_ = ours.gamma_, convert(ours.centres_).astype(np.float64)
+    theirs.n_components = theirs._n_features_out = count = ours.n_features_out_
+    theirs.normalization_ = ours.normalization_.T.copy() if shape else np.eye(count)
+    return _copy_columns(ours, theirs)
+
+
+def _copy_columns(ours: Any, theirs: Any) -> Any:
+    for name in vars(ours).keys() & {"n_features_in_", "feature_names_in_"}:
+        setattr(theirs, name, deepcopy(getattr(ours, name)))
+    return theirs
+
+
+def _inside(attribute: str, ours: Any, convert: Convert) -> Any:
+    if not hasattr(ours, attribute):
+        raise InputError(f"scikit-learn has no counterpart of an unfitted {type(ours).__name__}.")
+    if getattr(ours, "_kernel_columns", None) is not None:
+        raise InputError(
+            "The model of a precomputed kernel reads only the columns of the rows that were not "
+            "held out, which no class of scikit-learn's does. Fit an SVC by itself."
+        )
+    return convert(getattr(ours, attribute))
+
+
+def _thresholded(ours: Any, convert: Convert) -> Any:
+    fitted = _inside("estimator_", ours, convert)
+    method = "decision_function" if hasattr(fitted, "decision_function") else "predict_proba"
+    cut = np.nextafter(ours.threshold_, np.inf)  # scikit-learn counts the threshold itself in.
+    theirs = FixedThresholdClassifier(fitted, threshold=cut, response_method=method)
+    theirs.estimator_ = fitted
+    return theirs
+
+
+COUNTERPARTS: dict[str, Callable[[Any, Convert], Any]] = dict.fromkeys(MODULE_OF, _namesake) | {
+    "LogisticRegression": _logistic,
+    "LinearRegression": _least_squares,
+    "LinearDiscriminantAnalysis": _lda,
+    "SVC": _one_vs_one,
+    "NuSVC": _one_vs_one,
+    "LeastSquaresClassifier": _least_squares_classifier,
+    "DeltaRuleClassifier": _delta_rule,
+    "PolynomialBasis": _polynomial,
+    "GaussianBasis": _nystroem,
+    "NystroemBasis": _nystroem,
+    "CertifiedClassifier": partial(_inside, "best_estimator_"),
+    "Subsampled": partial(_inside, "estimator_"),
+    "Thresholded": _thresholded,
+}

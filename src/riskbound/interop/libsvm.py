@@ -1,0 +1,100 @@
+"""The private state in which scikit-learn keeps a kernel machine for LIBSVM, and its use.
+
+LIBSVM's score for a pair of classes is positive where the first wins. With two classes, the public
+attributes have the opposite sign.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix, issparse
+from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+from riskbound.interop.catalogue import our_class
+from riskbound.runtime.arrays import Floats, Matrix, dense, in_float64
+
+MACHINES = (SVC, NuSVC, SVR, NuSVR, OneClassSVM)
+
+
+def copy_machine(ours: Any, theirs: Any, X: Any) -> None:
+    vectors, count = ours.support_vectors_, len(ours.support_)
+    theirs._sparse, theirs._gamma = issparse(vectors), float(ours._gamma)
+    if theirs._sparse:
+        indices = (each.astype(np.int32) for each in (vectors.indices, vectors.indptr))
+        theirs.support_vectors_ = type(vectors)((vectors.data, *indices), vectors.shape)
+    else:
+        theirs.support_vectors_ = in_float64(vectors)
+    if callable(ours.kernel) and X is None:  # We keep only the support vectors.
+        X, theirs.support_ = ours._support_rows, np.arange(count, dtype=np.int32)
+        theirs.shape_fit_ = getattr(X, "shape", (count,))
+    if callable(ours.kernel):
+        theirs._BaseLibSVM__Xfit = X
+    # LIBSVM takes a regression, and one class, for two classes.
+    counts = ours.n_support_ if hasattr(ours, "classes_") else [count, count]
+    theirs._n_support = np.array(counts, np.int32)
+    theirs._probA, theirs._probB = (getattr(ours, x, np.empty(0)) for x in ("probA_", "probB_"))
+    theirs._effective_probability = bool(len(theirs._probA))
+    # A model that is rounded or constant may lack these.
+    vars(theirs).setdefault("shape_fit_", (count, getattr(ours, "n_features_in_", 0)))
+    vars(theirs).setdefault("fit_status_", 0)
+    sign = _sign(theirs)
+    _set_functions(theirs, sign * dense(ours.dual_coef_), sign * ours.intercept_)
+
+
+def fold_sigmoids(theirs: Any) -> None:
+    """Make each pair's score its log odds, so that `predict` follows them as ours does."""
+    slopes, n_classes = -theirs._probA, len(theirs.classes_)
+    pairs = np.zeros((n_classes, n_classes))
+    pairs[np.triu_indices(n_classes, 1)] = slopes
+    # A support vector has a coefficient for each class but its own.
+    against = (pairs + pairs.T)[~np.eye(n_classes, dtype=bool)].reshape(n_classes, -1)
+    dual_coef = dense(theirs._dual_coef_) * against.repeat(theirs._n_support, axis=0).T
+    _set_functions(theirs, dual_coef, slopes * theirs._intercept_ - theirs._probB)
+    theirs._probA, theirs._probB = -np.ones_like(slopes), np.zeros_like(slopes)
+
+
+def scores(name: str, theirs: Any, X: Matrix) -> Floats:
+    """LIBSVM's decision values for rows that have been checked, by our class of this name."""
+    ours = our_class(name)(kernel=theirs.kernel, degree=theirs.degree, coef0=theirs.coef0)
+    for shared in ("support_", "support_vectors_", "n_support_"):
+        setattr(ours, shared, getattr(theirs, shared))
+    ours._gamma, ours.n_features_in_ = theirs._gamma, X.shape[1]
+    ours.dual_coef_, ours.intercept_ = theirs._dual_coef_, theirs._intercept_
+    return ours._scores(X)
+
+
+def predictions(name: str, theirs: Any, X: Matrix) -> Floats:
+    """As LIBSVM gives them: a value, a sign, or the position of the first class with most votes."""
+    values = scores(name, theirs, X)
+    if isinstance(theirs, OneClassSVM):
+        return np.where(values[:, 0] > 0, 1.0, -1.0)
+    if isinstance(theirs, SVR | NuSVR):
+        return values[:, 0]
+    n_classes = len(theirs.classes_)
+    winners = np.where(values > 0, *np.triu_indices(n_classes, 1))
+    ballots = winners + n_classes * np.arange(len(values))[:, None]
+    votes = np.bincount(ballots.ravel(), minlength=n_classes * len(values))
+    return votes.reshape(-1, n_classes).argmax(axis=1).astype(np.float64)
+
+
+# The methods by which scikit-learn calls LIBSVM on new rows, and what does the same here.
+STAND_INS = {
+    "_dense_decision_function": scores,
+    "_sparse_decision_function": scores,
+    "_dense_predict": predictions,
+    "_sparse_predict": predictions,
+}
+
+
+def _sign(theirs: Any) -> float:
+    return -1.0 if len(getattr(theirs, "classes_", ())) == 2 else 1.0
+
+
+def _set_functions(theirs: Any, dual_coef: Floats, intercept: Floats) -> None:
+    stored = in_float64(dual_coef)
+    if theirs._sparse:  # LIBSVM reads the stored values as a dense matrix, so zeros are stored too.
+        n_rows, count = stored.shape
+        pattern = np.tile(np.arange(count), n_rows), np.arange(n_rows + 1) * count
+        stored = csr_matrix((stored.ravel(), *pattern), stored.shape)
+    theirs._dual_coef_, theirs._intercept_ = stored, in_float64(intercept)
+    theirs.dual_coef_, theirs.intercept_ = _sign(theirs) * stored, _sign(theirs) * intercept
