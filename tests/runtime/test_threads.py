@@ -4,7 +4,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,7 +13,6 @@ from problems import blobs
 from threadpoolctl import threadpool_info
 
 from riskbound import SVC, LogisticRegression
-from riskbound.runtime.jit import jit
 from riskbound.runtime.progress import listening
 from riskbound.runtime.threads import MAX_THREADS, parallel_map, spans, threads, together
 
@@ -104,15 +102,3 @@ def test_a_forked_child_can_fit():
     results = context.Queue()
     context.Process(target=lambda: results.put(_intercept()), daemon=True).start()
     assert results.get(timeout=120) == expected
-
-
-def test_compiling_needs_no_writable_cache(monkeypatch, caplog):
-    monkeypatch.setattr(numba.core.caching.CacheImpl, "_locator_classes", [])
-
-    def successor(x):
-        return x + 1
-
-    successor.__module__ = "riskbound.runtime.arrays"
-    with caplog.at_level("INFO", "riskbound"):
-        assert jit(successor)(2) == 3
-    assert "NUMBA_CACHE_DIR" in caplog.text

@@ -9,16 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
 
 from riskbound.design.storage import TASK_COST, DenseRows, Fused
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.jit import inlined, jit
 from riskbound.runtime.simd import (
     MAX_LANES,
+    SQUARE,
     VECTOR_BYTES,
     aligned,
     element,
@@ -27,11 +24,11 @@ from riskbound.runtime.simd import (
     lane_sum,
     lanes,
     load,
+    pack_square,
     store,
 )
 from riskbound.runtime.threads import parallel_map, spans, spans_within
 
-SQUARE = 8  # The side of the blocks that are transposed in registers.
 TILE_VALUES = 2**17  # A tile stays in the second-level cache between its two products,
 TILE_ROWS = (128, 512)  # and has enough rows to pay for its sums across the lanes.
 TASKS = 16  # Each holds a sum of its own.
@@ -42,7 +39,6 @@ def panel_cost(n_columns: int, n_scores: int) -> float:
     return 2.0 * n_columns * max(n_scores, 3) + 30 * n_scores + 150
 
 
-@register_jitable
 def tile_rows(n_columns: int) -> int:
     least, most = TILE_ROWS
     return min(most, max(least, TILE_VALUES // n_columns // least * least))
@@ -110,48 +106,12 @@ def _pack(part: DenseRows, panels: Floats) -> None:
     for row in range(0, whole, SQUARE):
         for first in range(0, n_features, SQUARE):
             j = min(first, n_features - SQUARE)  # The last square overlaps the one before.
-            _pack_square(part, row, j, panels[row // width, ones + j :, row % width :])
+            pack_square(part, row, j, panels[row // width, ones + j :, row % width :])
     for j in range(n_features):
         for i in range(whole, n_rows):
             panels[i // width, ones + j, i % width] = (matrix[i, j] - centre[j]) * factor[j]
     for i in range(n_rows * ones):
         panels[i // width, 0, i % width] = 1.0
-
-
-@intrinsic
-def _pack_square(typing_context: Any, part: Any, row: Any, column: Any, out: Any) -> Any:
-    """Standardise a square of the matrix, and write its transpose at the start of `out`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def address(kind: Any, array: Any, *indices: Any) -> Any:
-            array = context.make_array(kind)(context, builder, array)
-            first = cgutils.get_item_pointer(context, builder, kind, array, indices)
-            return builder.bitcast(first, ir.VectorType(first.type.pointee, SQUARE).as_pointer())
-
-        def read(member: int, *indices: Any) -> Any:
-            array = builder.extract_value(arguments[0], member)
-            values = builder.load(address(part[member], array, *indices), align=1)
-            return builder.fpext(values, ir.VectorType(ir.DoubleType(), SQUARE))
-
-        _, i, j, target = arguments
-        centre, factor = read(1, j), read(2, j)
-        stored = ir.VectorType(context.get_value_type(out.dtype), SQUARE)
-        lines = [read(0, builder.add(i, i.type(k)), j) for k in range(SQUARE)]
-        lines = [builder.fmul(builder.fsub(each, centre), factor) for each in lines]
-        for k, line in enumerate(_transposed(builder, [builder.fptrunc(x, stored) for x in lines])):
-            builder.store(line, address(out, target, i.type(k), i.type(0)), align=1)
-
-    return types.void(part, types.intp, types.intp, out), generate
-
-
-def _transposed(builder: Any, lines: list[Any]) -> list[Any]:
-    """Interleaving the two halves of a square, log₂(side) times over, transposes it."""
-    half, index = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
-    masks = [index([start + k // 2 + k % 2 * SQUARE for k in range(SQUARE)]) for start in (0, half)]
-    for _ in range(half.bit_length()):
-        pairs = zip(lines[:half], lines[half:], strict=True)
-        lines = [builder.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
-    return lines
 
 
 @jit

@@ -1,81 +1,77 @@
-"""The one way in which riskbound compiles a function."""
+"""The one way in which riskbound compiles a function.
+
+Machine code for each signature in `native/signatures.txt` is made when the package is built. Any
+other is compiled at its first call, and only that imports Numba.
+"""
 
 import logging
-import zlib
+import os
+import threading
 from collections.abc import Callable
-from functools import cache, reduce
-from operator import xor
-from pathlib import Path
+from functools import update_wrapper
 from typing import Any
 
-import numba
-from numba.core import event
-from numba.extending import is_jitted
+from riskbound.runtime.native import loader, store
+from riskbound.runtime.native.processor import LEVEL
+from riskbound.runtime.native.signatures import Signature, line_for, signature_of
 
-from riskbound.runtime.code_cache import CheckedCache
-
-# Sums may be reordered and fused, which lets loops vectorise. Infinities keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "nsz"}
-
-_SIMD = str(Path(__file__).with_name("simd.py"))
-
-_uncached_modules: set[str] = set()
+_loading = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child would inherit the lock from a thread that it lacks.
+    os.register_at_fork(
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+    )
 
 
-class _Announcer(event.Listener):
-    """Logs that compilation has begun, which loading from the cache does not count as."""
+class Compiled:
+    """A function that runs as machine code, without the GIL."""
 
-    def on_start(self, started: event.Event) -> None:
-        if (function := started.data["dispatcher"].py_func).__module__.startswith("riskbound."):
-            ending = (
-                "is done in every run until NUMBA_CACHE_DIR names a writable folder"
-                if function.__module__ in _uncached_modules
-                else "is done only once"
-            )
-            logging.getLogger("riskbound").info(
-                f"Compiling for this processor. That takes some seconds, and {ending}."
-            )
+    __qualname__: str
 
-    def on_end(self, ended: event.Event) -> None:
-        pass
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._loaded: tuple[Callable[[tuple[Any, ...]], Any], ...] = ()
+        self.versions: dict[Signature, Callable[[tuple[Any, ...]], Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        for version in self._loaded:  # Each checks the types far sooner than Python could.
+            if (result := version(arguments)) is not NotImplemented:
+                return result
+        return self._version_for(signature_of(arguments))(arguments)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def _version_for(self, signature: Signature) -> Callable[[tuple[Any, ...]], Any]:
+        with _loading:
+            if signature not in self.versions:
+                name = store.name_for(self._function, signature, LEVEL)
+                entry = store.read(name) or self._compile(name, signature)
+                self.versions[signature] = loader.load(name, entry.code, signature)
+                self._loaded = tuple(self.versions.values())
+            return self.versions[signature]
+
+    def _compile(self, name: str, signature: Signature) -> store.Entry:
+        logging.getLogger("riskbound").info("Compiling for this processor, which takes seconds.")
+        from riskbound.runtime.compiler.backend import object_code
+
+        code = object_code(name, self._function, signature, LEVEL)
+        store.keep(name, entry := store.Entry(line_for(self._function, signature), code))
+        return entry
 
 
-event.register("numba:compile", _Announcer())
-
-
-def jit(function: Callable[..., Any], **extra: Any) -> Callable[..., Any]:
-    """Compile on first call, for the host's processor, to run without the GIL."""
-    function.__qualname__ += f"_{_borrowed_checksum(function):08x}"
-    options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", **extra}
-    options["no_cfunc_wrapper"] = True  # Never used, and it takes time to compile.
-    compiled = numba.njit(**options)(function)
-    try:
-        compiled._cache = CheckedCache(function)
-    except RuntimeError:  # No cache folder is writable.
-        _uncached_modules.add(function.__module__)
-    return compiled
+def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Arguments and results are numbers, arrays, None, and tuples of them."""
+    return Compiled(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile into each compiled caller: for the bodies of inner loops, which may not allocate."""
-    return jit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False)
+    function.is_inlined = True  # type: ignore[attr-defined]
+    return function
 
 
-def _borrowed_checksum(function: Callable[..., Any]) -> int:
-    """Numba's disk cache notices edits to the defining file only.
-
-    So an entry's name has a checksum of simd.py, and of the other files whose compiled functions
-    this one imports, directly or not.
-    """
-    files, waiting = {function.__code__.co_filename}, [function]
-    while waiting:
-        for each in filter(is_jitted, waiting.pop().__globals__.values()):
-            if (file := each.py_func.__code__.co_filename) not in files:
-                files.add(file)
-                waiting.append(each.py_func)
-    return reduce(xor, map(_checksum, (files | {_SIMD}) - {function.__code__.co_filename}), 0)
-
-
-@cache
-def _checksum(file: str) -> int:
-    return zlib.crc32(Path(file).read_bytes())
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Declare an operation for compiled callers, whose code `compiler/intrinsics.py` generates."""
+    function.is_intrinsic = True  # type: ignore[attr-defined]
+    return function

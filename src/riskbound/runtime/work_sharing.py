@@ -12,10 +12,10 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.jit import jit
+from riskbound.runtime.simd import read_afresh
 
 # About a millisecond. A thread that sleeps through a short serial step is slow to wake.
 SPINS = 4_000_000
@@ -135,18 +135,9 @@ class WorkSharingPool:
         self._changed.notify_all()
 
 
-@intrinsic
-def _read_afresh(typing_context: Any, counter: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(counter)(context, builder, arguments[0]).data
-        return builder.load_atomic(data, "monotonic", counter.dtype.bitwidth // 8)
-
-    return counter.dtype(counter), generate
-
-
 @jit
 def _spin(counter: Ints, value: int, looks: int) -> None:
     """Wait, without the GIL, for the counter to leave `value`."""
     for _ in range(looks):
-        if _read_afresh(counter) != value:
+        if read_afresh(counter) != value:
             return

@@ -10,7 +10,8 @@ from riskbound.design.row_loops import add_row
 from riskbound.design.sparse import Rows
 from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Ints
-from riskbound.runtime.jit import jit
+from riskbound.runtime.jit import inlined, jit
+from riskbound.runtime.simd import element, fma, lanes, load, store
 from riskbound.solvers.linalg.cholesky import cholesky, solve_factored
 from riskbound.solvers.linear_svm.line_search import exact_line_search
 from riskbound.solvers.linear_svm.primal_dual import StoppingRule
@@ -123,15 +124,36 @@ def _add_to_gram(matrix: Rows, rows: Ints, weights: Floats, gram: Floats) -> Non
                 gram[width, columns[at]] += scaled
             gram[width, width] += weights[i]
         return
-    plain, weighted = np.ones((BLOCK_ROWS, width + 1)), np.empty((BLOCK_ROWS, width + 1))
+    depth = width + 1 + -(width + 1) % lanes(gram)
+    plain, weighted = np.zeros((BLOCK_ROWS, depth)), np.zeros((BLOCK_ROWS, depth))
+    total = np.zeros((depth, depth))
     for first in range(0, len(rows), BLOCK_ROWS):
         count = min(BLOCK_ROWS, len(rows) - first)
         for k in range(count):
             i = rows[first + k]
-            start, weighted[k, width] = starts[i], weights[i]
+            start, plain[k, width], weighted[k, width] = starts[i], 1.0, weights[i]
             for j in range(np.uint64(width)):
                 plain[k, j], weighted[k, j] = values[start + j], weights[i] * values[start + j]
-        product = np.dot(weighted[:count].T, plain[:count])
-        for j in range(width + 1):
-            for k in range(j + 1):
-                gram[j, k] += product[j, k]
+        _add_lower_product(weighted[:count], plain[:count], width + 1, total)
+    for j in range(width + 1):
+        for k in range(j + 1):
+            gram[j, k] += total[j, k]
+
+
+@inlined
+def _add_lower_product(left: Floats, right: Floats, size: int, total: Floats) -> None:
+    """total += leftᵀ · right, up to the diagonal of its first `size` rows, four rows at a time."""
+    depth = len(total)
+    for j in range(0, size, 4):
+        for k in range(0, j + 1, lanes(total)):
+            at = j * depth + k
+            a, b = load(total, at), load(total, at + depth)
+            c, d = load(total, at + 2 * depth), load(total, at + 3 * depth)
+            for row in range(0, len(left) * depth, depth):
+                x = load(right, row + k)
+                a, b = fma(x, element(left, row + j), a), fma(x, element(left, row + j + 1), b)
+                c, d = fma(x, element(left, row + j + 2), c), fma(x, element(left, row + j + 3), d)
+            store(total, at, a)
+            store(total, at + depth, b)
+            store(total, at + 2 * depth, c)
+            store(total, at + 3 * depth, d)

@@ -106,24 +106,22 @@ def _factorise(
     units[:], factor[:] = 1.0, np.eye(len(units))  # The block is not finite.
 
 
-# SciPy's wrappers of these two hold the GIL, which would keep the classes from sharing the cores.
-@jit
 def _cholesky(block: Floats, ridge: Floats, least: float, units: Floats, factor: Floats) -> float:
-    """Returns the least pivot."""
-    size, pivot = len(block), 1.0
-    for i in range(size):
+    """Returns the least pivot. SciPy's routines hold the GIL, which NumPy's do not."""
+    _equilibrate(block, ridge, least, units)
+    factor[:] = lower = np.linalg.cholesky(block.T)
+    return float(lower.diagonal().min()) ** 2
+
+
+@jit
+def _equilibrate(block: Floats, ridge: Floats, least: float, units: Floats) -> None:
+    for i in range(len(block)):
         diagonal = block[i, i] + max(ridge[i], 0.0)
         units[i] = 1 / np.sqrt(diagonal) if diagonal > 0 else 0.0
-    for i in range(size):
-        for j in range(size):
+    for i in range(len(block)):
+        for j in range(len(block)):
             block[i, j] *= units[i] * units[j]
         block[i, i] = 1 + least
-    lower = np.linalg.cholesky(block)
-    for i in range(size):
-        for j in range(size):
-            factor[i, j] = lower[i, j]
-        pivot = min(pivot, lower[i, i] ** 2)
-    return pivot
 
 
 @jit

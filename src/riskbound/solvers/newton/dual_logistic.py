@@ -18,9 +18,8 @@ from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
-from riskbound.runtime.prefetch import prefetch
 from riskbound.runtime.progress import closeness, report_progress
-from riskbound.runtime.simd import element, scatter
+from riskbound.runtime.simd import element, prefetch, scatter
 from riskbound.runtime.threads import spans, stop_if_cancelled
 from riskbound.solvers.solution import Solution, Status
 

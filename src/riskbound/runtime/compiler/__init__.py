@@ -1,0 +1,1 @@
+"""From a Python function to machine code that needs neither Numba nor a C compiler."""

@@ -1,0 +1,1 @@
+"""Finding, loading and calling machine code. Nothing here imports Numba."""

@@ -1,0 +1,51 @@
+"""What a compiled function refers to, and so what its machine code depends on."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from inspect import isfunction, unwrap
+from pathlib import Path
+from typing import Any
+
+_RUNTIME = Path(__file__).parents[1]
+
+
+def references(function: Callable[..., Any]) -> dict[str, Any]:
+    """The global values that it names. A compiled one is given as its Python function."""
+    scope = function.__globals__
+    return {name: unwrap(scope[name]) for name in function.__code__.co_names if name in scope}
+
+
+@cache
+def reachable(function: Callable[..., Any]) -> frozenset[Callable[..., Any]]:
+    """The function, and all that it calls, directly or not."""
+    callees = filter(isfunction, references(function).values())
+    return frozenset([function]).union(*map(reachable, callees))
+
+
+@cache
+def source_digest(function: Callable[..., Any]) -> str:
+    """It changes with the file of any reachable function, a constant they read, or the compiler."""
+    files = {Path(each.__code__.co_filename) for each in reachable(function)}
+    constants = {
+        f"{name} = {value!r}"
+        for each in reachable(function)
+        for name, value in references(each).items()
+        if isinstance(value, int | float | tuple)
+    }
+    return digest(*sorted({*map(_file_digest, files | _compiler_files()), *constants}))
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
+
+
+@cache
+def _compiler_files() -> set[Path]:
+    patterns = "simd.py", "compiler/*.py", "compiler/*.ll", "native/*.py"
+    return {file for pattern in patterns for file in _RUNTIME.glob(pattern)}
+
+
+@cache
+def _file_digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
