@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.compiler.constants import POSITION_BITS as POSITION_BITS
+from riskbound.runtime.compiler.constants import SQUARE as SQUARE
 from riskbound.runtime.jit import inlined, intrinsic
 from riskbound.runtime.native.processor import LEVEL
 
 LOG2_E = 1 / math.log(2)
 VECTOR_BYTES = LEVEL.vector_bytes  # For Python. Compiled code asks `lanes`.
 MAX_LANES = 32  # Padding to a multiple of this suits every processor and precision.
-POSITION_BITS = 13
-SQUARE = 8  # The side of the blocks that are transposed in registers.
 
 Vector = Any
 

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
-from riskbound.runtime.simd import POSITION_BITS, SQUARE
+from riskbound.runtime.compiler.constants import POSITION_BITS, SQUARE
 
 INTRINSICS: dict[str, Callable[..., Any]] = {}
 # These are first given the size of a Vector. All others learn it from their arguments.

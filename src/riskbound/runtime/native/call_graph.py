@@ -19,8 +19,10 @@ def references(function: Callable[..., Any]) -> dict[str, Any]:
 @cache
 def reachable(function: Callable[..., Any]) -> frozenset[Callable[..., Any]]:
     """The function, and all that it calls, directly or not."""
-    callees = filter(isfunction, references(function).values())
-    return frozenset([function]).union(*map(reachable, callees))
+    found = [function]
+    for each in found:
+        found += set(filter(isfunction, references(each).values())).difference(found)
+    return frozenset(found)
 
 
 @cache
@@ -28,7 +30,7 @@ def source_digest(function: Callable[..., Any]) -> str:
     """It changes with the file of any reachable function, a constant they read, or the compiler."""
     files = {Path(each.__code__.co_filename) for each in reachable(function)}
     constants = {
-        f"{name} = {value!r}"
+        f"{name} = {value}"
         for each in reachable(function)
         for name, value in references(each).items()
         if isinstance(value, int | float | tuple)

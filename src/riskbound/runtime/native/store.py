@@ -5,20 +5,22 @@ A file's name says what it was compiled from and for, so no file is ever out of 
 
 import logging
 import os
+import platform
 import secrets
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from llvmlite import binding as llvm
-
 from riskbound.runtime.native.call_graph import digest, source_digest
 from riskbound.runtime.native.processor import Level
 from riskbound.runtime.native.signatures import Signature, line_for
 
 SHIPPED = Path(__file__).with_name("objects")
+# A free-threaded Python has a longer header on each object.
+_PLATFORM = f"{sys.platform} {platform.machine()} {object.__basicsize__}"
 
 
 class Entry(NamedTuple):
@@ -27,9 +29,7 @@ class Entry(NamedTuple):
 
 
 def name_for(function: Callable[..., Any], signature: Signature, level: Level) -> str:
-    # The processor and the system, less its version. A free-threaded Python has larger objects.
-    platform = llvm.get_process_triple().rstrip("0123456789."), str(object.__basicsize__)
-    contents = digest(line_for(function, signature), source_digest(function), *platform)
+    contents = digest(line_for(function, signature), source_digest(function), _PLATFORM)
     return f"{function.__name__.lstrip('_')}-{level.name}-{contents}"
 
 
