@@ -95,14 +95,20 @@ def _least_squares(model, X, y, weights, finest):
         return (errors**2).sum(axis=1), 2 * errors, roots
 
     # Here the tolerance is on the scores, and so relative to the targets and not to the errors.
-    allowed = 10 * model.tol**2 * (weights @ targets**2).sum()
-    fit = _LinearFit(X, weights, coef, intercept, model.fit_intercept)
-    return fit.shortfall(loss, 0.0, 2 * getattr(model, "alpha", 0.0), 1e-12, allowed, finest)
+    is_direct = type(model).__name__.startswith("Ridge") and "cg" not in model.solver_
+    tol = 1e-6 if is_direct else getattr(model, "tol", 1e-6)
+    allowed = 10 * tol**2 * (weights @ targets**2).sum()
+    # Coefficients in float32 cannot be nearer than their own rounding.
+    terms = np.abs(X) @ np.abs(coef.T) + np.abs(intercept)
+    allowed += (weights @ (np.finfo(coef.dtype).eps * terms) ** 2).sum()
+    fit = _LinearFit(X, weights, np.float64(coef), np.float64(intercept), model.fit_intercept)
+    ridge = 2 * getattr(model, "alpha_", getattr(model, "alpha", 0.0))
+    return fit.shortfall(loss, 0.0, ridge, 1e-12, allowed, FINEST if ridge else finest)
 
 
 def _signs(model, y):
     """A column of ±1 for each row of `coef_`."""
-    return np.where(y[:, None] == model.classes_[-len(model.coef_) :], 1.0, -1.0)
+    return np.where(y[:, None] == model.classes_[-len(np.atleast_2d(model.coef_)) :], 1.0, -1.0)
 
 
 class _LinearFit:
@@ -346,6 +352,7 @@ _JUDGES = {
     "SVC": _svc,
     "LinearRegression": _least_squares,
     "LeastSquaresClassifier": _least_squares,
+    **dict.fromkeys(("Ridge", "RidgeCV", "RidgeClassifier", "RidgeClassifierCV"), _least_squares),
     "DeltaRuleClassifier": _least_squares,
     "LinearDiscriminantAnalysis": _lda,
     "QuadraticDiscriminantAnalysis": _qda,

@@ -27,9 +27,14 @@ if TYPE_CHECKING:
     from riskbound.models.linear_regression import LinearRegression as LinearRegression
     from riskbound.models.linear_svc import LinearSVC as LinearSVC
     from riskbound.models.logistic import LogisticRegression as LogisticRegression
+    from riskbound.models.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
     from riskbound.models.nu_svc import NuSVC as NuSVC
     from riskbound.models.one_class import OneClassSVM as OneClassSVM
     from riskbound.models.qda import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
+    from riskbound.models.ridge import Ridge as Ridge
+    from riskbound.models.ridge import RidgeClassifier as RidgeClassifier
+    from riskbound.models.ridge_cv import RidgeClassifierCV as RidgeClassifierCV
+    from riskbound.models.ridge_cv import RidgeCV as RidgeCV
     from riskbound.models.svc import SVC as SVC
     from riskbound.models.svr import SVR as SVR
     from riskbound.models.svr import NuSVR as NuSVR
@@ -58,10 +63,15 @@ _HOMES = {
     "LinearRegression": "models.linear_regression",
     "LinearSVC": "models.linear_svc",
     "LogisticRegression": "models.logistic",
+    "LogisticRegressionCV": "models.logistic_cv",
     "NuSVC": "models.nu_svc",
     "NuSVR": "models.svr",
     "OneClassSVM": "models.one_class",
     "QuadraticDiscriminantAnalysis": "models.qda",
+    "Ridge": "models.ridge",
+    "RidgeCV": "models.ridge_cv",
+    "RidgeClassifier": "models.ridge",
+    "RidgeClassifierCV": "models.ridge_cv",
     "SVC": "models.svc",
     "SVR": "models.svr",
     "Scorecard": "basis.scorecard",

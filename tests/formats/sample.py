@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from sklearn import preprocessing
+from sklearn import model_selection, preprocessing
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -94,6 +94,11 @@ def pipelines():
         "svr": of(rb.SVR(C=100), target="id"),
         "nu-svr": of(rb.NuSVR(kernel="linear"), target="id"),
         "one-class": of(rb.OneClassSVM(nu=0.2)),
+        "ridge": of(rb.Ridge(), target="id"),
+        "ridge-cv": of(rb.RidgeCV(cv=model_selection.TimeSeriesSplit(3)), target="id"),
+        "ridge-classifier": of(rb.RidgeClassifier(), target="sold"),
+        "ridge-classifier-cv": of(rb.RidgeClassifierCV(cv=model_selection.KFold(3))),
+        "logistic-cv": of(rb.LogisticRegressionCV(Cs=2, cv=model_selection.StratifiedKFold(2))),
         "regression": of(rb.LinearRegression(), target="id"),
     }
 

@@ -16,7 +16,7 @@ from sklearn import preprocessing
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
@@ -143,6 +143,11 @@ def test_a_record_declares_its_classs_arguments(name):
         riskbound.LeastSquaresClassifier(),
         riskbound.DeltaRuleClassifier(max_iter=5),
         riskbound.LinearRegression(),
+        riskbound.Ridge(),
+        riskbound.RidgeCV(cv=KFold(3, shuffle=True, random_state=0)),
+        riskbound.RidgeClassifier(),
+        riskbound.RidgeClassifierCV(store_cv_results=True),
+        riskbound.LogisticRegressionCV(Cs=2, cv=2),
     ],
     ids=repr,
 )

@@ -127,7 +127,10 @@ def test_the_shortest_solution_and_its_attributes(stored, seed, shape, intercept
     assert_allclose(ours.predict(X), X @ slopes + ours.intercept_, atol=1e-8)
     assert_allclose(intercept * np.average(ours.predict(X), 0, weights), level, atol=1e-8)
     assert ours.rank_ == rank
-    assert_allclose(ours.singular_, values, atol=1e-7)
+    if sparse.issparse(stored(X)):
+        assert ours.singular_ is None
+    else:
+        assert_allclose(ours.singular_, values, atol=1e-7)
 
 
 @pytest.mark.parametrize("outputs", [(), (1,), (2,)])
@@ -212,7 +215,9 @@ def test_wide_data_is_fitted_whatever_the_weights_offsets_and_units(dtype, seed,
     model = LinearRegression().fit(dtype(moved), y, weights)
     y[[0, -1]] = np.average(y[[0, -1]], weights=weights[[0, -1]])
     assert model.rank_ == len(y) - 2
-    assert_allclose(model.predict(moved), y, atol=1e-6)
+    terms = np.abs(moved) @ np.abs(model.coef_) + abs(model.intercept_)
+    rounding = np.finfo(model.coef_.dtype).eps * terms.max()  # Of the coefficients themselves.
+    assert_allclose(model.predict(moved), y, atol=1e-6 + rounding)
     if not scaled:
         shortest = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), 1e-10)[0]
         assert_allclose(model.coef_, shortest, atol=1e-6)

@@ -185,6 +185,28 @@ def _single_machine(home: str, settings: str, **more: FieldType) -> Record:
     )
 
 
+_RIDGE_SETTINGS = (
+    "alpha fit_intercept copy_X max_iter tol solver positive random_state n_jobs verbose"
+)
+_RIDGE_CV_SETTINGS = "alphas fit_intercept scoring cv store_cv_results n_jobs verbose"
+_REGRESSION = _always(
+    coef=either(floats("d"), matrix("targets", "d")), intercept=either(NUMBER, floats("targets"))
+)
+_RIDGE = _INPUT | _CONVERGENCE | _REGRESSION
+_SIGNS = _CLASSIFIER | _private(_always(is_multilabel=TRUTH))
+_STEPS_TAKEN = _always(n_iter=or_none(integers(None)))
+_CHOSEN_ALPHA = _always(alpha=_ONE_OR_EACH, best_score=_ONE_OR_EACH) | _sometimes(
+    cv_results=either(floats(None, None), floats(None, None, None))
+)
+_BY_FOLD = of(dict, np.ndarray)
+
+
+def _has_a_score_for_each_class(model: Any) -> bool:
+    n_classes = len(model.classes_)
+    n_scores = 1 if n_classes == 2 and not model._is_multilabel else n_classes
+    return model.coef_.shape[:-1] == ((n_scores,) if n_scores > 1 else ())
+
+
 _MODELS = {
     "LogisticRegression": Record(
         "riskbound.models.logistic:LogisticRegression",
@@ -263,11 +285,45 @@ _MODELS = {
         _settings("fit_intercept copy_X tol n_jobs positive alpha verbose"),
         _INPUT
         | _CONVERGENCE
-        | _always(
-            coef=either(floats("d"), floats("targets", "d")),
-            intercept=either(NUMBER, floats("targets")),
-            rank=or_none(INTEGER),
-            singular=or_none(floats(None)),
+        | _REGRESSION
+        | _always(rank=or_none(INTEGER), singular=or_none(floats(None))),
+    ),
+    "Ridge": Record(
+        "riskbound.models.ridge:Ridge", _settings(_RIDGE_SETTINGS), _RIDGE | _STEPS_TAKEN
+    ),
+    "RidgeClassifier": Record(
+        "riskbound.models.ridge:RidgeClassifier",
+        _settings(f"{_RIDGE_SETTINGS} class_weight"),
+        _RIDGE | _SIGNS | _STEPS_TAKEN,
+        _has_a_score_for_each_class,
+    ),
+    "RidgeCV": Record(
+        "riskbound.models.ridge_cv:RidgeCV",
+        _settings(f"{_RIDGE_CV_SETTINGS} gcv_mode alpha_per_target"),
+        _RIDGE | _CHOSEN_ALPHA,
+    ),
+    "RidgeClassifierCV": Record(
+        "riskbound.models.ridge_cv:RidgeClassifierCV",
+        _settings(f"{_RIDGE_CV_SETTINGS} class_weight"),
+        _RIDGE | _SIGNS | _CHOSEN_ALPHA,
+        _has_a_score_for_each_class,
+    ),
+    "LogisticRegressionCV": Record(
+        "riskbound.models.logistic_cv:LogisticRegressionCV",
+        _settings(
+            "Cs l1_ratios fit_intercept cv dual penalty scoring solver tol max_iter class_weight "
+            "n_jobs verbose refit intercept_scaling random_state use_legacy_attributes"
+        ),
+        _SCORES
+        | _CONVERGENCE
+        | _sometimes(
+            C=_ONE_OR_EACH,
+            Cs=floats(None),
+            l1_ratio=either(NUMBER, array(None)),
+            l1_ratios=array(None),
+            scores=_BY_FOLD,
+            coefs_paths=_BY_FOLD,
+            n_iter=of(np.ndarray),
         ),
     ),
     "DeltaRuleClassifier": Record(
@@ -576,6 +632,16 @@ _SCIKIT_LEARN = {
         | _always(
             n_samples_seen=_ROWS_SEEN, mean=_COLUMN_VALUES, var=_COLUMN_VALUES, scale=_COLUMN_VALUES
         ),
+    ),
+    "sklearn.KFold": Record(
+        "sklearn.model_selection:KFold", _settings("n_splits shuffle random_state")
+    ),
+    "sklearn.StratifiedKFold": Record(
+        "sklearn.model_selection:StratifiedKFold", _settings("n_splits shuffle random_state")
+    ),
+    "sklearn.TimeSeriesSplit": Record(
+        "sklearn.model_selection:TimeSeriesSplit",
+        _settings("n_splits max_train_size test_size gap"),
     ),
     "sklearn.MissingIndicator": LibraryRecord(
         "sklearn.impute:MissingIndicator",

@@ -6,7 +6,15 @@ from typing import Any
 
 DROP_INS = {
     "discriminant_analysis": ("LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"),
-    "linear_model": ("LinearRegression", "LogisticRegression"),
+    "linear_model": (
+        "LinearRegression",
+        "LogisticRegression",
+        "LogisticRegressionCV",
+        "Ridge",
+        "RidgeCV",
+        "RidgeClassifier",
+        "RidgeClassifierCV",
+    ),
     "svm": ("SVC", "SVR", "LinearSVC", "NuSVC", "NuSVR", "OneClassSVM"),
 }
 MODULE_OF = {name: module for module, names in DROP_INS.items() for name in names}

@@ -162,6 +162,7 @@ def _thresholded(ours: Any, convert: Convert) -> Any:
 
 COUNTERPARTS: dict[str, Callable[[Any, Convert], Any]] = dict.fromkeys(MODULE_OF, _namesake) | {
     "LogisticRegression": _logistic,
+    "LogisticRegressionCV": _logistic,
     "LinearRegression": _least_squares,
     "LinearDiscriminantAnalysis": _lda,
     "SVC": _one_vs_one,

@@ -38,5 +38,6 @@ def copy_fit(ours: Any, theirs: Any, X: Any = None) -> None:
 
 
 def _binarizer(ours: Any) -> LabelBinarizer:
-    fresh = LabelBinarizer(neg_label=-1).fit(np.asarray(ours.classes_))
-    return vars(ours).get("_label_binarizer", fresh)
+    is_multilabel = getattr(ours, "_is_multilabel", False)
+    labels = np.eye(len(ours.classes_), dtype=int) if is_multilabel else np.asarray(ours.classes_)
+    return LabelBinarizer(neg_label=-1).fit(labels)

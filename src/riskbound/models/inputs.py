@@ -47,7 +47,13 @@ class Targets:
 
 
 def training_data(
-    estimator: Any, X: Any, y: Any, *, check_finite: bool = True, reset: bool = True
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    check_finite: bool = True,
+    reset: bool = True,
+    multi_output: bool = False,
 ) -> tuple[Matrix, np.ndarray]:
     if reset and _is_plain(estimator, X, check_finite) and _are_plain_labels(y, X.shape[0]):
         estimator.n_features_in_ = X.shape[1]
@@ -55,9 +61,8 @@ def training_data(
     refuse_partitions(estimator, X)
     refuse_unpaired(y=y)
     with text_explained():
-        X, y = validate_data(
-            estimator, X, y, reset=reset, ensure_all_finite=check_finite, **ACCEPTED
-        )
+        options = {"ensure_all_finite": check_finite, "multi_output": multi_output, **ACCEPTED}
+        X, y = validate_data(estimator, X, y, reset=reset, **options)
     return canonical(X), y
 
 
@@ -65,19 +70,14 @@ def regression_data(
     estimator: Any, X: Any, y: Any, sample_weight: Any
 ) -> tuple[Matrix, Floats, Floats]:
     """X, the targets and the weights of the rows that count. X may still hold NaN."""
-    refuse_unpaired(y=y, sample_weight=sample_weight)
-    with text_explained():
-        X, y = validate_data(
-            estimator, X, y, multi_output=True, ensure_all_finite=False, **ACCEPTED
-        )
+    X, y = training_data(estimator, X, y, check_finite=False, multi_output=True)
     try:
         y = np.asarray(dense(y), dtype=np.float64)
     except ValueError as error:
         raise InputError(f"y must hold numbers ({error}). For labels, use a classifier.") from None
     if not np.isfinite(y).all():
         raise InputError("y contains NaN or infinity. Drop the rows that have no target.")
-    weights = check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
-    X = canonical(X)
+    weights = read_weights(sample_weight, len(y))
     if weights.all():
         return X, y, weights
     rows = np.flatnonzero(weights)
@@ -134,14 +134,18 @@ def counted_rows(X: Matrix, targets: Targets) -> Matrix:
     return X if isinstance(targets.rows, slice) else X[targets.rows]
 
 
+def read_weights(sample_weight: Any, n_rows: int) -> Floats:
+    ones = np.ones(n_rows)
+    if sample_weight is None:
+        return ones
+    refuse_unpaired(sample_weight=sample_weight)
+    weights = check_sample_weight(sample_weight, ones, dtype=np.float64, ensure_non_negative=True)
+    return np.require(weights, requirements=["C", "W"])
+
+
 def read_targets(y: np.ndarray, sample_weight: Any, class_weight: Any) -> Targets:
     classes, labels = read_labels(y)
-    if sample_weight is None:
-        weights = np.ones(len(y))
-    else:
-        refuse_unpaired(sample_weight=sample_weight)
-        weights = check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
-        weights = np.require(weights, requirements=["C", "W"])
+    weights = read_weights(sample_weight, len(y))
     totals = np.bincount(labels, weights, len(classes))
     if class_weight is None:
         factors = np.ones(len(classes))

@@ -2,20 +2,20 @@
 
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import record_convergence
-from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, fit_least_squares
+from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, class_signs, solve_least_squares
 from riskbound.models.linear_scores import LinearScoresMixin
+from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.partitioned import condensed_classes
 from riskbound.runtime.arrays import Matrix
 from riskbound.runtime.sklearn_compat import StrOptions
 
 
-class LeastSquaresClassifier(LinearScoresMixin, BaseEstimator):
+class LeastSquaresClassifier(QuickCheckMixin, LinearScoresMixin, BaseEstimator):
     """Minimises Σ weight · (t − x·w − b)² + alpha ‖w‖², with t = 1 in a class and −1 outside it.
 
     Two classes share one score; more have one each. The scores are not probabilities.
@@ -69,9 +69,9 @@ class LeastSquaresClassifier(LinearScoresMixin, BaseEstimator):
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()
         X, targets, _ = condensed_classes(self, X, y, sample_weight)
-        scored = np.arange(len(targets.classes) == 2, len(targets.classes), dtype=np.intp)
-        signs = np.where(targets.labels == scored[:, None], 1.0, -1.0)
-        solution = fit_least_squares(self, X, signs, targets.weights)
+        signs = class_signs(targets.labels, len(targets.classes))
+        solution = solve_least_squares(self, X, signs, targets.weights, float(self.alpha))
+        self.intercept_, self.coef_ = solution.coef[:, 0].copy(), solution.coef[:, 1:].copy()
         self.classes_ = targets.classes
         record_convergence(self, solution, REMEDY)
         return self

@@ -3,14 +3,14 @@
 from numbers import Integral, Real
 from typing import Any
 
-from riskbound.design.design import Design
-from riskbound.design.moments import WeightedRows
-from riskbound.models.linear_scores import keep_coefficients
-from riskbound.runtime.arrays import Floats, Matrix
+import numpy as np
+
+from riskbound.models.precision import match_precision
+from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval
 from riskbound.runtime.threads import threads
-from riskbound.solvers.linalg.least_squares import least_squares
+from riskbound.solvers.linalg.ridge import RidgeSolver
 from riskbound.solvers.solution import Solution
 
 CONSTRAINTS: dict[str, list[Any]] = {
@@ -23,14 +23,31 @@ CONSTRAINTS: dict[str, list[Any]] = {
 REMEDY = "Raise alpha, or drop columns that nearly repeat others."
 
 
-def fit_least_squares(
-    model: Any, X: Matrix, targets: Floats, weights: Floats, positive: bool = False
+def solve_least_squares(
+    model: Any, X: Matrix, targets: Floats, weights: Floats, ridge: float | Floats
 ) -> Solution:
-    """Set the model's `coef_` and `intercept_`, with a row for each row of `targets`."""
+    """For each row of `targets`, an intercept and slopes. There may be a ridge for each."""
     with threads(model.n_jobs), progress_bar("Fitting", shown=bool(model.verbose)):
-        design = Design(X, intercept=bool(model.fit_intercept))
-        rows = WeightedRows(X, design, weights)
-        ridge = float(model.alpha)
-        solution = least_squares(rows, targets, tol=model.tol, ridge=ridge, positive=positive)
-        keep_coefficients(model, design, design.to_coef(solution.coef))
-    return solution
+        solver = RidgeSolver(X, targets, weights, bool(model.fit_intercept))
+        return solver.solve(ridge, model.tol, bool(getattr(model, "positive", False)))
+
+
+def in_rows(outputs: Floats) -> Floats:
+    """y, with a row for each target."""
+    return np.ascontiguousarray(outputs.reshape(len(outputs), -1).T)
+
+
+def class_signs(labels: Ints, n_classes: int) -> Floats:
+    """The targets: 1 in a class and −1 outside it. Two classes share one."""
+    scored = np.arange(n_classes == 2, n_classes, dtype=np.intp)
+    return 2.0 * (labels == scored[:, None]) - 1.0
+
+
+def keep_regression(model: Any, X: Matrix, coef: Floats, is_flat: bool, is_vector: bool) -> None:
+    """In scikit-learn's shapes. `is_flat` is for `coef_`, and `is_vector` says that y was one."""
+    slopes = np.ascontiguousarray(coef[:, 1:])
+    model.coef_ = slopes[0] if is_flat else slopes
+    model.intercept_ = coef[0, 0] if is_vector else coef[:, 0].copy()
+    if not model.fit_intercept:
+        model.intercept_ = 0.0
+    match_precision(model, X)

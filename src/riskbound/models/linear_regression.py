@@ -4,26 +4,33 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import svdvals
+from scipy.sparse import issparse
 from sklearn import linear_model
-from sklearn.utils import Tags
 
-from riskbound.design.parts import by_partition
 from riskbound.models.convergence import record_convergence
 from riskbound.models.drop_in import DropInMixin
-from riskbound.models.least_squares_fit import CONSTRAINTS, REMEDY, fit_least_squares
-from riskbound.models.linear_scores import linear_scores
+from riskbound.models.least_squares_fit import (
+    CONSTRAINTS,
+    REMEDY,
+    in_rows,
+    keep_regression,
+    solve_least_squares,
+)
+from riskbound.models.linear_regressor import LinearRegressorMixin
+from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.partitioned import condensed_regression
-from riskbound.models.scoring import score
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.threads import threads
+from riskbound.solvers.linalg.covariances import singular_values
 from riskbound.solvers.linalg.least_squares import Spectrum
 
 
-class LinearRegression(DropInMixin, linear_model.LinearRegression):
+class LinearRegression(
+    DropInMixin, QuickCheckMixin, LinearRegressorMixin, linear_model.LinearRegression
+):
     """Minimises Σ weight · (y − x·w − b)² + alpha ‖w‖². Of equally good w, the shortest is chosen.
 
-    A replacement for scikit-learn's class of the same name, and with `alpha` for its `Ridge`.
+    A replacement for scikit-learn's class of the same name.
 
     Parameters
     ----------
@@ -47,7 +54,8 @@ class LinearRegression(DropInMixin, linear_model.LinearRegression):
         As in scikit-learn.
     rank_, singular_ : int and array, or None
         Of the centred, weighted X. A column adds nothing to the rank only if it is a mix of others
-        to within rounding, whatever its units. None with `alpha`, `positive` or large sparse data.
+        to within rounding, whatever its units. Both are None with `alpha` or `positive`, or after
+        conjugate gradients, and `singular_` is None for any sparse X.
     solver_ : str
         The factorisations or iterations that ran, in order, such as "cholesky, qr".
     converged_ : bool
@@ -63,8 +71,6 @@ class LinearRegression(DropInMixin, linear_model.LinearRegression):
         "positive": ["boolean"],
     }
 
-    coef_: Floats
-    intercept_: Any
     rank_: int | None
     singular_: Floats | None
 
@@ -91,33 +97,15 @@ class LinearRegression(DropInMixin, linear_model.LinearRegression):
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()
         X, outputs, weights = condensed_regression(self, X, y, sample_weight)
-        targets = np.ascontiguousarray(outputs.reshape(len(outputs), -1).T)
-        solution = fit_least_squares(self, X, targets, weights, bool(self.positive))
-        if outputs.ndim == 1:
-            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
-        if not self.fit_intercept:
-            self.intercept_ = 0.0
-        self._keep_spectrum(solution.state, min(X.shape))
+        solution = solve_least_squares(self, X, in_rows(outputs), weights, float(self.alpha))
+        keep_regression(self, X, solution.coef, outputs.ndim == 1, outputs.ndim == 1)
+        self._keep_spectrum(solution.state, X)
         record_convergence(self, solution, REMEDY)
         return self
 
-    @by_partition
-    def predict(self, X: Matrix) -> Floats:
-        """X·coef_ᵀ + intercept_."""
-        return linear_scores(self, X)
-
-    def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the outputs."""
-        return score(self, super().score, X, y, sample_weight)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    def _keep_spectrum(self, spectrum: Spectrum | None, length: int) -> None:
-        self.rank_ = self.singular_ = None
-        if spectrum is not None:
+    def _keep_spectrum(self, spectrum: Spectrum | None, X: Matrix) -> None:
+        self.rank_, self.singular_ = None if spectrum is None else spectrum.rank, None
+        if spectrum is not None and not issparse(X):  # They would take longer than a sparse fit.
+            self.singular_ = np.zeros(min(X.shape), self.coef_.dtype)
             with threads(self.n_jobs):
-                values = svdvals(spectrum.root, check_finite=False)[: spectrum.rank]
-            self.rank_, self.singular_ = spectrum.rank, np.pad(values, (0, length - len(values)))
+                self.singular_[: spectrum.rank] = singular_values(spectrum.root, spectrum.rank)

@@ -1,5 +1,7 @@
 """The one place where scikit-learn's private names enter. Any release of it may change them."""
 
+import inspect
+from copy import copy
 from typing import Any
 
 from sklearn.linear_model._base import SparseCoefMixin
@@ -25,9 +27,11 @@ __all__ = [
     "check_feature_names_in",
     "check_sample_weight",
     "fill_dtype",
+    "metric_of",
     "num_samples",
     "safe_indexing",
     "validate_parameter_constraints",
+    "with_labels",
 ]
 
 OUTPUT_SETTING = "_sklearn_output_config"  # The attribute that holds the arguments of `set_output`.
@@ -36,3 +40,19 @@ OUTPUT_SETTING = "_sklearn_output_config"  # The attribute that holds the argume
 def fill_dtype(imputer: Any) -> Any:
     """The type of the rows that a `SimpleImputer` was fitted on, to which it rounds its fills."""
     return imputer._fill_dtype
+
+
+def metric_of(scorer: Any) -> Any:
+    """The function to which a scorer passes its keyword arguments."""
+    return getattr(scorer, "_score_func", scorer)
+
+
+def with_labels(scorer: Any, classes: Any) -> Any:
+    """The scorer, told of all the classes if its metric asks, since a fold may lack some."""
+    if not hasattr(scorer, "_kwargs"):
+        return scorer
+    known, told = inspect.signature(metric_of(scorer)).parameters, copy(scorer)
+    if "labels" in known:
+        positive = {"pos_label": classes[-1]} if len(classes) == 2 and "pos_label" in known else {}
+        told._kwargs = {"labels": classes, **positive, **scorer._kwargs}
+    return told

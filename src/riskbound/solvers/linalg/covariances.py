@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, svdvals
 
 from riskbound.design.moments import CANCELLED, WeightedRows
 from riskbound.runtime.arrays import Floats
@@ -12,6 +12,7 @@ from riskbound.solvers.linalg.factors import factorise, joint_root, reflected
 # The usual decomposition errs by a share of the largest singular value, which is harmless down to
 # this share. Below it, Jacobi's slower method keeps the digits of columns on very small scales.
 LEAST_SINGULAR_VALUE = 1e-6
+TINY = 1e-200  # Smaller squares may have lost terms to underflow.
 
 
 class Root(NamedTuple):
@@ -73,3 +74,14 @@ def singular_axes(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     lengths = np.linalg.norm(matrix, axis=0)[:, None]
     shares = np.linalg.lstsq(matrix / lengths.T, left, rcond=0)[0] * (values / lengths)
     return left, values, np.where(values < LEAST_SINGULAR_VALUE * lengths, shares, right)
+
+
+def singular_values(matrix: Floats, rank: int) -> Floats:
+    """The largest `rank` of them. Those of the Gram matrix are quicker, if they keep the digits."""
+    with np.errstate(all="ignore"):
+        gram = np.dot(matrix, matrix.T)
+    if rank and TINY < gram.trace() < np.inf:
+        squares = np.linalg.eigvalsh(gram)[: -rank - 1 : -1]
+        if squares[-1] > LEAST_SINGULAR_VALUE * squares[0]:
+            return np.sqrt(squares)
+    return np.asarray(svdvals(matrix, check_finite=False)[:rank])

@@ -19,6 +19,8 @@ from riskbound.runtime.arrays import Floats, Ints
 # With no eigenvalue of a balanced Gram matrix below this, each refinement gains about five digits.
 LEAST_EIGENVALUE = 1e-9
 NULL_CORRECTIONS = 2  # So two take a dependence from the Gram matrix's accuracy to that of Z.
+WELL_CONDITIONED = 1e-7  # With none below this, no column is near a mix of others, even in float32.
+ROUGHLY_CONDITIONED = 3e-5  # With none below this, a matrix in float32 is a start for refinement.
 LIGHT = 0.01  # A row with less than this share of the mean weight may be lost in others' rounding.
 
 Found = TypeVar("Found")
@@ -109,7 +111,7 @@ def cholesky(matrix: Floats, lengths: Floats, least: float = LEAST_EIGENVALUE) -
     if not lengths.size or not lengths.all():
         return None
     triangle, failed = lapack.dpotrf((matrix / lengths / lengths[:, None]).T, overwrite_a=True)
-    return None if failed or _least_eigenvalue(triangle) < least else triangle * lengths
+    return None if failed or least_eigenvalue(triangle) < least else triangle * lengths
 
 
 def joint_root(first: Floats, second: Floats) -> Floats:
@@ -117,7 +119,7 @@ def joint_root(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.linalg.qr(np.vstack([first, second]), mode="r"))  # It lets go of the GIL.
 
 
-def _least_eigenvalue(triangle: Floats) -> float:
+def least_eigenvalue(triangle: Floats) -> float:
     """An estimate for RᵀR."""
     return float(min(lapack.dpocon(triangle, 1.0)[0], np.diag(triangle).min() ** 2))
 
@@ -129,7 +131,7 @@ def _by_cholesky(rows: WeightedRows, penalty: Floats, live: Ints) -> Factor | No
     matrix /= lengths * lengths[:, None]
     pivoted, order, rank, _ = lapack.dpstrf(matrix.T, tol=LEAST_EIGENVALUE, overwrite_a=True)
     root, order = np.triu(pivoted[:rank]), order - 1
-    if not rank or _least_eigenvalue(root[:, :rank]) < LEAST_EIGENVALUE:
+    if not rank or least_eigenvalue(root[:, :rank]) < LEAST_EIGENVALUE:
         return None
     factor = _factor(root * lengths[order], live[order], len(penalty), orthogonal=False)
     return factor if rank == len(live) else _if_dependence_holds(factor, rows, penalty)

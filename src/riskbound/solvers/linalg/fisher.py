@@ -18,13 +18,11 @@ from scipy.linalg import cho_solve, lapack
 from riskbound.design.moments import CANCELLED, WeightedRows
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.solvers.linalg import routes
-from riskbound.solvers.linalg.factors import cholesky
+from riskbound.solvers.linalg.factors import ROUGHLY_CONDITIONED, WELL_CONDITIONED, cholesky
 from riskbound.solvers.linalg.least_squares import least_squares
 from riskbound.solvers.linalg.refinement import refine
 from riskbound.solvers.solution import CLOSED_FORM, Solution
 
-WELL_CONDITIONED = 1e-7  # With no eigenvalue below this, Cholesky's solution needs no refinement.
-ROUGHLY_CONDITIONED = 3e-5  # With none below this, a float32 Σ is a good start for refinement.
 ROUGH_GOAL = 1e-10
 REGRESSION_TOL = 1e-6
 TIED = 1e-7  # Axes whose separations agree this closely have no order of their own.

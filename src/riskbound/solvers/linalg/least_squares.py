@@ -88,21 +88,20 @@ def least_squares(
     ridge: float = 0.0,
     units: Floats | None = None,
     positive: bool = False,
+    may_iterate: bool = False,
 ) -> Solution:
     """θ on Z for targets of shape (outputs, rows). By default the norm is that of X's slopes.
 
-    Only conjugate gradients use `tol`. With `positive`, no slope is negative.
+    Only conjugate gradients use `tol`. With `may_iterate`, they are tried first wherever they may
+    be quicker than a factorisation. With `positive`, no slope is negative.
     """
     design = rows.design
-    level: Floats = np.zeros((len(targets), 1))
-    if design.intercept:
-        first = targets[:, :1]  # Distances from it keep their digits however large the mean is.
-        level = first + (targets - first) @ (rows.weights / rows.total)[:, None]
-    centred = targets - level
-    sizes = np.ldexp(1.0, np.frexp(np.abs(centred).max(axis=1, keepdims=True))[1])
-    problem = _Problem(rows, centred / sizes, ridge, 1 / design.scale if units is None else units)
+    centred, level, sizes = standardised(targets, rows.weights, design.intercept)
+    problem = _Problem(rows, centred, ridge, 1 / design.scale if units is None else units)
+    steps = routes.steps_before_factorising(rows, len(targets)) if may_iterate else 0
 
     solvers = {
+        "short-cg": lambda: _by_few_steps(problem, tol, steps),
         "cholesky": lambda: _by_cholesky(problem),
         "qr": lambda: _by_columns(problem, by_reflections(rows, problem.penalty)),
         "row-cholesky": lambda: _by_rows(problem),
@@ -110,11 +109,25 @@ def least_squares(
         "cg": lambda: _by_conjugate_gradients(problem, tol),
         "nnls": lambda: _not_negative(problem),
     }
-    route = routes.plan_least_squares(routes.Shape.of(rows), positive)
+    route = routes.plan_least_squares(routes.Shape.of(rows), positive, steps)
     solution, stages = routes.first_to_succeed(route, solvers)
     theta = solution.coef * sizes
     theta[:, : int(design.intercept)] += level
     return replace(solution, coef=theta, stages=stages)
+
+
+def standardised(
+    targets: Floats, weights: Floats, intercept: bool
+) -> tuple[Floats, Floats, Floats]:
+    """The targets less their levels and over their sizes, with those two as columns."""
+    levels: Floats = np.zeros((len(targets), 1))
+    if intercept:
+        first = targets[:, :1]  # Distances from it keep their digits however large the mean is.
+        levels = first + (targets - first) @ (weights / weights.sum())[:, None]
+    centred = targets - levels
+    sizes = np.ldexp(1.0, np.frexp(np.abs(centred).max(axis=1, keepdims=True))[1])
+    centred /= sizes
+    return centred, levels, sizes
 
 
 def _by_cholesky(problem: _Problem) -> Solution | None:
@@ -228,41 +241,67 @@ def _start(problem: _Problem, tol: float) -> Floats:
     return np.where(helps[:, None], theta, 0.0)
 
 
-def _by_conjugate_gradients(problem: _Problem, tol: float) -> Solution:
-    """Steps in the problem's own units keep to the least norm, but bad scales slow them down.
+def _by_few_steps(problem: _Problem, tol: float, steps: int) -> Solution | None:
+    metric = _curvatures(problem) if problem.ridge else problem.units**2
+    found = _conjugate_gradients(problem, problem.zeros(), tol, [(metric, steps)], gives_up=True)
+    return found if found.converged else None
 
-    Optimality is the length of the gradient on standardised columns, over that of the targets.
-    A small gradient can hide a long way still to go, so the latest steps must have gained
-    little too (Hestenes and Stiefel's estimate of the error).
-    """
-    rows, design = problem.rows, problem.rows.design
-    penalty = problem.penalty[design.slopes]
-    curvatures = np.where(rows.varies, rows.total * rows.variance + penalty, np.inf)
-    target_squares = np.maximum(problem.targets**2 @ rows.weights, np.finfo(float).tiny)
-    stages = [(curvatures, SCALED_STEPS)]
+
+def _by_conjugate_gradients(problem: _Problem, tol: float) -> Solution:
+    """Steps in the problem's own units keep to the least norm, but bad scales slow them down."""
+    stages = [(_curvatures(problem), SCALED_STEPS)]
     if not problem.ridge:
         stages.insert(0, (problem.units**2, PLAIN_STEPS))
+    return _conjugate_gradients(problem, _start(problem, tol), tol, stages)
 
-    start = _start(problem, tol)
+
+def _curvatures(problem: _Problem) -> Floats:
+    rows = problem.rows
+    penalty = problem.penalty[rows.design.slopes]
+    return np.where(rows.varies, rows.total * rows.variance + penalty, np.inf)
+
+
+def _conjugate_gradients(
+    problem: _Problem,
+    start: Floats,
+    tol: float,
+    stages: list[tuple[Floats, int]],
+    gives_up: bool = False,
+) -> Solution:
+    """Each stage is a diagonal preconditioner, and the most steps to take with it.
+
+    Optimality is the length of the gradient on standardised columns, over that of the targets.
+    A small gradient can hide a long way still to go, so either the ridge must bound what is left
+    to gain, or the latest steps must have gained little (Hestenes and Stiefel's estimate of the
+    error). If it `gives_up`, it does so once its rate shows that the steps will not be enough.
+    """
+    rows, design = problem.rows, problem.rows.design
+    penalty, inverse_curvatures = problem.penalty[design.slopes], 1 / _curvatures(problem)
+    inverse_penalty = 1 / np.maximum(penalty, 1e-200)
+    target_squares = np.maximum(problem.targets**2 @ rows.weights, np.finfo(float).tiny)
     slopes, residuals = start[:, design.slopes], problem.targets - design.scores(start)
-    steps, optimality = 0, np.inf
+    steps, history = 0, list[float]()
     # What each step gained, over the targets' squares. At first, all that is left might be gained.
     gains = [(residuals**2 @ rows.weights + slopes**2 @ penalty) / target_squares]
     for metric, allowed in stages:
-        search, previous = np.zeros_like(slopes), np.ones(len(slopes))
+        search, previous, inverse = np.zeros_like(slopes), np.ones(len(slopes)), 1 / metric
         for _ in range(allowed):
             descent = rows.products(residuals * rows.weights)[:, design.slopes] - penalty * slopes
             squares = descent**2
-            errors = np.sqrt(squares @ (1 / curvatures) / target_squares)
-            lately = np.sqrt(np.sum(gains[-LEAST_STEPS - steps // LATELY :], axis=0))
-            optimality = float(errors.max())
-            active = (errors > FINEST) & (np.maximum(errors, lately) > tol)
+            errors = np.sqrt(squares @ inverse_curvatures / target_squares)
+            left = np.sum(gains[-LEAST_STEPS - steps // LATELY :], axis=0)
+            if problem.ridge:
+                left = np.minimum(left, squares @ inverse_penalty / target_squares)
+            history.append(float(errors.max()))
+            active = (errors > FINEST) & (np.maximum(errors, np.sqrt(left)) > tol)
             if not active.any():
-                return Solution(problem.completed(slopes), Status.CONVERGED, optimality, steps)
-            report_progress(np.log(optimality) / np.log(np.clip(tol, EPSILON, 0.5)))
-            current = np.where(active, squares @ (1 / metric), 1.0)
+                return Solution(problem.completed(slopes), Status.CONVERGED, history[-1], steps)
+            if gives_up and _outlasts(history, tol, allowed):
+                break
+            report_progress(np.log(history[-1]) / np.log(np.clip(tol, EPSILON, 0.5)))
+            current = np.where(active, squares @ inverse, 1.0)
             search *= (current / previous)[:, None]
-            search += descent / metric
+            search += descent * inverse
             search[~active] = 0.0
             scores = design.scores(problem.completed(search))
             curvature = np.where(active, scores**2 @ rows.weights + search**2 @ penalty, 1.0)
@@ -271,7 +310,17 @@ def _by_conjugate_gradients(problem: _Problem, tol: float) -> Solution:
             slopes += lengths * search
             residuals -= lengths * scores
             previous, steps = current, steps + 1
-    return Solution(problem.completed(slopes), Status.ITERATION_LIMIT, optimality, steps)
+    return Solution(problem.completed(slopes), Status.ITERATION_LIMIT, history[-1], steps)
+
+
+def _outlasts(errors: list[float], tol: float, budget: int) -> bool:
+    """Whether, at the rate of the later half of the steps, a whole budget more would not do."""
+    half = len(errors) // 2
+    if half < max(LATELY, budget // 8):
+        return False
+    now = min(errors)
+    rate = now / min(errors[:half])
+    return now * rate ** (budget / half) > max(tol, FINEST)
 
 
 def _not_negative(problem: _Problem) -> Solution:

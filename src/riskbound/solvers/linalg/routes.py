@@ -15,6 +15,9 @@ MAX_DENSIFIED = 2**24  # Values in a wide sparse X that may be copied to a dense
 FLOAT32_COLUMNS = 120
 FLOAT32_COLUMNS_PER_CLASS = 40  # and this many more for each class,
 FLOAT32_ROWS_PER_COLUMN = 10  # and if the rows, not the factorisation, take the time.
+# In multiply-adds of a fast matrix product: the work on each entry of a sparse Gram matrix, and
+SQUARE_COST, STEP_OVERHEAD, COEFFICIENT_COST = 500, 2e6, 300  # Python's share of a step.
+FEWEST_STEPS, MOST_STEPS = 20, 200  # Conjugate gradients seldom need fewer, or gain from more.
 
 Found = TypeVar("Found")
 
@@ -38,9 +41,33 @@ class Shape(NamedTuple):
         return not self.is_sparse or min(self.n_rows, self.n_columns - 1) <= MAX_SPARSE_SIDE
 
 
-def plan_least_squares(shape: Shape, positive: bool) -> list[Stage]:
+def plan_normal_equations(shape: Shape, n_targets: int, has_ridge: bool) -> list[Stage]:
+    """The stages that read X as it is given. With no ridge, its singular values need float64."""
+    if shape.is_sparse or shape.is_wide:
+        return []
+    rounded = has_ridge and _suits_float32(shape, n_targets)
+    return [Stage("cholesky-float32")] * rounded + [Stage("cholesky")]
+
+
+def steps_before_factorising(rows: WeightedRows, n_targets: int) -> int:
+    """Of conjugate gradients on sparse X: as many as cost what the next stage will, if enough."""
+    shape, storage = Shape.of(rows), rows.design.storage
+    if not shape.is_sparse:
+        return 0
+    side = min(shape.n_rows, shape.n_columns)
+    direct = shape.n_rows * storage.gram_cost + side**2 * (side / 3 + SQUARE_COST)
+    step = shape.n_rows * storage.sweep_cost * (3 + n_targets) / 4 + STEP_OVERHEAD
+    steps = direct / (step + COEFFICIENT_COST * n_targets * shape.n_columns)
+    return int(min(steps, MOST_STEPS)) if steps >= FEWEST_STEPS else 0
+
+
+def plan_least_squares(shape: Shape, positive: bool, first_steps: int = 0) -> list[Stage]:
     if positive:
         return [Stage("nnls")]
+    return [Stage("short-cg", first_steps)] * bool(first_steps) + _sure_stages(shape)
+
+
+def _sure_stages(shape: Shape) -> list[Stage]:
     if not shape.has_small_side:
         return [Stage("cg")]
     if not shape.is_wide:
@@ -53,10 +80,13 @@ def plan_discriminant(shape: Shape, n_classes: int, is_formed: bool) -> list[Sta
     """`is_formed` says that the caller has already paid for the covariance in float64."""
     if shape.is_wide or not shape.has_small_side:
         return [Stage("regression")]
-    is_wide_enough = shape.n_columns > FLOAT32_COLUMNS + FLOAT32_COLUMNS_PER_CLASS * n_classes
-    is_tall_enough = shape.n_rows >= FLOAT32_ROWS_PER_COLUMN * shape.n_columns
-    rounded = is_wide_enough and is_tall_enough and not (is_formed or shape.is_sparse)
+    rounded = _suits_float32(shape, n_classes) and not (is_formed or shape.is_sparse)
     return [Stage("cholesky-float32")] * rounded + [Stage("cholesky"), Stage("regression")]
+
+
+def _suits_float32(shape: Shape, n_classes: int) -> bool:
+    is_wide_enough = shape.n_columns > FLOAT32_COLUMNS + FLOAT32_COLUMNS_PER_CLASS * n_classes
+    return is_wide_enough and shape.n_rows >= FLOAT32_ROWS_PER_COLUMN * shape.n_columns
 
 
 def first_to_succeed(

@@ -43,6 +43,15 @@ def _linear(model: Any, x: Expression) -> Decision:
     return Decision(scorer, scores, chances)
 
 
+def _signs(model: Any, x: Expression) -> Decision:
+    if model._is_multilabel:
+        raise InputError(
+            "A classifier that gives a row several labels cannot be exported. Fit Ridge to targets "
+            "of 1 and -1, which gives the same scores, and export that."
+        )
+    return _linear(model, x)
+
+
 def _quadratic(model: Any, x: Expression) -> Decision:
     def score(prior: float, mean: Floats, rotation: Floats, variances: Floats) -> Expression:
         whitened = (x - mean) @ (rotation / np.sqrt(variances))
@@ -170,6 +179,11 @@ DECISIONS: dict[str, Callable[[Any, Expression], Decision]] = {
     "LeastSquaresClassifier": _linear,
     "DeltaRuleClassifier": _linear,
     "LinearRegression": _linear,
+    "LogisticRegressionCV": _linear,
+    "Ridge": _linear,
+    "RidgeCV": _linear,
+    "RidgeClassifier": _signs,
+    "RidgeClassifierCV": _signs,
     "QuadraticDiscriminantAnalysis": _quadratic,
     "Scorecard": _scorecard,
     "SVC": _support_vectors,
