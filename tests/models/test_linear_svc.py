@@ -306,3 +306,17 @@ def test_it_is_saved_and_certified(model, form, tmp_path):
     certificate = certify(loaded, new, y[200:])
     assert certificate.errors == np.sum(model.predict(new) != y[200:])
     assert certificate.errors / 200 < certificate.bound < 0.3
+
+
+@both_routes
+@pytest.mark.parametrize("C", [1e4, 1e6])
+@pytest.mark.parametrize("shape", [(400, 10), (100, 300)])
+def test_the_gap_holds_for_the_coefficients_when_scores_cancel(model, C, shape):
+    rng, y = np.random.default_rng(0), np.arange(shape[0]) % 2
+    X = rng.normal(size=shape) + 4 * y[:, None] + 1e5 * rng.uniform(0.5, 1.5, shape[1])
+    model = fitted(model, X, y, C=C)
+    w, beta = model.coef_[0], model.dual_coef_[0]
+    primal = w @ w / 2 + C * np.maximum(1 - (2 * y - 1) * (X @ w + model.intercept_), 0).sum()
+    dual = np.abs(beta).sum() - np.sum((beta @ (X - X.mean(axis=0))[model.support_]) ** 2) / 2
+    assert model.converged_
+    assert (1 - 1e-12) * primal - dual <= model.duality_gap_ <= 1e-7 * primal

@@ -184,6 +184,25 @@ def _complete(
     )
 
 
+def allowing_for(errors: Floats, hinge: Hinge, point: PrimalDualPoint) -> PrimalDualPoint:
+    """The point with a gap that holds even if each margin is lower by its error.
+
+    The hinge charges C for a row that rounding puts inside the margin. If C is far above the
+    multipliers, it is much cheaper to scale the model up until every row is clear.
+    """
+    least, square = point.margins - errors, float(point.slopes @ point.slopes)
+
+    def objective(by: float) -> float:
+        return by**2 * square / 2 + loss_and_gap(*hinge[1:], by * least, point.alpha)[0]
+
+    nearest = float(least.min(where=point.alpha < hinge.C, initial=1.0))
+    by = min(1.0, (1 + CLEARANCE) / nearest if nearest > 0 else 1.0, key=objective)
+    worst = objective(by)
+    gap = point.duality_gap + max(worst - point.objective, 0.0)
+    scaled = by * point.intercept, by * point.slopes, point.alpha, by * point.margins
+    return PrimalDualPoint(*scaled, worst, gap, point.violation + 2 * (by - 1))
+
+
 def precisions(design: Coordinates) -> Floats:
     """The diagonal P for which ‖w‖² = θᵀPθ."""
     diagonal = np.zeros(design.n_columns)

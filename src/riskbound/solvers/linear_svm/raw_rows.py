@@ -11,9 +11,11 @@ from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import parallel_map, spans, stop_if_cancelled
-from riskbound.solvers.linear_svm.primal_dual import PrimalDualPoint, complete
+from riskbound.solvers.linear_svm.primal_dual import PrimalDualPoint, allowing_for, complete
 
 LARGEST_SQUARE = 1e60  # Of a row. No product of a few such numbers overflows.
+SCORE_ROUNDING = 1e-15  # Of the sum of the sizes of a score's terms.
+UNNOTICED = 0.01  # Rounding that could add only this share to a duality gap is not measured.
 TASK_VALUES = 2**20
 TASKS_PER_CALL = 16  # A call cannot be interrupted.
 
@@ -59,6 +61,18 @@ class RawRows:
             slopes, margins = dual_weights, self.margins(hinge, dual_weights, bias)
         residual, intercept = slopes - dual_weights, bias if self.intercept else None
         return complete(hinge, intercept, slopes, alpha, margins, float(residual @ residual))
+
+    def despite_rounding(self, hinge: Hinge, point: PrimalDualPoint) -> PrimalDualPoint:
+        """The point with a gap that holds for scores found from X, where large terms may cancel."""
+        sizes, bias = np.abs(point.slopes), abs(point.intercept)
+        errors = SCORE_ROUNDING * (np.sqrt(self.squared_norms * (sizes @ sizes)) + bias)
+        near = np.flatnonzero(~(point.margins > 1 + errors))
+        if hinge.weights[near] @ errors[near] < UNNOTICED * point.duality_gap / hinge.C:
+            return point
+        errors[:] = 0.0
+        for part in spans(len(near), self.call_rows // TASKS_PER_CALL):
+            errors[near[part]] = SCORE_ROUNDING * (abs(self.X[near[part]]) @ sizes + bias)
+        return allowing_for(errors, hinge, point)
 
 
 @jit

@@ -70,6 +70,10 @@ class LinearSVMSolver:
     def _design(self) -> Design:
         return self._once(Design, self._X, intercept=self._intercept, robust=True)
 
+    @property
+    def _raw_rows(self) -> RawRows:
+        return self._once(RawRows, self._X, intercept=self._intercept)
+
     def solve(
         self, hinge: Hinge, rule: StoppingRule, max_iter: int, start: PrimalDualPoint | None = None
     ) -> Solution:
@@ -84,15 +88,26 @@ class LinearSVMSolver:
             last = tried[stage.name] = self._run(stage.name, hinge, rule, budget, start)
             spent, point = spent + last.iterations, last.state
             rough = rule.polished and stage.name in routes.ON_RAW_ROWS and point.violation > ROUGH
-            if (last.converged and not rough) or last.status is Status.UNBOUNDED:
+            if last.status is Status.UNBOUNDED:
                 return replace(last, iterations=spent, stages=tuple(tried))
+            if last.converged and not rough:
+                last = rule.solution(self._as_scored(hinge, point), Status.IMPRECISE, spent)
+                if last.converged or stage.name not in routes.ON_RAW_ROWS:
+                    return replace(last, stages=tuple(tried))
             if spent >= max_iter:
                 break
             if last.status is Status.STALLED or point.duality_gap < NEAR * point.objective:
                 start = point
         best = min(reversed(tried.values()), key=lambda solution: solution.optimality)
         failure = Status.ITERATION_LIMIT if spent >= max_iter else Status.STALLED
-        return replace(rule.solution(best.state, failure, spent), stages=tuple(tried))
+        point = self._as_scored(hinge, best.state)
+        return replace(rule.solution(point, failure, spent), stages=tuple(tried))
+
+    def _as_scored(self, hinge: Hinge, point: PrimalDualPoint) -> PrimalDualPoint:
+        """A smooth loss does not feel the rounding of the scores, but one with a corner does."""
+        if hinge.diagonal_shift or not math.isfinite(point.objective):
+            return point
+        return self._raw_rows.despite_rounding(hinge, point)
 
     def _stages(self, shape: routes.Shape) -> Iterator[Stage]:
         """The plan. X is searched for wild values only if the stages on raw rows fall short."""
@@ -120,7 +135,7 @@ class LinearSVMSolver:
         return purified_interior_point(*problem, damped=name == routes.DAMPED)
 
     def _run_on_raw_rows(self, name: str, hinge: Hinge, rule: StoppingRule, steps: int) -> Solution:
-        data = self._once(RawRows, self._X, intercept=self._intercept)
+        data = self._raw_rows
         if not data.is_moderate:  # The design names a NaN, and rescales anything else.
             return _no_solution(self._design, hinge, rule, Status.ITERATION_LIMIT)
         if math.isinf(hinge.C) and _has_conflicting_rows(self._design, hinge):
