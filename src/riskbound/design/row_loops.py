@@ -5,9 +5,10 @@ import numpy as np
 from riskbound.design.sparse import Rows
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
-from riskbound.runtime.simd import gather, scatter
+from riskbound.runtime.simd import element, gather, prefetch, scatter
 
 RUN = 8  # Rows are shuffled in runs of this many, since memory is far quicker to read in order.
+AHEAD = 2  # Rows are fetched this many visits before their turn.
 
 
 def dense_rows(X: Floats) -> Rows:
@@ -41,6 +42,29 @@ def dot_row(matrix: Rows, row: int, vector: Floats) -> float:
     for j in range(starts[row + 1] - start):
         total += values[start + j] * vector[j]
     return total
+
+
+@inlined
+def dot_row_in_turn(matrix: Rows, order: Ints, turn: int, vector: Floats) -> float:
+    """For the row `order[turn]`. Meanwhile a later one is fetched, as no processor can guess it."""
+    starts, columns, values = matrix
+    row, later = order[turn], order[min(turn + AHEAD, len(order) - 1)]
+    if not len(columns):
+        return dot_row(matrix, row, vector)
+    at, stop, ahead = np.intp(starts[row]), np.intp(starts[row + 1]), np.intp(starts[later])
+    a = b = c = d = 0.0
+    while at + 4 <= stop:
+        prefetch(values, ahead)
+        prefetch(columns, ahead)
+        a += element(values, at) * vector[element(columns, at)]
+        b += element(values, at + 1) * vector[element(columns, at + 1)]
+        c += element(values, at + 2) * vector[element(columns, at + 2)]
+        d += element(values, at + 3) * vector[element(columns, at + 3)]
+        at, ahead = at + 4, ahead + 4
+    while at < stop:
+        a += element(values, at) * vector[element(columns, at)]
+        at += 1
+    return a + b + c + d
 
 
 @inlined

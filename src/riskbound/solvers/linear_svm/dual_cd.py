@@ -7,17 +7,17 @@ constraint Σ α · sign = 0, which an augmented Lagrangian enforces.
 
 import itertools
 import math
-from bisect import bisect
 
 import numpy as np
 
-from riskbound.design.row_loops import add_row, dot_row, shuffled
+from riskbound.design.row_loops import add_row, dot_row_in_turn, shuffled
 from riskbound.design.sparse import Rows
 from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
 from riskbound.runtime.progress import report_progress
 from riskbound.runtime.threads import stop_if_cancelled
+from riskbound.solvers.forecast import Forecast
 from riskbound.solvers.linear_svm.primal_dual import StoppingRule, complete
 from riskbound.solvers.linear_svm.raw_rows import RawRows
 from riskbound.solvers.newton.conjugate import conjugate_gradients
@@ -51,12 +51,12 @@ def dual_coordinate_descent(
     slopes, alpha = np.zeros(data.width), np.zeros(n_rows)
     bias = data.intercept * float(signed.sum()) / total  # The squared hinge's best for w = 0.
     margins = np.zeros(n_rows)  # As each row was last seen.
-    forecast, target = _Forecast(budget), max(1.0, CHECK_GAIN / rule.tol)
+    forecast, target = Forecast(budget), max(1.0, CHECK_GAIN / rule.tol)
     sweeps, hopeless = 0, True
     while True:
         sweeps += 1
         order = shuffled(_not_shrunk(alpha, margins, *limits[:2]), sweeps)
-        if cg_step := sweeps % SWEEPS_PER_CG == 1 and use_cg and forecast.needs_cg():
+        if cg_step := sweeps % SWEEPS_PER_CG == 1 and use_cg and _needs_cg(forecast):
             bias, rows_read = _minimise_on_face(data, hinge, coupling, alpha, slopes, bias)
             forecast.passes += rows_read / n_rows
         visits = 0
@@ -75,7 +75,7 @@ def dual_coordinate_descent(
             slow = forecast.passes >= (min(budget, HOPELESS_PASSES) if hopeless else budget)
         if excess <= target or slow or cg_step:
             forecast.passes += 0.5
-            if excess <= target <= 1 or slow:
+            if excess <= min(target, 1) or slow:
                 # Balancing α moves its dual weights. Only the hinge promises that they are w.
                 point = data.examine(hinge, bias, slopes.copy() if hinge.squared else None, alpha)
                 if rule.excess(point) <= 1 or slow:
@@ -120,29 +120,9 @@ def _minimise_on_face(
     return bias, len(free) * (next(products) + 2)
 
 
-class _Forecast:
-    """Projects the progress of the later half of the passes so far."""
-
-    def __init__(self, budget: float) -> None:
-        self._budget, self.passes = budget, 0.0
-        self._times: list[float] = []
-        self._levels: list[float] = []  # The logarithm of the least excess.
-
-    def is_too_slow(self, cost: float, excess: float) -> bool:
-        self.passes += cost
-        self._times.append(self.passes)
-        self._levels.append(min([math.log(min(max(excess, 1.0), 1e300)), *self._levels[-1:]]))
-        if self.passes < max(4.0, self._budget / 20) or self.passes >= self._budget:
-            return self.passes >= self._budget
-        return self._outlasts(self._budget)
-
-    def needs_cg(self) -> bool:
-        spare = NEARLY_DONE - self.passes
-        return self.passes > PLAIN_PASSES and (spare <= 0 or self._outlasts(spare))
-
-    def _outlasts(self, more_passes: float) -> bool:
-        gain = self._levels[bisect(self._times, self.passes / 2) - 1] - self._levels[-1]
-        return self._levels[-1] * self.passes / 2 > gain * more_passes
+def _needs_cg(forecast: Forecast) -> bool:
+    spare = NEARLY_DONE - forecast.passes
+    return forecast.passes > PLAIN_PASSES and (spare <= 0 or forecast.outlasts(spare))
 
 
 @jit
@@ -184,8 +164,9 @@ def _sweep(
     squares, count, visits = np.empty(len(order)), len(order), 0
     for _ in range(VISITS):
         total = 0.0
-        for k, i in enumerate(order[:count]):
-            gradient = signs[i] * (dot_row(matrix, i, slopes) + bias) - 1 + shift * alpha[i]
+        for k in range(count):
+            i, score = order[k], dot_row_in_turn(matrix, order, k, slopes)
+            gradient = signs[i] * (score + bias) - 1 + shift * alpha[i]
             new = min(upper_bound, max(0.0, alpha[i] - rates[i] * gradient))
             if new != alpha[i]:
                 change = signs[i] * weights[i] * (new - alpha[i])

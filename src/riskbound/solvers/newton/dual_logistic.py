@@ -3,84 +3,156 @@
     maximise over α in (0, 1)ⁿ   Σ weight · entropy(α) − ‖w‖² / 2C,   w = C Σ weight · sign · α · x.
 
 A row's α is the probability that it gives the wrong class. Where rows are nearly orthogonal, as in
-text, each pass gains about a digit. Elsewhere it is hopeless, so it gives up as soon as it is slow.
+text, each pass gains about a digit. Near copies are the exception, above all with opposite labels
+and a large C: their α must move together. The duality gap gathers in them, so if the passes are slow,
+the rows with most of it take a Newton step after each. If even that is slow, the method gives up.
 The intercept is the multiplier of Σ weight · sign · α = 0, which an augmented Lagrangian enforces.
 """
 
 import math
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import entr, expit, logit
 
-from riskbound.design.row_loops import row_squares, shuffled
+from riskbound.design.row_loops import dot_row_in_turn, row_squares, shuffled
 from riskbound.design.sparse import Rows, rows_in_place
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import LogisticLoss
+from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
 from riskbound.runtime.progress import closeness, report_progress
-from riskbound.runtime.simd import element, prefetch, scatter
+from riskbound.runtime.simd import scatter
 from riskbound.runtime.threads import spans, stop_if_cancelled
+from riskbound.solvers.forecast import Forecast
+from riskbound.solvers.linalg.symmetric import SymmetricSolver
+from riskbound.solvers.newton.heavy_rows import sparse_products
 from riskbound.solvers.solution import Solution, Status
 
 INTERCEPT_SHARE = 0.03  # The constraint acts as one more column, with this share of a row's ‖x‖²,
 INTERCEPT_STEPS = 30.0  # but at least enough to move the intercept by this many Newton steps.
-AHEAD = 2  # Rows are fetched this many visits before their turn.
-WINDOW = 2  # It goes on while this many passes
-WINDOW_GAIN = 0.2  # leave at most this share of the duality gap.
+SLOW_PASS = 0.5  # Once a pass has left this share of the gap, each is followed by a Newton step
+BLOCK_ROWS = 200  # in this many rows.
+STEP_LENGTHS = 0.5 ** np.arange(12)  # The first that gains is taken,
+KEPT = 0.05  # and leaves each α at least this share of its distance from either bound.
 FINEST = 1e-6  # Of `optimality`. The gap is a difference, and finer ones are lost in rounding.
 ROWS_PER_CALL = 2**16  # A call cannot be interrupted.
 
 
-def ascend_dual(objective: LinearObjective, tol: float, max_iter: int) -> Solution:
-    """An iteration is a pass over the rows. `optimality` is √(2 · duality gap / value)."""
-    design, loss = objective.design, objective.loss
-    assert isinstance(loss, LogisticLoss)
-    rows, C = rows_in_place(design.storage.matrix), 1 / objective.plain_ridge
-    weights, norms = loss.weights, C * row_squares(rows, 0, design.n_rows)
-    bias, coupling = 0.0, 0.0
-    if design.intercept:
-        bias = float(loss.best_constants()[0])
-        curvature = weights.sum() * expit(bias) * expit(-bias)
-        coupling = max(INTERCEPT_SHARE * float(norms.mean()), INTERCEPT_STEPS / curvature)
-    terms = (loss.signed_weights, weights * (norms + coupling))
-    (alpha, row_gaps), slopes = np.zeros((2, design.n_rows)), np.zeros(design.n_features)
-    rng, goal = np.random.default_rng(0), max(tol, FINEST) ** 2 / 2
-    gaps: list[float] = []  # As each pass saw it, relative to the value.
+def ascend_dual(
+    objective: LinearObjective, tol: float, max_iter: int, budget: float = math.inf
+) -> Solution:
+    """An iteration is a pass over the rows. `optimality` is √(2 · duality gap / value).
 
-    def visit(order: Ints, bias: float) -> float:
+    It stops once it seems that the optimum would cost more than `budget` further passes.
+    """
+    dual, goal = _Dual(objective), max(tol, FINEST) ** 2 / 2
+    forecast, passes, gap, block_cost = Forecast(budget), 0, math.inf, 0.0
+    while True:
+        previous, gap = gap, dual.ascend(passes)
+        passes += 1
+        report_progress(closeness(gap, goal))
+        # What a pass sees of the gap is about a pass old by its end.
+        near = passes > 1 and gap**2 <= goal * previous
+        slow = forecast.is_too_slow(1 + block_cost, gap / goal) or passes >= max_iter
+        if near or slow:
+            point, optimality = dual.examine()
+            done = max(optimality, FINEST) <= tol
+            is_stuck = optimality <= FINEST or gap <= goal**2  # Passes cannot see what is left.
+            if done or slow or is_stuck:
+                status = Status.CONVERGED if done else Status.STALLED
+                return Solution(point.theta, status, optimality, passes, point)
+        if block_cost or gap > SLOW_PASS * previous:
+            block_cost = dual.step_in_block()
+        dual.update_intercept()
+
+
+class _Dual:
+    def __init__(self, objective: LinearObjective) -> None:
+        design, loss = objective.design, objective.loss
+        assert isinstance(loss, LogisticLoss)
+        self._objective, self._X, self._C = objective, design.storage.matrix, 1 / objective.plain_ridge
+        self._rows, self._weights = rows_in_place(self._X), loss.weights
+        self._norms = self._C * row_squares(self._rows, 0, design.n_rows)
+        self._bias = self._coupling = 0.0
+        if design.intercept:
+            self._bias = float(loss.best_constants()[0])
+            curvature = loss.weights.sum() * expit(self._bias) * expit(-self._bias)
+            usual = INTERCEPT_SHARE * float(np.median(self._norms))
+            self._coupling = max(usual, INTERCEPT_STEPS / curvature)
+        self._signed = loss.signed_weights
+        self._diagonal = loss.weights * (self._norms + self._coupling)
+        self._alpha, self._gaps = np.zeros((2, design.n_rows))
+        self._slopes, self._rng = np.zeros(design.n_features), np.random.default_rng(0)
+
+    def ascend(self, passes: int) -> float:
+        """One more pass. Returns the gap as it saw it, relative to the value."""
+        self._visit(shuffled(np.arange(len(self._alpha)), passes))
+        gap = float(self._gaps.sum())
+        if passes:  # The rows with most of the gap get a second visit.
+            self._visit(self._rng.permutation(np.flatnonzero(self._gaps > gap / len(self._gaps))))
+        rough_value = self._ridge + 2 * float(self._alpha @ self._weights)  # Entropy is slow.
+        return gap / (rough_value + 1e-300)
+
+    def step_in_block(self) -> float:
+        """Move the α of the rows with most of the gap together. Returns the cost, in passes."""
+        rows = np.sort(np.argpartition(self._gaps, -min(BLOCK_ROWS, len(self._gaps)))[-BLOCK_ROWS:])
+        part, signed, alpha = self._X[rows], self._signed[rows], self._alpha[rows]
+        products = (self._C * sparse_products(part) + self._coupling) * signed * signed[:, None]
+        margins = signed * (part @ self._slopes + self._bias)
+        self._alpha[rows] = _newton_step(products, self._weights[rows], alpha, margins)
+        change = signed * (self._alpha[rows] - alpha)
+        self._slopes += (self._C * change) @ part
+        self._bias += self._coupling * float(change.sum())
+        return BLOCK_ROWS * (part.nnz + 2 * BLOCK_ROWS**2) / self._objective.sweep_cost
+
+    def update_intercept(self) -> None:
+        self._bias += self._coupling * self._imbalance
+
+    def examine(self) -> tuple[Point, float]:
+        """The primal point, and its optimality."""
+        design, alpha, imbalance = self._objective.design, self._alpha, self._imbalance
+        coef = np.r_[self._bias, self._slopes] if design.intercept else self._slopes
+        point = self._objective.at(design.to_theta(coef[None]).ravel())
+        # The dual bounds the optimum for this intercept. The best one is no further away than
+        # the imbalance over the least curvature that the slopes can leave it.
+        dual = self._weights @ _entropy(alpha) - self._ridge - self._bias * imbalance
+        curvatures = point.curvature[0]
+        hidden = imbalance**2 * (1 + curvatures @ self._norms) / (curvatures.sum() + 1e-300)
+        return point, math.sqrt(2 * (abs(point.value - dual) + hidden) / point.value)
+
+    @property
+    def _ridge(self) -> float:
+        return float(self._slopes @ self._slopes) / (2 * self._C)
+
+    @property
+    def _imbalance(self) -> float:
+        return float(self._alpha @ self._signed) * self._objective.design.intercept
+
+    def _visit(self, order: Ints) -> None:
+        problem = self._rows, (self._signed, self._diagonal), self._C, self._coupling
+        state = self._alpha, self._gaps, self._slopes
         for part in spans(len(order), ROWS_PER_CALL):
             stop_if_cancelled()
-            bias = _pass(rows, terms, C, coupling, order[part], (alpha, row_gaps, slopes), bias)
-        return bias
+            self._bias = _pass(*problem, order[part], state, self._bias)
 
-    while True:
-        bias = visit(shuffled(np.arange(design.n_rows), len(gaps)), bias)
-        gap = float(row_gaps.sum())
-        if gaps:  # The gap gathers in a few rows, such as near copies, which get a second visit.
-            bias = visit(rng.permutation(np.flatnonzero(row_gaps > gap / design.n_rows)), bias)
-        imbalance = float(alpha @ loss.signed_weights) * design.intercept
-        ridge = slopes @ slopes / (2 * C)
-        rough_value = ridge + 2 * float(alpha @ weights)  # The entropy itself is slow to find.
-        gaps.append(gap / (rough_value + 1e-300))
-        report_progress(closeness(gaps[-1], goal))
-        # What a pass sees of the gap is about a pass old by its end.
-        near = len(gaps) > 1 and gaps[-1] ** 2 <= goal * gaps[-2]
-        slow = len(gaps) > WINDOW and not gaps[-1] <= WINDOW_GAIN * gaps[-1 - WINDOW]
-        if near or slow or len(gaps) >= max_iter:
-            coef = np.r_[bias, slopes] if design.intercept else slopes
-            point = objective.at(design.to_theta(coef[None]).ravel())
-            # The dual bounds the optimum for this intercept. The best one is no further away than
-            # the imbalance over the least curvature that the slopes can leave it.
-            dual = weights @ (entr(alpha) + entr(1 - alpha)) - ridge - bias * imbalance
-            curvatures = point.curvature[0]
-            hidden = imbalance**2 * (1 + curvatures @ norms) / (curvatures.sum() + 1e-300)
-            optimality = math.sqrt(2 * (abs(point.value - dual) + hidden) / point.value)
-            done = max(optimality, FINEST) <= tol
-            if done or slow or optimality <= FINEST or len(gaps) >= max_iter:
-                status = Status.CONVERGED if done else Status.STALLED
-                return Solution(point.theta, status, optimality, len(gaps), point)
-        bias += coupling * imbalance
+
+def _newton_step(products: Floats, weights: Floats, alpha: Floats, margins: Floats) -> Floats:
+    """A better α for some rows, whose weighted margins move by `products` times its change."""
+    inside = np.clip(alpha, 1e-300, 1 - 1e-16)
+    roots, gradient = np.sqrt(inside * (1 - inside) / weights), -margins - weights * logit(inside)
+    hessian = products * roots * roots[:, None] + np.eye(len(alpha))
+    step, entropies = roots * SymmetricSolver(hessian).solve(roots * gradient), _entropy(alpha)
+    for length in STEP_LENGTHS:
+        moved = np.clip(alpha + length * step, KEPT * alpha, 1 - KEPT * (1 - alpha))
+        change = moved - alpha
+        if weights @ (_entropy(moved) - entropies) > change @ (margins + products @ change / 2):
+            return moved
+    return alpha
+
+
+def _entropy(alpha: Floats) -> Floats:
+    return entr(alpha) + entr(1 - alpha)
 
 
 @inlined
@@ -102,26 +174,6 @@ def _best_alpha(margin: float, alpha: float, q_ii: float) -> tuple[float, float]
     return wrong, gap
 
 
-@inlined
-def _score(matrix: Rows, row: int, later: int, slopes: Floats) -> float:
-    """x · slopes. Meanwhile a later row is fetched, since the processor cannot guess which."""
-    starts, columns, values = matrix
-    at, stop, ahead = np.intp(starts[row]), np.intp(starts[row + 1]), np.intp(starts[later])
-    a = b = c = d = 0.0
-    while at + 4 <= stop:
-        prefetch(values, ahead)
-        prefetch(columns, ahead)
-        a += element(values, at) * slopes[element(columns, at)]
-        b += element(values, at + 1) * slopes[element(columns, at + 1)]
-        c += element(values, at + 2) * slopes[element(columns, at + 2)]
-        d += element(values, at + 3) * slopes[element(columns, at + 3)]
-        at, ahead = at + 4, ahead + 4
-    while at < stop:
-        a += element(values, at) * slopes[element(columns, at)]
-        at += 1
-    return a + b + c + d
-
-
 @jit
 def _pass(
     matrix: Rows,
@@ -137,8 +189,8 @@ def _pass(
     signed_weights, diagonal = terms
     alpha, gaps, slopes = state
     for k in range(len(order)):
-        i, later = order[k], order[min(k + AHEAD, len(order) - 1)]
-        score, weight = bias + _score(matrix, i, later, slopes), signed_weights[i]
+        i, score = order[k], bias + dot_row_in_turn(matrix, order, k, slopes)
+        weight = signed_weights[i]
         best, gap = _best_alpha(score if weight > 0 else -score, alpha[i], diagonal[i])
         change, alpha[i] = weight * (best - alpha[i]), best
         scatter(columns, values, starts[i], starts[i + 1], C * change, slopes)

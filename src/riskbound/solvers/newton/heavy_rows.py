@@ -11,7 +11,7 @@ from riskbound.kernels.kernel import Kernel
 from riskbound.kernels.points import Layout, Points
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
-from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.threads import parallel_map
 from riskbound.solvers.linalg.symmetric import Operator, SymmetricSolver
 
@@ -74,8 +74,12 @@ def _woodbury(design: Design, rows: Ints, curvatures: Floats, inverse: Floats) -
 def _row_gram(design: Design, rows: Ints, weights: Floats) -> Floats:
     """Z diag(weights) Zᵀ, over some rows of Z."""
     part, centre = design.uncentred_rows(rows, np.sqrt(weights[design.slopes]))
-    points = Points(Kernel("linear"), part, Layout(sparse=True, centre=None), np.float64)
-    each, shifts = np.arange(len(rows)), part @ centre
-    constant = centre @ centre + weights[0] * design.intercept
-    products = points.values(each, points.pack(each))[:, : len(rows)]
-    return products - shifts - (shifts - constant)[:, None]
+    shifts, constant = part @ centre, centre @ centre + weights[0] * design.intercept
+    return sparse_products(part) - shifts - (shifts - constant)[:, None]
+
+
+def sparse_products(rows: Matrix) -> Floats:
+    """Of each sparse row with each, as a dense matrix."""
+    points = Points(Kernel("linear"), rows, Layout(sparse=True, centre=None), np.float64)
+    each = np.arange(rows.shape[0])
+    return points.values(each, points.pack(each))[:, : len(each)]

@@ -181,8 +181,8 @@ class _Stages:
         found = self._descend(self._checked(self._secants), start, steps)
         return replace(found, iterations=-(-found.iterations // STEPS_PER_ITERATION))
 
-    def _dual_ascent(self, start: Start, max_iter: int, _: float) -> Solution:
-        found = ascend_dual(self._objective, self._tol, max_iter)
+    def _dual_ascent(self, start: Start, max_iter: int, budget: float) -> Solution:
+        found = ascend_dual(self._objective, self._tol, max_iter, budget)
         if found.converged:
             return found
         return only_a_start(found.state if found.optimality < 1 else start)
