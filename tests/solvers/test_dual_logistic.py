@@ -35,7 +35,7 @@ def peer(X, y, weights, **options):
     )
 
 
-@pytest.mark.parametrize("C", [1e-3, 3])
+@pytest.mark.parametrize("C", [1e-3, 3, 1e4])
 @pytest.mark.parametrize("positives", [0.5, 0.02])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_the_gap_bounds_the_distance_from_the_optimum_at_every_pass(C, positives, intercept):
@@ -43,7 +43,7 @@ def test_the_gap_bounds_the_distance_from_the_optimum_at_every_pass(C, positives
     best = value(peer(X, y, weights, C=C, fit_intercept=intercept), X, y, weights)
     penalty = penalty_of(GaussianPrior(precision=1 / C), WIDTH)
     objective = LinearObjective(Design(X, intercept=intercept), LogisticLoss(y, weights), penalty)
-    for passes in 1, 2, 4, 100:
+    for passes in 1, 2, 4, 8, 100:
         solution = ascend_dual(objective, 1e-4, passes)
         assert 1 - best / solution.state.value <= solution.optimality**2 / 2 + 1e-13
     assert solution.converged
@@ -53,10 +53,20 @@ def test_the_gap_bounds_the_distance_from_the_optimum_at_every_pass(C, positives
 def test_newton_finishes_what_dual_ascent_cannot(C, tol):
     (X, y), weights = documents(), np.ones(400)
     model = LogisticRegression(C=C, tol=tol).fit(X, y)
-    assert model.solver_.startswith("dual-ascent") == (C < 1e4)
+    assert "dual-ascent" in model.solver_
     assert model.converged_
     best = value(peer(X, y, weights, C=C), X, y, weights)
     assert value(model, X, y, weights) == pytest.approx(best, rel=max(tol**2, 1e-12))
+
+
+@pytest.mark.parametrize("C", [1e3, 1e6])
+def test_copies_with_opposite_labels_need_no_other_stage(C):
+    (X, y), weights = documents(), np.ones(400)
+    y[:10] = 1 - y[10:20]
+    model = LogisticRegression(C=C).fit(X, y)
+    assert model.solver_.endswith("dual-ascent")
+    best = value(peer(X, y, weights, C=C), X, y, weights)
+    assert value(model, X, y, weights) == pytest.approx(best, rel=1e-8)
 
 
 def test_a_warm_start_near_the_optimum_is_kept():

@@ -58,6 +58,7 @@ def test_empty_columns_change_nothing(n_classes):
     X, y = counts(n_classes)
     hashed = sparse.hstack([sparse.csr_array((200, 50_000)), X], format="csr")
     plain, padded = (LogisticRegression(warm_start=True).fit(each, y) for each in (X, hashed))
+    assert padded.solver_.startswith("occupied-columns")
     assert not padded.coef_[:, :50_000].any()
     assert_allclose(padded.coef_[:, 50_000:], plain.coef_, atol=1e-4)
     assert padded.fit(hashed, y).n_iter_[0] == 1

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from riskbound.design.storage import TASK_COST, Moments
+from riskbound.design.storage import Moments, split
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import inlined, jit
 from riskbound.runtime.threads import parallel_map, spans
@@ -13,8 +13,6 @@ from riskbound.runtime.threads import parallel_map, spans
 BLOCK_VALUES = 2**18  # 2 MB: read from memory for the first product, from cache for the second.
 MAX_BLOCK_ROWS = 4096  # Keeps the scores of many classes in cache too.
 PAIR_VALUES = 2**17  # Stays in cache between being formed and being used.
-TASKS = 32  # Enough to balance many cores, and few enough that their sums cost nothing.
-
 SCRATCH_BYTES = 2**22
 
 _own = threading.local()
@@ -23,11 +21,9 @@ _own = threading.local()
 class DenseStorage:
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix if matrix.flags.forc else np.ascontiguousarray(matrix)
-        n_rows, width = matrix.shape
+        width = matrix.shape[1]
         self.block_rows = min(MAX_BLOCK_ROWS, max(64, BLOCK_VALUES // max(1, width)))
         self.sweep_cost = 24.0 * width + 150
-        n_tasks = min(TASKS, 1 + int(n_rows * self.sweep_cost / TASK_COST))
-        self.task_rows = -(-n_rows // (n_tasks + n_tasks % 2 * (n_tasks > 1)))  # An even number.
         self.gram_cost = max(1, width) * (width / 2 + 60.0)
 
     @property
@@ -46,7 +42,7 @@ class DenseStorage:
             return sums
 
         n_rows = len(self.matrix)
-        parts = np.array(parallel_map(summarise, spans(n_rows, self.task_rows)))
+        parts = np.array(parallel_map(summarise, split(n_rows, self.sweep_cost, len(origin))))
         mean, square = parts[:, :2].sum(axis=0) / n_rows
         reach = np.maximum(mean - parts[:, 2].min(axis=0), -parts[:, 3].min(axis=0) - mean)
         return Moments(origin + mean, np.maximum(square - mean**2, 0), reach)

@@ -1,6 +1,5 @@
 """The standardised design Z, as a view of dense or sparse X in memory, and its products."""
 
-import math
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property, reduce
@@ -13,20 +12,16 @@ from riskbound.design.coordinates import Coordinates
 from riskbound.design.dense import DenseStorage
 from riskbound.design.panels import added_up
 from riskbound.design.sparse import SparseStorage
-from riskbound.design.storage import TASK_COST, DenseRows, Fused, Moments, Storage
+from riskbound.design.storage import DenseRows, Fused, Moments, Storage, split
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.jit import jit
-from riskbound.runtime.threads import parallel_map, spans, spans_within, stop_if_cancelled
+from riskbound.runtime.threads import parallel_map, spans_within, stop_if_cancelled
 
 # A mean this many deviations from 0 would cost the products too many digits, so X is copied.
 FAR_FROM_ZERO = 1e4
 LONGEST_ROW = 3.0  # Times the usual.
-ROWS_PER_GROUP = 32  # In a task, so that the tasks' own sums take little memory beside X.
-GRAM_TASKS = 8  # Each holds a matrix of its own.
 GRAM_BLOCK_VALUES = 2**18
-CHOSEN_TASK_COST = 2e7  # Half a pass, on scattered rows, needs more to pay for a thread.
-HALVED_COST = 2e7  # Of a sweep, if its scores were found one by one.
 SUM_ROUNDING = 1e-13  # Of the sum of the terms' sizes: enough for a few million of them.
 
 # Given some rows and their scores, overwrites the scores with residuals and returns a number.
@@ -107,9 +102,10 @@ class Design(Coordinates):
     def scores(self, theta: Floats) -> Floats:
         """θZᵀ, of shape (scores, rows)."""
         slopes, bias = self._on_storage(theta)
-        blocks = spans(self.n_rows, self.storage.block_rows)
-        scores = parallel_map(lambda rows: self.storage.scores(rows, slopes)[: len(theta)], blocks)
-        return np.hstack(scores) + bias
+        scores = self._by_blocks(
+            lambda at: self.storage.scores(at, slopes)[: len(theta)], len(theta)
+        )
+        return scores + bias
 
     def sweep(self, theta: Floats, row_wise: RowWise) -> tuple[float, Floats]:
         """In one pass: the sum of what `row_wise` returns on θZᵀ, and its residuals times Z."""
@@ -162,7 +158,7 @@ class Design(Coordinates):
             self.storage.add_to_groups(task, groups[task], weights[task], total)
             return 0.0
 
-        tasks = spans(self.n_rows, max(self.storage.task_rows, ROWS_PER_GROUP * n_groups))
+        tasks = split(self.n_rows, self.storage.sweep_cost / 2, n_groups * self.n_features)
         sums = added_up(run, tasks, (n_groups, self.n_features))[1]
         return self._from_storage(np.bincount(groups, weights, n_groups).astype(np.float64), sums)
 
@@ -172,28 +168,21 @@ class Design(Coordinates):
         sizes[self.slopes] += np.abs(self._stored_centre) * self._factor
         return sizes * (SUM_ROUNDING * np.sqrt(self.n_rows * (weights @ weights)))
 
+    def sums(self, weights: Floats) -> Floats:
+        """weights · Z, for weights of shape (scores, rows)."""
+        return self._from_storage(weights.sum(axis=1), self._stored_sums(weights))
+
     def gram_diagonals(self, weights: Floats) -> Floats:
         """The diagonal of Zᵀ diag(w) Z for each row w of `weights`."""
-
-        def run(task: slice) -> tuple[Floats, Floats]:
-            first, second = self._zeros(len(weights)), self._zeros(len(weights))
-            for rows in self._blocks(task):
-                self.storage.add_rows(rows, weights[:, rows], first)
-                self.storage.add_rows(rows, weights[:, rows], second, squared=True)
-            return first[: len(weights)], second[: len(weights)]
-
-        first, second = map(_add, zip(*parallel_map(run, self._tasks()), strict=True))
+        first, second = self._stored_sums(weights), self._stored_sums(weights, squared=True)
         totals, centre = weights.sum(axis=1, keepdims=True), self._stored_centre
         slopes = np.maximum(second - centre * (2 * first - centre * totals), 0) * self._factor**2
         return np.hstack([totals, slopes]) if self.intercept else slopes
 
     def gram(self, rows: Ints, weights: Floats, precise: bool = True) -> Floats:
         """One of `grams`, in C order, for rows in ascending order and a weight for each."""
-        if len(rows) * self.storage.gram_cost > 2 * TASK_COST:
-            grams = self.grams(lambda part: weights[None, rows.searchsorted(part)], rows, precise)
-            return np.ascontiguousarray(grams[0])
-        grams = self.storage.grams(rows, weights[None], self._stored_centre, self._factor, precise)
-        return np.ascontiguousarray(grams[0] if self.intercept else grams[0, 1:, 1:])
+        grams = self._grams(lambda at: weights[None, at], rows, 1, precise)
+        return np.ascontiguousarray(grams[0])
 
     def grams(
         self, weights_of: Callable[[Ints], Floats], rows: Ints | None = None, precise: bool = True
@@ -204,33 +193,31 @@ class Design(Coordinates):
         """
         chosen = np.arange(self.n_rows) if rows is None else rows
         n_grams = len(weights_of(chosen[:1]))
+        return self._grams(lambda at: weights_of(chosen[at]), chosen, n_grams, precise)
+
+    def _grams(
+        self, weights_at: Callable[[slice], Floats], rows: Ints, n_grams: int, precise: bool
+    ) -> Floats:
         block_rows = max(512, 4 * self.n_columns, GRAM_BLOCK_VALUES // max(self.n_columns, n_grams))
-        if isinstance(self.storage, SparseStorage):
+        if self.is_sparse:
             block_rows = max(block_rows, 2**22 // n_grams)  # Its centring is paid for each block.
 
-        def gram(block: Ints) -> Floats:
+        def gram(at: slice) -> Floats:
             stop_if_cancelled()
-            return self.storage.grams(
-                block, weights_of(block), self._stored_centre, self._factor, precise
-            )
+            standard = self._stored_centre, self._factor
+            return self.storage.grams(rows[at], weights_at(at), *standard, precise)
 
         def run(task: slice) -> Floats:
-            part = chosen[task]
-            return reduce(
-                np.ndarray.__iadd__, (gram(part[b]) for b in spans(len(part), block_rows))
-            )
+            return reduce(np.ndarray.__iadd__, map(gram, spans_within(task, block_rows)))
 
-        worthwhile = max(self.n_columns, TASK_COST / (n_grams * self.storage.gram_cost))
-        n_tasks = min(GRAM_TASKS, 2 ** int(math.log2(max(1, len(chosen) / worthwhile))))
-        total = _add(parallel_map(run, spans(len(chosen), -(-len(chosen) // n_tasks))))
+        tasks = split(len(rows), n_grams * self.storage.gram_cost, n_grams * self.n_columns**2)
+        total = _add(parallel_map(run, tasks))
         return total if self.intercept else total[:, 1:, 1:]
 
     def squared_norms(self, column_weights: Floats) -> Floats:
         """Σⱼ (weightⱼ zᵢⱼ)² over the features, for each row."""
         centre, factor = self._stored_centre, self._factor * column_weights
-        blocks = spans(self.n_rows, self.storage.block_rows)
-        norms = parallel_map(lambda rows: self.storage.squared_norms(rows, centre, factor), blocks)
-        return np.concatenate(norms)
+        return self._by_blocks(lambda rows: self.storage.squared_norms(rows, centre, factor))
 
     def centred_columns(self, features: slice) -> Floats:
         """Some columns of dense X − centre."""
@@ -248,16 +235,27 @@ class Design(Coordinates):
         part.data = part.data * factor[part.indices]
         return part, self._stored_centre * factor
 
+    def _stored_sums(self, weights: Floats, squared: bool = False) -> Floats:
+        def run(task: slice) -> Floats:
+            total = self._zeros(len(weights))
+            for rows in self._blocks(task):
+                self.storage.add_rows(rows, weights[:, rows], total, squared)
+            return total[: len(weights)]
+
+        return _add(parallel_map(run, self._tasks(len(weights))))
+
     def _tasks(self, n_scores: int = 1) -> list[slice]:
-        """With many scores, even a few rows are worth two threads."""
-        halved = self.n_rows * n_scores * self.storage.sweep_cost > HALVED_COST
-        return spans(self.n_rows, min(self.storage.task_rows, -(-self.n_rows // (1 + halved))))
+        row_cost = self.storage.sweep_cost * (2 + n_scores) / 3
+        return split(self.n_rows, row_cost, n_scores * self.n_features)
 
     def _over_chosen(self, run: Callable[[slice], Floats], rows: Ints) -> list[Floats]:
-        worthwhile = max(self.storage.task_rows, int(CHOSEN_TASK_COST / self.storage.sweep_cost))
-        if len(rows) <= worthwhile:
-            return [run(slice(None))]
-        return parallel_map(run, spans(len(rows), worthwhile))
+        tasks = split(len(rows), self.storage.sweep_cost / 2, self.n_features)
+        return parallel_map(run, tasks) if len(tasks) > 1 else [run(tasks[0])]
+
+    def _by_blocks(self, run: Callable[[slice], Floats], n_scores: int = 1) -> Floats:
+        """The results for all the rows, side by side."""
+        blocks = [rows for task in self._tasks(n_scores) for rows in self._blocks(task)]
+        return np.hstack(parallel_map(run, blocks))
 
     def _blocks(self, task: slice) -> list[slice]:
         stop_if_cancelled()

@@ -21,9 +21,6 @@ from riskbound.runtime.simd import (
     store,
 )
 
-MIN_TASK_VALUES = 2**17  # Less is not worth a thread's wake-up.
-VALUES_PER_COLUMN = 8  # Each task has a dense sum of its own, which its rows must pay for.
-TASKS = 32
 FEW_SCORES = 3  # With more, each has a SIMD lane, and all share one visit to a stored value.
 
 # Where each row starts, the columns, and the values. Unsigned indices need no check for negatives.
@@ -46,11 +43,7 @@ class SparseStorage:
     def __init__(self, matrix: Matrix) -> None:
         self.matrix = matrix
         self._rows = rows_in_place(matrix)
-        n_rows, width = matrix.shape
-        tasks = matrix.nnz // max(MIN_TASK_VALUES, VALUES_PER_COLUMN * width)
-        if matrix.nnz >= 2 * MIN_TASK_VALUES:
-            tasks = min(TASKS, max(2, tasks - tasks % 2))
-        self.task_rows = self.block_rows = -(-n_rows // max(1, tasks))
+        self.block_rows = matrix.shape[0]
         lengths = np.diff(matrix.indptr).astype(np.float64)
         self.sweep_cost = 40 * lengths.mean() + 300
         self.gram_cost = 12 * (lengths**2).mean() + 300
@@ -104,11 +97,12 @@ class SparseStorage:
         lower = np.zeros((width, width, len(weights)))
         _add_outer_products(self._rows, rows, np.ascontiguousarray(weights.T), lower)
         grams = (lower + lower.transpose(1, 0, 2)).transpose(2, 0, 1)
-        grams[:, range(width), range(width)] /= 2
+        np.einsum("kii->ki", grams)[:] /= 2
         grams[:, 1:] -= centre[:, None] * grams[:, :1]
         grams[:, :, 1:] -= centre * grams[:, :, :1]
-        factor = np.r_[1.0, factor]
-        return grams * np.outer(factor, factor)
+        grams[:, 1:] *= factor[:, None]
+        grams[:, :, 1:] *= factor
+        return grams
 
 
 @jit

@@ -57,13 +57,17 @@ class LinearObjective(PenalisedObjective):
 
         It is None if no column is spiky.
         """
-        design = self.design
-        # A column counts for little if the penalty, not the data, sets its curvature.
-        from_data = self.mean_weight * design.n_rows / max(4, self.shape[0])
-        relevance = np.sqrt(from_data / (from_data + np.abs(self.ridge[design.slopes])))
-        if (design.reach * relevance <= SPIKY * design.scale).all():
-            return None
-        return 1 + design.squared_norms(relevance)
+        return 1 + self.design.squared_norms(self._relevance) if self.is_spiky else None
+
+    @property
+    def is_spiky(self) -> bool:
+        return bool((self.design.reach * self._relevance > SPIKY * self.design.scale).any())
+
+    @cached_property
+    def _relevance(self) -> Floats:
+        """A column counts for little if the penalty, not the data, sets its curvature."""
+        from_data = self.mean_weight * self.design.n_rows / max(4, self.shape[0])
+        return np.sqrt(from_data / (from_data + np.abs(self.ridge[self.design.slopes])))
 
     def take(self, rows: Ints, factors: Floats) -> "LinearObjective":
         """The objective of some rows, with their weights multiplied by `factors`."""

@@ -62,9 +62,25 @@ def shared_block(objective: LinearObjective, point: Point) -> tuple[Operator, fl
     return apply, float(curvature.sum()) * objective.shape[0]
 
 
-def class_blocks(objective: LinearObjective, point: Point) -> tuple[Operator, float]:
+def faded_block(objective: LinearObjective, point: Point) -> tuple[Operator, float]:
+    """For one score, from a sample that keeps the rows of rare columns however flat they are.
+
+    Under a weak ridge such rows fade, and yet they are all that curves their columns.
+    """
+    design = objective.design
+    diagonal = design.gram_diagonals(point.curvature.astype(np.float64))[0] + objective.ridge
+    leverage = design.squared_norms((np.abs(diagonal[design.slopes]) + 1e-100) ** -0.5)
+    return class_blocks(
+        objective, point, leverage + 1 / (point.curvature.sum(dtype=float) + 1e-100)
+    )
+
+
+def class_blocks(
+    objective: LinearObjective, point: Point, leverage: Floats | None = None
+) -> tuple[Operator, float]:
     (n_scores, n_columns), curvatures = objective.shape, objective.loss.diagonal(point.curvature)
-    ridges, leverage = objective.penalty_diagonal(point.theta), objective.leverage
+    ridges = objective.penalty_diagonal(point.theta)
+    leverage = objective.leverage if leverage is None else leverage
     units, factors = np.empty(objective.shape), np.empty((n_scores, n_columns, n_columns), "f")
     tasks = spans(n_scores, TASK_VALUES // n_columns**2)
 

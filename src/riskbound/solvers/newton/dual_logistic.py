@@ -71,7 +71,11 @@ class _Dual:
     def __init__(self, objective: LinearObjective) -> None:
         design, loss = objective.design, objective.loss
         assert isinstance(loss, LogisticLoss)
-        self._objective, self._X, self._C = objective, design.storage.matrix, 1 / objective.plain_ridge
+        self._objective, self._X, self._C = (
+            objective,
+            design.storage.matrix,
+            1 / objective.plain_ridge,
+        )
         self._rows, self._weights = rows_in_place(self._X), loss.weights
         self._norms = self._C * row_squares(self._rows, 0, design.n_rows)
         self._bias = self._coupling = 0.0

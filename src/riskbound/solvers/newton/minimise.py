@@ -10,7 +10,7 @@ import numpy as np
 from riskbound.objectives.linear import Float32Objective, LinearObjective
 from riskbound.objectives.losses import LogisticLoss, SquaredHingeLoss
 from riskbound.objectives.objective import Point
-from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.arrays import Floats
 from riskbound.runtime.progress import listening
 from riskbound.solvers.newton import routes
 from riskbound.solvers.newton.conjugate import TruncatedNewton
@@ -49,29 +49,12 @@ def minimise(
 
     Unless `proved`, convergence is judged by Newton's decrement alone, which suits only a start.
     """
-    if (features := _occupied_features(objective)) is not None:
-        chosen, theta = objective.positions(features), objective.start()
-        part, start = objective.with_features(features), None if start is None else start[chosen]
-        found = minimise(part, start, tol=tol, max_iter=max_iter, exact=exact, proved=proved)
-        theta[chosen] = found.coef
-        return replace(found, coef=theta, state=objective.at(theta))
     first: Start = objective.start() if start is None else objective.at(start)
     shape = _shape_of(objective, first, tol, exact or not max_iter)
     # The squared hinge has a duality gap of its own.
     proved = proved and not isinstance(objective.loss, SquaredHingeLoss)
     solvers = _Stages(objective, shape, tol, proved).solvers()
     return follow(routes.plan(shape), solvers, first, max_iter)
-
-
-def _occupied_features(objective: LinearObjective) -> Ints | None:
-    """Those of sparse X that hold any value, if the empty ones are worth leaving out."""
-    design = objective.design
-    if design.is_wild or not (design.is_sparse and objective.has_ridge):
-        return None
-    features = np.flatnonzero(design.reach)
-    n_empty = design.n_features - len(features)
-    is_worthwhile = n_empty * objective.shape[0] > routes.EMPTY_SHARE * design.storage.matrix.nnz
-    return features if is_worthwhile and len(features) else None
 
 
 def follow(
@@ -82,7 +65,7 @@ def follow(
     for stage in route:
         solution = solvers[stage.name](start, max_iter - spent, stage.budget)
         spent += solution.iterations
-        names.append(stage.name)
+        names += [stage.name, *solution.stages]
         if solution.converged or (solution.iterations and spent >= max_iter):
             break
         start = solution.state or solution.coef
@@ -118,10 +101,19 @@ def _shape_of(objective: LinearObjective, start: Start, tol: float, exact: bool)
         has_float32=objective.has_float32_pass and 1e-8 < objective.mean_weight < 1e8,
         has_plain_ridge=bool(objective.plain_ridge),
         has_dual=has_dual and not design.is_shifted,
+        empty_share=_empty_share(objective),
         is_warm=is_warm,
         is_near=is_near,
         wants_exact=exact,
     )
+
+
+def _empty_share(objective: LinearObjective) -> float:
+    design = objective.design
+    if not (design.is_sparse and objective.has_ridge and design.reach.any()):
+        return 0.0
+    n_empty = design.n_features - np.count_nonzero(design.reach)
+    return float(n_empty * objective.shape[0] / design.storage.matrix.nnz)
 
 
 class _Stages:
@@ -130,6 +122,7 @@ class _Stages:
 
     def solvers(self) -> dict[str, Solver]:
         return {
+            "occupied-columns": self._occupied_columns,
             "subsample": self._subsample,
             "dual-ascent": self._dual_ascent,
             "l-bfgs-float32": self._rounded_quasi_newton,
@@ -191,6 +184,25 @@ class _Stages:
         span = RowSpan(self._objective)
         found = minimise(span.objective, tol=self._tol, max_iter=max_iter - 1, proved=False)
         return only_a_start(span.lift(found.coef) if found.converged else start, found.iterations)
+
+    def _occupied_columns(self, start: Start, max_iter: int, _: float) -> Solution:
+        whole, features = self._objective, np.flatnonzero(self._objective.design.reach)
+        chosen, theta, gradient = (
+            whole.positions(features),
+            whole.start(),
+            np.zeros(whole.n_parameters),
+        )
+        found = minimise(
+            whole.with_features(features),
+            start.theta[chosen] if isinstance(start, Point) else None,
+            tol=self._tol,
+            max_iter=max_iter,
+            exact=self._shape.wants_exact,
+            proved=self._proved,
+        )
+        coef, last = theta.copy(), found.state
+        coef[chosen], theta[chosen], gradient[chosen] = found.coef, last.theta, last.gradient
+        return replace(found, coef=coef, state=replace(last, theta=theta, gradient=gradient))
 
     def _subsample(self, start: Start, *_: float) -> Solution:
         objective = self._objective

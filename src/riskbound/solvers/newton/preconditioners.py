@@ -13,13 +13,13 @@ from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats
 from riskbound.solvers.linalg.symmetric import Operator
-from riskbound.solvers.newton.blocks import block_cost, class_blocks, shared_block
+from riskbound.solvers.newton.blocks import block_cost, class_blocks, faded_block, shared_block
 from riskbound.solvers.newton.exact import inverse_hessian
 from riskbound.solvers.newton.heavy_rows import HeavyRows
 from riskbound.solvers.newton.routes import MAX_FACTORED, MAX_FACTORED_ONCE
 
 Preconditioner = Callable[[Any, Point], Operator]
-
+Builder = Callable[[LinearObjective, Point], tuple[Operator, float]]  # With the total curvature.
 
 # The penalty alone gives most directions of wide data one eigenvalue, which suits conjugate
 # gradients. So the data's diagonal is played down, and evens out only the heaviest columns.
@@ -29,22 +29,29 @@ SOLVE_COST = 8  # Multiply-adds that a triangular solve takes for each value of 
 
 
 class Option(NamedTuple):
-    build: Callable[[LinearObjective, Point], tuple[Operator, float]]  # With the total curvature.
+    build: Builder
     cost: float  # Of building it, in multiply-adds.
     is_hessian: bool = False  # Whether it is near enough to the Hessian to judge a step by.
+    is_late: bool = False  # Whether it is no use until the curvatures have settled.
 
 
 def options(objective: LinearObjective, step_cost: float) -> list[Option]:
     """For L-BFGS, from the cheapest to the best. None costs more to apply than a step does."""
     n_scores, n_columns = objective.shape
-    found = [Option(_mean_diagonal, 0.0)]
-    if n_columns > MAX_FACTORED_ONCE:
-        return found
-    values = n_scores * n_columns**2
-    if n_scores > 3 and SOLVE_COST * values <= 2 * objective.quickest_pass:
+    found, values = [Option(_mean_diagonal, 0.0)], n_scores * n_columns**2
+    is_narrow = n_columns <= MAX_FACTORED_ONCE
+    if n_scores > 3 and is_narrow and SOLVE_COST * values <= 2 * objective.quickest_pass:
         found.append(Option(shared_block, block_cost(objective)))
+    if n_scores > 3 and objective.design.intercept:
+        build, cost, *_ = found[-1]
+        found.append(Option(partial(_centred, build), cost + objective.quickest_pass, is_late=True))
+    if not is_narrow:
+        return found
     if values <= MAX_BLOCK_VALUES and (SOLVE_COST * values <= 2 * step_cost or n_scores <= 3):
         found.append(Option(class_blocks, n_scores * block_cost(objective), is_hessian=True))
+    if n_scores == 1 and objective.is_spiky:
+        cost = block_cost(objective) + 1.5 * objective.sweep_cost
+        found.append(Option(faded_block, cost, is_hessian=True, is_late=True))
     return found
 
 
@@ -66,6 +73,25 @@ def _mean_diagonal(objective: LinearObjective, point: Point) -> tuple[Operator, 
     penalty = np.maximum(objective.penalty_diagonal(point.theta).ravel(), 0)
     inverse = 1 / (penalty + (total / objective.shape[0] + 1e-300))
     return lambda vector: vector * inverse, total
+
+
+def _centred(build: Builder, objective: LinearObjective, point: Point) -> tuple[Operator, float]:
+    """One preconditioner for all the classes, with each class's rows centred where it is curved.
+
+    A class is curved only near its own rows. About any other centre its intercept and its slopes
+    are nearly collinear, which gives the Hessian both its largest and its least eigenvalues.
+    """
+    solve, total = build(objective, point)
+    sums = objective.design.sums(objective.loss.diagonal(point.curvature))
+    centres = sums / (sums[:, :1] + 1e-300) - sums.sum(axis=0) / (sums[:, 0].sum() + 1e-300)
+
+    def apply(vector: Floats) -> Floats:
+        parts = vector.reshape(objective.shape)
+        solved = solve((parts - centres * parts[:, :1]).ravel()).reshape(objective.shape)
+        solved[:, 0] -= np.einsum("kj,kj->k", centres, solved)
+        return solved.ravel()
+
+    return apply, total
 
 
 def diagonal_preconditioner(objective: LinearObjective, point: Point) -> Operator:

@@ -99,16 +99,17 @@ class QuasiNewton:
     def _level_to_build(self, point: Point) -> int | None:
         """The best preconditioner that is due, if enough steps are left for it to pay."""
         left = self._steps_left()
-        is_settled = left < math.inf and self._decrements[-1] < SETTLED
+        is_settled = self.steps > 0 and self._decrements[-1] < SETTLED
         for level in range(len(self._options) - 1, max(self._level, 0) - 1, -1):
             option = self._options[level]
             steps = option.cost / self._shape.step_cost
             if level > self._level:
-                is_due = is_settled or 2 * steps <= self.steps + 2
+                has_paid = (is_settled and left < math.inf) or 2 * steps <= self.steps + 2
+                is_due = is_settled if option.is_late else has_paid
             else:
                 # A few rows' curvatures can fade with little effect on the value.
-                drags = option.is_hessian and self._shape.n_scores == 1 and self._age >= MEMORY
-                is_stale = point.value < self._stale_below or (drags and left > MEMORY)
+                drags = option.is_hessian and self._shape.n_scores == 1 and self._age >= WINDOW
+                is_stale = point.value < self._stale_below or (drags and left > WINDOW)
                 is_due = is_stale and steps <= self._age
             if is_due and PAYBACK * steps <= (left if self._gains_most(level) else left / 3):
                 return level
@@ -116,7 +117,7 @@ class QuasiNewton:
 
     def _gains_most(self, level: int) -> bool:
         """Whether this would be the first of the class blocks, which cut the steps severalfold."""
-        return level > self._level and self._options[level].is_hessian
+        return self._options[level].is_hessian and not (self.steps and self._option.is_hessian)
 
     def _steps_left(self) -> float:
         """At the rate of the latest steps, or infinity if they show none."""

@@ -57,6 +57,7 @@ class Shape(NamedTuple):
     has_float32: bool = False  # Whether the loss has a pass in float32.
     has_plain_ridge: bool = False  # Whether the penalty is a multiple of ‖slopes‖².
     has_dual: bool = False  # Whether the loss has a pass of dual coordinate ascent.
+    empty_share: float = 0.0  # Coefficients of empty columns under a ridge, for each stored value.
     is_warm: bool = False  # Whether there is a start,
     is_near: bool = False  # and whether a step or two from it will do.
     wants_exact: bool = False
@@ -73,6 +74,8 @@ class Shape(NamedTuple):
 def plan(shape: Shape) -> list[Stage]:
     if shape.is_partitioned:
         return _plan_partitioned(shape)
+    if shape.empty_share > EMPTY_SHARE and not shape.is_wild:
+        return [Stage("occupied-columns")]
     if shape.has_l1:
         return _subsample(shape) + _plan_lasso(shape)
     if takes_exact_steps(shape):
