@@ -60,13 +60,13 @@ def test_newton_finishes_what_dual_ascent_cannot(C, tol):
 
 
 @pytest.mark.parametrize("C", [1e3, 1e6])
-def test_copies_with_opposite_labels_need_no_other_stage(C):
+def test_copies_with_opposite_labels_take_few_passes(C):
     (X, y), weights = documents(), np.ones(400)
     y[:10] = 1 - y[10:20]
-    model = LogisticRegression(C=C).fit(X, y)
-    assert model.solver_.endswith("dual-ascent")
-    best = value(peer(X, y, weights, C=C), X, y, weights)
-    assert value(model, X, y, weights) == pytest.approx(best, rel=1e-8)
+    penalty = penalty_of(GaussianPrior(precision=1 / C), WIDTH)
+    solution = ascend_dual(LinearObjective(Design(X), LogisticLoss(y, weights), penalty), 1e-4, 40)
+    assert solution.converged
+    assert solution.state.value <= (1 + 1e-8) * value(peer(X, y, weights, C=C), X, y, weights)
 
 
 def test_a_warm_start_near_the_optimum_is_kept():

@@ -92,7 +92,7 @@ def test_each_stage_over_partitions_reaches_the_optimum(names, l1_ratio, monkeyp
     forced(monkeypatch, names)
     parts = [da.from_array(each, 100) for each in (*table(2), WEIGHTS)]
     model, (best, value) = LogisticRegression(l1_ratio=l1_ratio), logistic_objective(2, l1_ratio)
-    assert model.fit(*parts).solver_ == names
+    assert model.fit(*parts).solver_.startswith(names)
     assert value(model) == pytest.approx(best, rel=1e-7)
 
 

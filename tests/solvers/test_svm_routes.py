@@ -144,7 +144,8 @@ def test_long_sparse_rows_are_one_working_set_if_the_matrix_fits(megabytes, name
     ("n_rows", "C", "spread", "stretch", "route"),
     [
         (200, 1, 2, 1, "smo-batch"),
-        (200, 1, 2, 1e7, "smo-batch, augmented-lagrangian"),
+        (200, 1, 2, 3e3, "smo-batch, augmented-lagrangian"),
+        (200, 1, 2, 1e7, "augmented-lagrangian"),
         (2000, 1, 12, 1, "smo-float32"),
         (2000, 30, 1, 1, "smo-float32, augmented-lagrangian"),
         (3000, 1, 12, 1, "augmented-lagrangian"),

@@ -50,10 +50,10 @@ class Design(Coordinates):
             _require_finite(X, moments.mean ** (1 if intercept else 2) + moments.variance)
         moments = bulk_moments(X, moments) if robust else moments
         super().__init__(X.shape, moments, intercept=intercept)
-        mean, reach = self.centre, self.reach
-        self._stored_centre = mean
+        self._stored_centre = mean = self.centre
         far = np.abs(mean) * self._factor > FAR_FROM_ZERO
-        far &= (reach < np.abs(mean)) | (not issparse(X))  # A zero that is not stored cannot move.
+        if self.is_sparse and far.any():  # A zero that is not stored cannot move.
+            far &= np.bincount(X.indices, minlength=self.n_features) == self.n_rows
         self.is_shifted = bool(far.any())
         if self.is_shifted:
             self.storage = self.storage.shifted(mean * far)

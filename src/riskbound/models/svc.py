@@ -21,6 +21,7 @@ from riskbound.models.inputs import Targets, counted_rows, read_targets
 from riskbound.models.kernel_machine import C_RANGE, KernelMachine, SharedDistances, Start
 from riskbound.models.machines import in_class_order, one_or_each, threads_for, worst_of
 from riskbound.models.one_vs_one import OneVsOne, PairFits
+from riskbound.models.pair_batch import ROUNDING
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.svc_scores import OneVsOneMachine
 from riskbound.runtime.arrays import Floats, Ints, Matrix
@@ -95,6 +96,8 @@ class KernelClassifier(OneVsOneMachine, ABC):
             if np.sort(sizes)[:2].sum() <= LARGEST_SET:
                 with suppress(InputError):  # The primal solver takes columns too large to multiply.
                     gram = self._gram(*arguments)
+            # C magnifies the rounding of the products, in the objective of the weight vector.
+            batched &= gram is None or ROUNDING * gram.magnitude() * C <= self.tol
         settings = C, totals, float(self.tol), int(self.max_iter), megabytes
         return OneVsOne(gram, rows, targets, batched, self._folds(targets), *settings)
 

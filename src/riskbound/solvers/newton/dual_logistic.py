@@ -4,7 +4,7 @@
 
 A row's α is the probability that it gives the wrong class. Where rows are nearly orthogonal, as in
 text, each pass gains about a digit. Near copies are the exception, above all with opposite labels
-and a large C: their α must move together. The duality gap gathers in them, so if the passes are slow,
+and a large C: their α must move together. The duality gap gathers in them, so if passes are slow,
 the rows with most of it take a Newton step after each. If even that is slow, the method gives up.
 The intercept is the multiplier of Σ weight · sign · α = 0, which an augmented Lagrangian enforces.
 """

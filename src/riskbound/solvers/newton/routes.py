@@ -21,7 +21,7 @@ FEW_COEFFICIENTS = 200  # So few need no working set.
 PATIENCE, LEAST_STEPS, MOST_STEPS = 4, 60, 250
 # If Newton's method needs more steps, coordinate descent or conjugate gradients are crawling.
 PROXIMAL_STEPS, CG_STEPS = 30, 50
-CG_PASSES = 200  # What Newton's method with conjugate gradients usually costs on wide sparse rows.
+CG_COST = 130  # In steps of L-BFGS: what `newton-cg` usually costs on wide sparse rows.
 # Float32 leaves a duality gap of about this share of the value, times C · ‖x‖² · weight.
 FLOAT32_GAP = 1e-12
 # Up to this C · ‖x‖² · weight, as tf-idf and embeddings have, first-order methods are quick.
@@ -136,7 +136,8 @@ def _subsample(shape: Shape) -> list[Stage]:
 def _dual_ascent(shape: Shape) -> list[Stage]:
     is_useful = shape.n_columns > shape.n_rows
     is_possible = shape.has_dual and shape.has_plain_ridge and not shape.is_near
-    return [Stage("dual-ascent", CG_PASSES)] if is_possible and is_useful else []
+    passes = CG_COST * shape.step_cost / shape.pass_cost
+    return [Stage("dual-ascent", passes)] if is_possible and is_useful else []
 
 
 def _has_few_rows(shape: Shape) -> bool:
