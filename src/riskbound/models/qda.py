@@ -1,37 +1,62 @@
 """Gaussian classes, each with a covariance of its own."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn import discriminant_analysis
 from sklearn.utils import Tags
 
 from riskbound.design.design import Design
-from riskbound.design.moments import BLOCK_VALUES, CANCELLED, SQUARES_HELD, WeightedRows
+from riskbound.design.moments import BLOCK_VALUES, CANCELLED, SMALL_SIDE, SQUARES_HELD, WeightedRows
 from riskbound.design.parts import by_partition
 from riskbound.models import gaussians
 from riskbound.models.absent_classes import NO_CHANCE, keeps_absent_classes
 from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import Targets, counted_rows, read_targets, scoring_data, training_data
 from riskbound.models.linear_scores import AccuracyMixin, LogOddsMixin, winners
-from riskbound.runtime.arrays import Bools, Floats, Matrix, dense
+from riskbound.models.machines import threads_for
+from riskbound.models.parameters import QuickCheckMixin
+from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import DataWarning
 from riskbound.runtime.memory import require_memory
 from riskbound.runtime.progress import progress_bar, stage
 from riskbound.runtime.sklearn_compat import Interval, StrOptions
 from riskbound.runtime.threads import parallel_map, spans, threads
-from riskbound.solvers.linalg.covariances import Root, floored, root_of, scatter_root, singular_axes
+from riskbound.solvers.linalg.covariances import (
+    Root,
+    floored,
+    mean_and_covariance,
+    principal_axes,
+    root_of,
+    scatter_root,
+    singular_axes,
+)
 from riskbound.solvers.linalg.factors import row_span
 
 MIN_SPANNED = 1000  # With fewer columns, whole covariance matrices cost little.
 NAMES_SHOWN = 5
+VALUE_COST, AXES_COST = 100, 3000  # In multiply-adds: of a value of X, and of one of a covariance.
+
+
+class _Gaussian(NamedTuple):
+    mean: Floats
+    variances: Floats  # The largest first.
+    rotation: Floats
+    singular: bool
 
 
 class QuadraticDiscriminantAnalysis(
-    DropInMixin, LogOddsMixin, AccuracyMixin, discriminant_analysis.QuadraticDiscriminantAnalysis
+    DropInMixin,
+    QuickCheckMixin,
+    LogOddsMixin,
+    AccuracyMixin,
+    discriminant_analysis.QuadraticDiscriminantAnalysis,
 ):
     """Gaussian classes with separate covariances, estimated by maximum likelihood.
 
@@ -107,24 +132,22 @@ class QuadraticDiscriminantAnalysis(
         X = counted_rows(X, targets)
         priors = gaussians.read_priors(self.priors, targets)
 
-        with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
-            rows = WeightedRows(X, Design(X), targets.weights)
-            means = rows.class_means(targets.labels, len(priors))
-            units = _pooled_deviations(rows, targets, means)
+        work = X.shape[1] ** 2 * (X.shape[0] + AXES_COST * len(priors)) + VALUE_COST * X.size
+        with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
             whole = self.shrinkage or self.covariance_estimator is not None or self.store_covariance
-            if rows.is_wide and X.shape[1] > MIN_SPANNED and not whole:
-                axes, singular = self._axes_in_span(rows, targets, units)
+            if X.shape[1] >= max(X.shape[0], MIN_SPANNED + 1) and not whole:
+                fits = self._fits_in_span(X, targets)
             else:
-                axes, singular = self._axes(X, targets, units)
+                fits = self._fits(X, targets, partial(_pooled_deviations, X, targets))
 
         self.classes_, self.priors_ = targets.classes, priors
-        self.means_ = gaussians.class_centres(rows, targets, means)
-        self.scalings_ = [variances for variances, _ in axes]
-        self.rotations_ = [rotation for _, rotation in axes]
+        self.means_ = np.array([each.mean for each in fits])
+        self.scalings_ = [each.variances for each in fits]
+        self.rotations_ = [each.rotation for each in fits]
         self.__dict__.pop("covariance_", None)
         if self.store_covariance:
-            self.covariance_ = [(rotation * variances) @ rotation.T for variances, rotation in axes]
-        _warn_of(targets.classes[singular].tolist())
+            self.covariance_ = [(axes * variances) @ axes.T for _, variances, axes, _ in fits]
+        _warn_of(targets.classes[[each.singular for each in fits]].tolist())
         return self
 
     @by_partition
@@ -169,52 +192,73 @@ class QuadraticDiscriminantAnalysis(
         for name in vars(self).keys() & {"scalings_", "rotations_", "covariance_"}:
             setattr(self, name, [getattr(self, name)[at] for at in sources])
 
-    def _axes(
-        self, X: Matrix, targets: Targets, units: Floats
-    ) -> tuple[list[tuple[Floats, Floats]], list[bool]]:
-        """Each class's variances and principal axes, and whether it was singular."""
+    def _fits(self, X: Matrix, targets: Targets, units: Callable[[], Floats]) -> list[_Gaussian]:
+        """A singular class's least variances are relative to the `units` of the columns."""
         n_classes, width = len(targets.classes), X.shape[1]
-        require_memory(
-            8.0 * (n_classes * (2 + self.store_covariance) + SQUARES_HELD) * width**2,
-            f"{n_classes} covariance matrices of {width:,} × {width:,}",
-            "Use fewer columns, or LinearDiscriminantAnalysis.",
-        )
-        roots = []
-        for label in range(n_classes):
-            with stage(label, n_classes + 1):
-                roots.append(self._root(gaussians.class_rows(X, targets, label)))
+        if width > SMALL_SIDE:
+            require_memory(
+                8.0 * (n_classes * (2 + self.store_covariance) + SQUARES_HELD) * width**2,
+                f"{n_classes} covariance matrices of {width:,} × {width:,}",
+                "Use fewer columns, or LinearDiscriminantAnalysis.",
+            )
+        order = np.argsort(targets.labels, kind="stable")
+        members = np.split(order, np.cumsum(np.bincount(targets.labels))[:-1])
+        fits = parallel_map(lambda rows: self._plain_fit(X, rows, targets.weights), members)
+        if not (left := [label for label, fit in enumerate(fits) if fit is None]):
+            return cast(list[_Gaussian], fits)
+        deviations, floor, roots = units(), max(self.tol, CANCELLED), []
+        for count, label in enumerate(left):
+            with stage(count, len(left) + 1):
+                rows = gaussians.class_rows(X, targets, label)
+                roots.append((rows.design.centre + rows.mean * rows.design.scale, self._root(rows)))
 
-        def axes_of(root: Root) -> tuple[Floats, Floats]:
-            floor = max(self.tol, CANCELLED)
-            matrix = floored(root.matrix, units, floor) if root.singular else root.matrix
-            _, deviations, rotation = singular_axes(matrix)
-            return deviations**2, rotation
+        def from_root(found: tuple[Floats, Root]) -> _Gaussian:
+            mean, (matrix, singular) = found
+            _, values, axes = singular_axes(
+                floored(matrix, deviations, floor) if singular else matrix
+            )
+            return _Gaussian(mean, values**2, axes, singular)
 
-        return parallel_map(axes_of, roots), [root.singular for root in roots]
+        others = iter(parallel_map(from_root, roots))
+        return [fit or next(others) for fit in fits]
 
-    def _axes_in_span(
-        self, rows: WeightedRows, targets: Targets, units: Floats
-    ) -> tuple[list[tuple[Floats, Floats]], list[bool]]:
+    def _plain_fit(self, X: Matrix, members: Ints, weights: Floats) -> _Gaussian | None:
+        """From the covariance itself, if X is dense and that keeps enough digits."""
+        if issparse(X) or self.covariance_estimator is not None or self.shrinkage == "auto":
+            return None
+        with np.errstate(all="ignore"):
+            mean, matrix = mean_and_covariance(X, members, weights[members])
+            amount = float(self.shrinkage or 0)
+            ridge = (1 - self.reg_param) * amount * matrix.trace() / len(matrix) + self.reg_param
+            matrix *= (1 - amount) * (1 - self.reg_param)
+            matrix.flat[:: len(matrix) + 1] += ridge
+        axes = principal_axes(matrix)
+        return None if axes is None else _Gaussian(mean, *axes, False)
+
+    def _fits_in_span(self, X: Matrix, targets: Targets) -> list[_Gaussian]:
         """Outside the span of the rows, all classes have one mean and one regularised variance."""
-        units = np.ones_like(units) if self.reg_param else units  # Its identity is in X's units.
+        rows, count = WeightedRows(X, Design(X), targets.weights), len(targets.classes)
+        means = gaussians.class_centres(rows, targets, rows.class_means(targets.labels, count))
+        # The identity that reg_param adds is in X's units.
+        units = np.ones(X.shape[1]) if self.reg_param else _pooled_deviations(X, targets)
         basis, coordinates = row_span(rows, rows.design.scale / units)
         if not basis.size:  # All the rows are the same.
-            return [(np.zeros(0), basis)] * len(targets.classes), [True] * len(targets.classes)
+            return [_Gaussian(mean, np.zeros(0), basis, True) for mean in means]
         require_memory(
-            8.0 * (len(targets.classes) + SQUARES_HELD) * basis.size,
-            f"{len(targets.classes)} rotations of {basis.shape[0]:,} × {basis.shape[1]:,}",
+            8.0 * (count + SQUARES_HELD) * basis.size,
+            f"{count} rotations of {basis.shape[0]:,} × {basis.shape[1]:,}",
             "Use fewer columns, or LinearDiscriminantAnalysis.",
         )
         positions = coordinates / np.sqrt(rows.weights)[:, None]
-        axes, singular = self._axes(positions, targets, np.ones(basis.shape[1]))
+        spanned = self._fits(positions, targets, partial(np.ones, basis.shape[1]))
 
-        def in_units_of_x(spanned: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-            variances, rotation = spanned
+        def in_units_of_x(label: int) -> _Gaussian:
+            _, variances, rotation, singular = spanned[label]
             whitener = basis @ (rotation / np.sqrt(variances)) / units[:, None]
-            rotation, inverse_deviations, _ = singular_axes(whitener)
-            return inverse_deviations[::-1] ** -2, rotation[:, ::-1].copy()
+            rotation, inverses, _ = singular_axes(whitener)
+            return _Gaussian(means[label], inverses[::-1] ** -2, rotation[:, ::-1].copy(), singular)
 
-        return parallel_map(in_units_of_x, axes), singular
+        return parallel_map(in_units_of_x, range(count))
 
     def _root(self, rows: WeightedRows) -> Root:
         """R with RᵀR the class's regularised covariance, in X's units."""
@@ -230,8 +274,10 @@ class QuadraticDiscriminantAnalysis(
         return root.shrunk(self.reg_param, np.ones(rows.design.n_features))
 
 
-def _pooled_deviations(rows: WeightedRows, targets: Targets, means: Floats) -> Floats:
+def _pooled_deviations(X: Matrix, targets: Targets) -> Floats:
     """Each column's deviation within the classes, or failing that overall, or failing that 1."""
+    rows = WeightedRows(X, Design(X), targets.weights)
+    means = rows.class_means(targets.labels, len(targets.classes))
     within = rows.within_squares(means, rows.class_totals(targets.labels)) / rows.total
     variances = np.select([within > 0, rows.varies], [within, rows.variance], 1.0)
     return np.sqrt(variances) * rows.design.scale

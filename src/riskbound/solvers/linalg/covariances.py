@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import lapack, svdvals
 
 from riskbound.design.moments import CANCELLED, WeightedRows
-from riskbound.runtime.arrays import Floats
-from riskbound.solvers.linalg.factors import factorise, joint_root, reflected
+from riskbound.runtime.arrays import Floats, Ints
+from riskbound.solvers.linalg.factors import cholesky, factorise, joint_root, reflected
 
 # The usual decomposition errs by a share of the largest singular value, which is harmless down to
 # this share. Below it, Jacobi's slower method keeps the digits of columns on very small scales.
@@ -43,6 +43,33 @@ def scatter_root(rows: WeightedRows, regularised: bool = False) -> Root:
             reflection = reflected(rows, np.arange(rows.design.n_columns))
             root = np.asarray(np.linalg.qr(reflection, "r"))[1:, 1:]
     return Root(root * rows.design.scale / np.sqrt(rows.total), singular)
+
+
+def mean_and_covariance(X: Floats, members: Ints, weights: Floats) -> tuple[Floats, Floats]:
+    """Of some rows of dense X, with a weight for each. The covariance is by maximum likelihood."""
+    shares, rows = weights / weights.sum(), X[members].astype(np.float64, copy=False)
+    first = rows[0].copy()  # Distances from it keep their digits however large the mean is.
+    rows -= first
+    rows -= (shift := shares @ rows)
+    if shares.min() == shares.max():
+        return first + shift, np.dot(rows.T, rows) * shares[0]
+    rows *= np.sqrt(shares)[:, None]
+    return first + shift, np.dot(rows.T, rows)
+
+
+def principal_axes(covariance: Floats) -> tuple[Floats, Floats] | None:
+    """The variances, largest first, and the axes. None if the matrix has lost too many digits."""
+    diagonal = covariance.diagonal()
+    if not TINY < diagonal.min() <= diagonal.max() < 1 / TINY:
+        return None
+    if diagonal.min() > LEAST_SINGULAR_VALUE * diagonal.max():
+        variances, axes = np.linalg.eigh(covariance)
+        if variances[0] > LEAST_SINGULAR_VALUE * variances[-1]:
+            return variances[::-1].copy(), axes[:, ::-1].copy()
+    if (root := cholesky(covariance, np.sqrt(diagonal), LEAST_SINGULAR_VALUE)) is None:
+        return None
+    _, deviations, axes = singular_axes(root)
+    return deviations**2, axes
 
 
 def root_of(covariance: Floats) -> Root:
