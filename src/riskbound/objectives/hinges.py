@@ -23,6 +23,16 @@ class Hinge(NamedTuple):
     weights: Floats
     C: float
     squared: bool = False
+    offsets: Floats | None = None  # Added to sign · score, to make each row's margin.
+
+    @property
+    def first_margins(self) -> Floats:
+        """Where every score is 0."""
+        return np.zeros(len(self.signs)) if self.offsets is None else self.offsets.copy()
+
+    def offset(self, margins: Floats) -> Floats:
+        """From sign · score, in place."""
+        return margins if self.offsets is None else np.add(margins, self.offsets, out=margins)
 
     @property
     def upper_bound(self) -> float:
@@ -33,7 +43,8 @@ class Hinge(NamedTuple):
         return 0.5 / self.C if self.squared else 0.0
 
     def take(self, rows: Ints) -> "Hinge":
-        return Hinge(self.signs[rows], self.weights[rows], self.C, self.squared)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return Hinge(self.signs[rows], self.weights[rows], self.C, self.squared, offsets)
 
     def alpha_at(self, margins: Floats) -> Floats:
         """Minus the slope of the squared hinge."""

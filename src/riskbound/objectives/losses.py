@@ -135,18 +135,21 @@ class LogisticLoss(_OneScoreLoss):
 
 
 class SquaredHingeLoss(_OneScoreLoss):
-    """Σ weight · max(0, 1 − sign · score)². Its curvature array is 2 · weight, or 0."""
+    """Σ weight · max(0, 1 − sign · score − offset)². Its curvature array is 2 · weight, or 0."""
 
-    def __init__(self, signs: Floats, weights: Floats) -> None:
-        self.signs, self.weights = signs, weights
+    def __init__(self, signs: Floats, weights: Floats, offsets: Floats | None = None) -> None:
+        self.signs, self.weights, self.offsets = signs, weights, offsets
 
     def best_constants(self) -> Floats:
         return np.array([self.signs @ self.weights / self.weights.sum()])
 
     def take(self, rows: Ints, factors: Floats) -> "SquaredHingeLoss":
-        return SquaredHingeLoss(self.signs[rows], self.weights[rows] * factors)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return SquaredHingeLoss(self.signs[rows], self.weights[rows] * factors, offsets)
 
     def evaluate(self, curvature: Floats, rows: slice, scores: Floats) -> float:
+        if self.offsets is not None:
+            scores += self.signs[rows] * self.offsets[rows]
         return _squared_hinge(self.signs[rows], self.weights[rows], scores[0], curvature[0, rows])
 
 

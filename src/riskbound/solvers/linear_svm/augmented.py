@@ -99,7 +99,7 @@ class _Iterate:
         self._system = NewtonSystem(design, hinge.weights)
         self._sigma = min(hinge.C, _first_sigma(design, hinge))
         self._theta, self._alpha = np.zeros(design.n_columns), np.zeros(design.n_rows)
-        margins = np.zeros(design.n_rows)
+        margins = hinge.first_margins
         if start is not None:
             self._theta, self._alpha = theta_of(design, start), start.alpha
             margins = margins_of(design, hinge, self._theta)

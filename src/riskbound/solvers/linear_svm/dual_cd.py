@@ -46,11 +46,11 @@ def dual_coordinate_descent(
     n_rows, shift, total = data.n_rows, hinge.diagonal_shift, float(hinge.weights.sum())
     coupling = INTERCEPT_SHARE * (data.usual_squared_norm + shift * n_rows / total) * data.intercept
     curvatures = hinge.weights * (data.squared_norms + coupling) + shift
-    terms = (hinge.signs, hinge.weights, 1 / np.maximum(curvatures, 1e-100))
+    margins = hinge.first_margins  # As each row was last seen.
+    terms = (hinge.signs, hinge.weights, 1 - margins, 1 / np.maximum(curvatures, 1e-100))
     limits, signed = (hinge.upper_bound, shift, coupling), hinge.signs * hinge.weights
     slopes, alpha = np.zeros(data.width), np.zeros(n_rows)
-    bias = data.intercept * float(signed.sum()) / total  # The squared hinge's best for w = 0.
-    margins = np.zeros(n_rows)  # As each row was last seen.
+    bias = data.intercept * float(signed @ terms[2]) / total  # The squared hinge's best at w = 0.
     forecast, target = Forecast(budget), max(1.0, CHECK_GAIN / rule.tol)
     sweeps, hopeless = 0, True
     while True:
@@ -96,7 +96,8 @@ def _minimise_on_face(
     free = np.flatnonzero((alpha > 0) & (alpha < hinge.upper_bound))
     rows, signs = data.X[free].astype(np.float64, copy=False), hinge.signs[free]
     signed, shifts = signs * hinge.weights[free], hinge.diagonal_shift / hinge.weights[free]
-    neg_gradient = signs * (1 - hinge.diagonal_shift * alpha[free]) - rows @ slopes - bias
+    wanted = 1 - hinge.first_margins[free] - hinge.diagonal_shift * alpha[free]
+    neg_gradient = signs * wanted - rows @ slopes - bias
     inverse = 1 / np.maximum(data.squared_norms[free] + coupling + shifts, 1e-100)
     products = itertools.count(1)
 
@@ -159,14 +160,14 @@ def _sweep(
     Returns the new intercept and the number of visits, and overwrites `order`. A row's margin is
     noted so that with its new α it gives the gradient that the row was last met with.
     """
-    signs, weights, rates = terms
+    signs, weights, goals, rates = terms
     upper_bound, shift, coupling = limits
     squares, count, visits = np.empty(len(order)), len(order), 0
     for _ in range(VISITS):
         total = 0.0
         for k in range(count):
             i, score = order[k], dot_row_in_turn(matrix, order, k, slopes)
-            gradient = signs[i] * (score + bias) - 1 + shift * alpha[i]
+            gradient = signs[i] * (score + bias) - goals[i] + shift * alpha[i]
             new = min(upper_bound, max(0.0, alpha[i] - rates[i] * gradient))
             if new != alpha[i]:
                 change = signs[i] * weights[i] * (new - alpha[i])

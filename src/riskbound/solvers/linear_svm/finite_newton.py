@@ -32,7 +32,13 @@ class FiniteNewton:
     def solve(self, hinge: Hinge, rule: StoppingRule, max_steps: int) -> Solution:
         data, tol = self._data, 0.0 if rule.polished else AIM * rule.tol
         theta, steps = _minimise(
-            data.rows, *hinge[:3], data.intercept, self._gram.copy(), tol, max_steps
+            data.rows,
+            1 - hinge.first_margins,
+            *hinge[:3],
+            data.intercept,
+            self._gram.copy(),
+            tol,
+            max_steps,
         )
         point = data.examine(hinge, theta[-1], slopes=theta[:-1])
         return rule.solution(point, Status.ITERATION_LIMIT, steps)
@@ -41,6 +47,7 @@ class FiniteNewton:
 @jit
 def _minimise(
     matrix: Rows,
+    goals: Floats,
     signs: Floats,
     weights: Floats,
     C: float,
@@ -49,16 +56,19 @@ def _minimise(
     tol: float,
     max_steps: int,
 ) -> tuple[Floats, int]:
-    """Returns w followed by the intercept, and the steps. `gram` is that of all the rows."""
+    """Returns w followed by the intercept, and the steps. `gram` is that of all the rows.
+
+    A row has no loss once sign · score reaches its goal.
+    """
     n_rows, width = len(signs), len(gram) - 1
     size, theta, descent = width + intercept, np.zeros(width + 1), np.empty(width + 1)
     hessian, factor = np.empty((size, size)), np.empty((size, size))
     unclipped, moves = np.empty(n_rows), np.empty(n_rows)  # α before clipping, and margins' moves.
     signed_weights = weights.copy()  # Negative for the rows that are not in `gram`.
     for i in range(n_rows * intercept):  # The best intercept for w = 0.
-        theta[width] += signs[i] * weights[i] / gram[width, width]
+        theta[width] += signs[i] * goals[i] * weights[i] / gram[width, width]
     for i in range(n_rows):
-        unclipped[i] = 2 * C * (1 - signs[i] * theta[width])
+        unclipped[i] = 2 * C * (goals[i] - signs[i] * theta[width])
     length = 0.0
     for steps in range(max_steps):
         active, crossed = _active_and_crossed(unclipped, signed_weights)

@@ -29,10 +29,11 @@ class GramSMO:
         n_rows, ends = self._data.n_rows, hinge.signs * hinge.weights * hinge.upper_bound
         beta, steps = np.zeros(n_rows), 0
         variables = beta, np.empty(n_rows), np.minimum(ends, 0), np.maximum(ends, 0)
+        linear = hinge.signs * (1 - hinge.first_margins)
         for share in TIGHTENINGS:
             target = share * (min(rule.tol, POLISHED) if rule.polished else rule.tol)
             allowed = max_passes * n_rows - steps
-            taken, violation = solve_dense(self._table, hinge.signs, *variables, 1, target, allowed)
+            taken, violation = solve_dense(self._table, linear, *variables, 1, target, allowed)
             steps += taken
             alpha = np.where(beta == ends, hinge.C, np.abs(beta) / hinge.weights)
             point = self._data.examine(hinge, intercept_of(*variables), alpha=alpha)

@@ -31,6 +31,7 @@ from riskbound.solvers.linear_svm.primal_dual import (
     examine,
     gradient_of,
     margins_of,
+    moves_of,
     precisions,
 )
 from riskbound.solvers.solution import Solution, Status
@@ -62,7 +63,7 @@ class InteriorPoint(NamedTuple):
         curvatures = self.curvatures * ~self.active.any(axis=0)
         solve = _solver(design, hinge.weights * curvatures, precisions(design))
         step = -solve(gradient_of(design, hinge, self.theta, alpha))
-        alpha -= curvatures * margins_of(design, hinge, step)
+        alpha -= curvatures * moves_of(design, hinge, step)
         return self.theta + step, np.clip(alpha, 0, hinge.upper_bound)
 
 
@@ -216,7 +217,7 @@ def _step(
         target = dual_weights(design, hinge, alpha + rise) - slope
         target[lasso] -= column_rise
         step = solve(target)
-        of_rows = rows.step(rise - curvatures * margins_of(design, hinge, step), row_products)
+        of_rows = rows.step(rise - curvatures * moves_of(design, hinge, step), row_products)
         of_columns = columns.step(column_rise + inverse * step[lasso], column_products)
         room = min(rows.room(of_rows), columns.room(of_columns))
         return step, of_rows, of_columns, min(1.0, TO_BOUNDARY * room)

@@ -100,7 +100,7 @@ def examine_sums(
     if not l1:
         return complete(hinge, intercept, slopes, alpha, margins, residual @ residual)
     alpha = alpha / max(1.0, residual.max())  # The dual asks that no dual weight exceed 1.
-    primal = float(np.abs(slopes).sum()) + loss_and_gap(*hinge[1:], margins, alpha)[0]
+    primal = float(np.abs(slopes).sum()) + loss_and_gap(*hinge[1:4], margins, alpha)[0]
     dual = float(hinge.weights @ (alpha - hinge.diagonal_shift * alpha**2 / 2))
     gap = max(0.0, primal - dual)
     return PrimalDualPoint(intercept or 0.0, slopes, alpha, margins, primal, gap, math.nan)
@@ -120,7 +120,8 @@ def complete(
     """
     alpha, margins = alpha.copy(), margins.copy()
     sizes = float(slopes @ slopes), float(mismatch)
-    factor, shift, *figures = _complete(*hinge, intercept is not None, *sizes, alpha, margins)
+    freedoms = intercept is not None, hinge.offsets is None  # Offsets do not scale with the model.
+    factor, shift, *figures = _complete(*hinge[:4], *freedoms, *sizes, alpha, margins)
     bias = factor * (intercept or 0.0) + shift
     return PrimalDualPoint(
         bias, slopes if factor == 1 else factor * slopes, alpha, margins, *figures
@@ -134,6 +135,7 @@ def _complete(
     C: float,
     squared: bool,
     has_intercept: bool,
+    may_scale: bool,
     square: float,
     mismatch: float,
     alpha: Floats,
@@ -157,7 +159,7 @@ def _complete(
         for i in range(len(alpha)):
             margins[i], total = margins[i] + move * signs[i], total + weights[i]
         loss, rows_gap = loss_and_gap(weights, C, squared, margins, alpha)
-        if diagonal_shift:
+        if diagonal_shift or not may_scale:
             break
         # While no α is at its upper bound, scaling up slightly can clear the margin of every row.
         top, nearest = 0.0, np.inf
@@ -193,10 +195,11 @@ def allowing_for(errors: Floats, hinge: Hinge, point: PrimalDualPoint) -> Primal
     least, square = point.margins - errors, float(point.slopes @ point.slopes)
 
     def objective(by: float) -> float:
-        return by**2 * square / 2 + loss_and_gap(*hinge[1:], by * least, point.alpha)[0]
+        return by**2 * square / 2 + loss_and_gap(*hinge[1:4], by * least, point.alpha)[0]
 
     nearest = float(least.min(where=point.alpha < hinge.C, initial=1.0))
-    by = min(1.0, (1 + CLEARANCE) / nearest if nearest > 0 else 1.0, key=objective)
+    may_scale = nearest > 0 and hinge.offsets is None
+    by = min(1.0, (1 + CLEARANCE) / nearest if may_scale else 1.0, key=objective)
     worst = objective(by)
     gap = point.duality_gap + max(worst - point.objective, 0.0)
     scaled = by * point.intercept, by * point.slopes, point.alpha, by * point.margins
@@ -211,7 +214,12 @@ def precisions(design: Coordinates) -> Floats:
 
 
 def margins_of(design: Design, hinge: Hinge, theta: Floats) -> Floats:
-    return hinge.signs * design.scores(theta[None])[0]
+    return hinge.offset(moves_of(design, hinge, theta))
+
+
+def moves_of(design: Design, hinge: Hinge, step: Floats) -> Floats:
+    """What a step in θ adds to the margins."""
+    return hinge.signs * design.scores(step[None])[0]
 
 
 def theta_of(design: Design, point: PrimalDualPoint) -> Floats:

@@ -43,7 +43,7 @@ class RawRows:
             fill_margins(self.rows, at.start, hinge.signs[at], slopes, bias, margins[at])
 
         parallel_map(fill, self._tasks)
-        return margins
+        return hinge.offset(margins)
 
     def examine(
         self, hinge: Hinge, bias: float, slopes: Floats | None = None, alpha: Floats | None = None

@@ -36,7 +36,7 @@ def penalty_of(design: Coordinates, l1: bool) -> QuadraticPenalty:
 
 
 def _objective(design: Design, hinge: Hinge, l1: bool) -> LinearObjective:
-    loss = SquaredHingeLoss(hinge.signs, hinge.C * hinge.weights)
+    loss = SquaredHingeLoss(hinge.signs, hinge.C * hinge.weights, hinge.offsets)
     return LinearObjective(design, loss, penalty_of(design, l1))
 
 
