@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     )
     from riskbound.models.linear_regression import LinearRegression as LinearRegression
     from riskbound.models.linear_svc import LinearSVC as LinearSVC
+    from riskbound.models.linear_svr import LinearSVR as LinearSVR
     from riskbound.models.logistic import LogisticRegression as LogisticRegression
     from riskbound.models.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
     from riskbound.models.nu_svc import NuSVC as NuSVC
@@ -62,6 +63,7 @@ _HOMES = {
     "LinearDiscriminantAnalysis": "models.lda",
     "LinearRegression": "models.linear_regression",
     "LinearSVC": "models.linear_svc",
+    "LinearSVR": "models.linear_svr",
     "LogisticRegression": "models.logistic",
     "LogisticRegressionCV": "models.logistic_cv",
     "NuSVC": "models.nu_svc",

@@ -94,6 +94,7 @@ def pipelines():
         "svr": of(rb.SVR(C=100), target="id"),
         "nu-svr": of(rb.NuSVR(kernel="linear"), target="id"),
         "one-class": of(rb.OneClassSVM(nu=0.2)),
+        "linear-svr": of(rb.LinearSVR(), target="id"),
         "ridge": of(rb.Ridge(), target="id"),
         "ridge-cv": of(rb.RidgeCV(cv=model_selection.TimeSeriesSplit(3)), target="id"),
         "ridge-classifier": of(rb.RidgeClassifier(), target="sold"),

@@ -143,6 +143,7 @@ def test_a_record_declares_its_classs_arguments(name):
         riskbound.LeastSquaresClassifier(),
         riskbound.DeltaRuleClassifier(max_iter=5),
         riskbound.LinearRegression(),
+        riskbound.LinearSVR(),
         riskbound.Ridge(),
         riskbound.RidgeCV(cv=KFold(3, shuffle=True, random_state=0)),
         riskbound.RidgeClassifier(),

@@ -16,6 +16,8 @@ from riskbound.solvers.linear_svm import routes
 from riskbound.solvers.solution import Stage
 
 PLAIN, SQUARED = "epsilon_insensitive", "squared_epsilon_insensitive"
+FOR_BOTH = [routes.DUAL_CD_CG, routes.GRAM_SMO, routes.AUGMENTED_LAGRANGIAN]
+FOR_BOTH += [routes.INTERIOR_POINT, routes.PURIFIED]
 
 
 def problem(n_rows, n_columns, seed=0):
@@ -61,12 +63,7 @@ def test_a_small_fit_is_exact(shape, form, model):
 @pytest.mark.parametrize(
     ("stage", "loss"),
     [(routes.FINITE_NEWTON, SQUARED), (routes.NEWTON, SQUARED)]
-    + [
-        (stage, loss)
-        for stage in (routes.DUAL_CD_CG, routes.GRAM_SMO, routes.AUGMENTED_LAGRANGIAN)
-        + (routes.INTERIOR_POINT, routes.PURIFIED)
-        for loss in (PLAIN, SQUARED)
-    ],
+    + [(stage, loss) for stage in FOR_BOTH for loss in (PLAIN, SQUARED)],
 )
 def test_each_stage_reaches_the_optimum_alone(monkeypatch, stage, loss):
     monkeypatch.setattr(routes, "plan", lambda shape: [Stage(stage, 1000)])

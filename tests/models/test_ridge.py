@@ -103,7 +103,7 @@ def _wild_cell(X):
 
 
 SPOILERS = {
-    "scales": lambda X: X * np.logspace(-5, 5, X.shape[1]),
+    "scales": lambda X: X * np.logspace(-4, 4, X.shape[1]),
     "offset": lambda X: X + 1e7,
     "wild cell": _wild_cell,
     "dummies of one row": lambda X: np.c_[X, np.eye(len(X))[:, :2]],

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 
 from riskbound.design.bulk import WILD, bulk_moments
 from riskbound.design.design import FAR_FROM_ZERO, Design
-from riskbound.design.products import gram_times, row_products, row_sums
+from riskbound.design.products import gram_times, row_products
 from riskbound.design.storage import Moments
 from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix
 from riskbound.runtime.memory import require_memory
@@ -80,7 +80,7 @@ class WeightedRows:
 
     def products(self, values: Floats) -> Floats:
         """values · Z, for values of shape (any, rows). The weights play no part."""
-        return row_sums(self.design, values)
+        return self.design.sums(values)
 
     @cached_property
     def mean(self) -> Floats:

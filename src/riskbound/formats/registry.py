@@ -239,6 +239,14 @@ _MODELS = {
             dual_coef=matrix(None, "m"),
         ),
     ),
+    "LinearSVR": Record(
+        "riskbound.models.linear_svr:LinearSVR",
+        _settings(
+            "epsilon tol C loss fit_intercept intercept_scaling dual verbose random_state max_iter "
+            "n_jobs"
+        ),
+        _INPUT | _CONVERGENCE | _REGRESSION | _always(n_iter=INTEGER),
+    ),
     "LinearDiscriminantAnalysis": Record(
         "riskbound.models.lda:LinearDiscriminantAnalysis",
         _settings(

@@ -15,7 +15,7 @@ DROP_INS = {
         "RidgeClassifier",
         "RidgeClassifierCV",
     ),
-    "svm": ("SVC", "SVR", "LinearSVC", "NuSVC", "NuSVR", "OneClassSVM"),
+    "svm": ("SVC", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM"),
 }
 MODULE_OF = {name: module for module, names in DROP_INS.items() for name in names}
 

@@ -21,6 +21,7 @@ from riskbound.design.precise import PreciseDesign
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import report_progress
+from riskbound.solvers.forecast import Forecast
 from riskbound.solvers.linalg import routes
 from riskbound.solvers.linalg.factors import (
     LEAST_EIGENVALUE,
@@ -280,11 +281,12 @@ def _conjugate_gradients(
     inverse_penalty = 1 / np.maximum(penalty, 1e-200)
     target_squares = np.maximum(problem.targets**2 @ rows.weights, np.finfo(float).tiny)
     slopes, residuals = start[:, design.slopes], problem.targets - design.scores(start)
-    steps, history = 0, list[float]()
+    steps, optimality = 0, np.inf
     # What each step gained, over the targets' squares. At first, all that is left might be gained.
     gains = [(residuals**2 @ rows.weights + slopes**2 @ penalty) / target_squares]
     for metric, allowed in stages:
         search, previous, inverse = np.zeros_like(slopes), np.ones(len(slopes)), 1 / metric
+        forecast = Forecast(allowed)
         for _ in range(allowed):
             descent = rows.products(residuals * rows.weights)[:, design.slopes] - penalty * slopes
             squares = descent**2
@@ -292,13 +294,13 @@ def _conjugate_gradients(
             left = np.sum(gains[-LEAST_STEPS - steps // LATELY :], axis=0)
             if problem.ridge:
                 left = np.minimum(left, squares @ inverse_penalty / target_squares)
-            history.append(float(errors.max()))
+            optimality = float(errors.max())
             active = (errors > FINEST) & (np.maximum(errors, np.sqrt(left)) > tol)
             if not active.any():
-                return Solution(problem.completed(slopes), Status.CONVERGED, history[-1], steps)
-            if gives_up and _outlasts(history, tol, allowed):
+                return Solution(problem.completed(slopes), Status.CONVERGED, optimality, steps)
+            if gives_up and forecast.is_too_slow(1.0, optimality / max(tol, FINEST)):
                 break
-            report_progress(np.log(history[-1]) / np.log(np.clip(tol, EPSILON, 0.5)))
+            report_progress(np.log(optimality) / np.log(np.clip(tol, EPSILON, 0.5)))
             current = np.where(active, squares @ inverse, 1.0)
             search *= (current / previous)[:, None]
             search += descent * inverse
@@ -310,17 +312,7 @@ def _conjugate_gradients(
             slopes += lengths * search
             residuals -= lengths * scores
             previous, steps = current, steps + 1
-    return Solution(problem.completed(slopes), Status.ITERATION_LIMIT, history[-1], steps)
-
-
-def _outlasts(errors: list[float], tol: float, budget: int) -> bool:
-    """Whether, at the rate of the later half of the steps, a whole budget more would not do."""
-    half = len(errors) // 2
-    if half < max(LATELY, budget // 8):
-        return False
-    now = min(errors)
-    rate = now / min(errors[:half])
-    return now * rate ** (budget / half) > max(tol, FINEST)
+    return Solution(problem.completed(slopes), Status.ITERATION_LIMIT, optimality, steps)
 
 
 def _not_negative(problem: _Problem) -> Solution:

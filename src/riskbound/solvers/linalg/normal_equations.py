@@ -11,10 +11,10 @@ from functools import reduce
 import numpy as np
 from scipy.linalg import lapack
 
-from riskbound.design.moments import BLOCK_VALUES, EPSILON, TASKS, require_square
-from riskbound.design.storage import TASK_COST
+from riskbound.design.moments import BLOCK_VALUES, EPSILON, require_square
+from riskbound.design.storage import split
 from riskbound.runtime.arrays import Floats
-from riskbound.runtime.threads import parallel_map, spans, spans_within, stop_if_cancelled
+from riskbound.runtime.threads import parallel_map, spans_within, stop_if_cancelled
 from riskbound.solvers.linalg.factors import ROUGHLY_CONDITIONED, WELL_CONDITIONED, least_eigenvalue
 from riskbound.solvers.linalg.refinement import refine
 from riskbound.solvers.solution import Solution, Status
@@ -22,6 +22,7 @@ from riskbound.solvers.solution import Solution, Status
 GOAL = 1e-12  # The error that may be left in the slopes of standardised columns and targets.
 GLIMPSE = 32  # Rows that show where the columns lie.
 NEAR_ZERO = 0.25  # Columns with squared means of this share of their variances need no centring.
+READING = 20  # What a value of X costs to read, in multiply-adds.
 MODERATE = 1e15  # No product of lengths within this factor of 1 leaves the range of float32.
 
 
@@ -124,10 +125,9 @@ class NormalEquations:
                     total = products(rows) if rows.start == task.start else total + products(rows)
                 return total
 
-        worthwhile = min(TASKS, self._X.size * (per_value + 20) / TASK_COST, n_rows / per_value / 2)
-        n_tasks = 1 << max(0, int(worthwhile).bit_length() - 1)
+        tasks = split(n_rows, width * (per_value + READING), int(2 * per_value * width))
         with np.errstate(all="ignore"):
-            return reduce(np.add, parallel_map(run, spans(n_rows, -(-n_rows // n_tasks))))
+            return reduce(np.add, parallel_map(run, tasks))
 
 
 def _origin(X: Floats) -> Floats | None:

@@ -175,6 +175,7 @@ def _solve(system: Expression, size: int) -> Expression:
 DECISIONS: dict[str, Callable[[Any, Expression], Decision]] = {
     "LogisticRegression": _linear,
     "LinearSVC": _linear,
+    "LinearSVR": _linear,
     "LinearDiscriminantAnalysis": _linear,
     "LeastSquaresClassifier": _linear,
     "DeltaRuleClassifier": _linear,
