@@ -2,6 +2,9 @@
 
 The objective is piecewise quadratic, and only the active rows, whose margin is below 1, curve it.
 With an exact line search, Newton's method ends as soon as a step leaves that set unchanged.
+
+Near a hard margin few rows are active, and they join one step at a time. So C starts small, and
+rises whenever little is left to gain, which keeps the set nearly right all the way.
 """
 
 import numpy as np
@@ -19,6 +22,8 @@ from riskbound.solvers.linear_svm.raw_rows import RawRows, fill_margins
 from riskbound.solvers.solution import Solution, Status
 
 AIM = 0.25  # Of tol, which leaves room for making α feasible.
+FIRST_CURVATURE = 10.0  # The mean of C · weight · ‖x‖² at the start.
+GROWTH, SETTLED = 10.0, 0.3  # C's least rise, after a decrement below this share of the objective.
 BLOCK_ROWS = 128  # Of dense rows, in one product for the Hessian.
 
 
@@ -50,7 +55,7 @@ def _minimise(
     goals: Floats,
     signs: Floats,
     weights: Floats,
-    C: float,
+    final_C: float,
     intercept: bool,
     gram: Floats,
     tol: float,
@@ -65,6 +70,10 @@ def _minimise(
     hessian, factor = np.empty((size, size)), np.empty((size, size))
     unclipped, moves = np.empty(n_rows), np.empty(n_rows)  # α before clipping, and margins' moves.
     signed_weights = weights.copy()  # Negative for the rows that are not in `gram`.
+    trace = 0.0
+    for j in range(width):
+        trace += gram[j, j]
+    C = min(final_C, FIRST_CURVATURE * n_rows / trace)
     for i in range(n_rows * intercept):  # The best intercept for w = 0.
         theta[width] += signs[i] * goals[i] * weights[i] / gram[width, width]
     for i in range(n_rows):
@@ -72,9 +81,10 @@ def _minimise(
     length = 0.0
     for steps in range(max_steps):
         active, crossed = _active_and_crossed(unclipped, signed_weights)
-        objective = imbalance = gap = 0.0
+        penalty = imbalance = gap = 0.0
         for j in range(width):
-            descent[j], objective = -theta[j], objective + theta[j] ** 2 / 2
+            descent[j], penalty = -theta[j], penalty + theta[j] ** 2 / 2
+        objective = penalty
         for i in active:
             beta = weights[i] * signs[i] * unclipped[i]
             add_row(matrix, i, beta, descent[:width])
@@ -83,7 +93,8 @@ def _minimise(
         descent[width] = imbalance
         for j in range(size):
             gap += descent[j] ** 2 / 2
-        if not gap > tol * objective or (not len(crossed) and abs(length - 1) < 1e-9):
+        is_solved = not gap > tol * objective or (not len(crossed) and abs(length - 1) < 1e-9)
+        if is_solved and final_C == C:
             return theta, steps
 
         if len(crossed) > len(active):  # Summing afresh is then quicker, and loses no digits.
@@ -103,8 +114,12 @@ def _minimise(
         length = exact_line_search(unclipped, moves, weights, 2 * C, np.inf, slope, square)
         for j in range(size):
             theta[j] += length * step[j]
+        # Where the penalty is a small part of the objective, C hardly matters.
+        raised = C * max(GROWTH, objective / penalty if penalty else 0.0)
+        raised = min(final_C, raised) if -slope < SETTLED * objective else C
         for i in range(n_rows):
-            unclipped[i] -= 2 * C * length * moves[i]
+            unclipped[i] = raised / C * (unclipped[i] - 2 * C * length * moves[i])
+        C, length = raised, length if raised == C else 0.0
     return theta, max_steps
 
 

@@ -4,6 +4,7 @@ A budget is in iterations: Newton steps, or passes over the rows. Costs are in m
 fast matrix product.
 """
 
+import math
 from typing import NamedTuple
 
 from riskbound.solvers.smo.dense import STEP_COST
@@ -24,11 +25,13 @@ LASSO_INTERIOR_POINT = "lasso-interior-point"
 
 MAX_FACTORED = 2500  # The side of the largest matrix that is factorised.
 # Problems this small are solved to full precision, which costs little.
-POLISHED_VALUES = 2**14
+POLISHED_VALUES, POLISHED_MACHINES = 2**14, 10
 POLISHED_ROWS, POLISHED_WIDE_VALUES = 256, 2**18
 # Coordinate descent is tried if Newton's method would cost at least this many of its passes.
 FEWEST_PASSES = 25
 FEWEST_GRAM_PASSES = 10  # The same for SMO, whose cost is known more closely.
+# On the squared hinge its cost is known from C · weight · ‖x‖², which bounds the conditioning.
+EASY_PASSES, PASSES_PER_CURVATURE = 16, 3
 # If Newton's method would cost this many, it needs conjugate gradients and may be slow,
 MOST_PASSES = 400
 WIDE_PASSES = 1000  # so coordinate descent is given these, and conjugate gradients of its own.
@@ -62,12 +65,14 @@ class Shape(NamedTuple):
     max_iter: int = 1000
     n_machines: int = 1  # That are fitted to these rows.
     allows_smo: bool = True  # It needs an intercept, and is no use if it has already failed.
+    row_curvature: float = math.inf  # The mean of C · weight · ‖x‖².
     is_wild: bool = False  # It changes no stage that reads X as it is given: see `ON_RAW_ROWS`.
 
     @property
     def is_polished(self) -> bool:
         few = POLISHED_WIDE_VALUES if self.n_rows <= POLISHED_ROWS else POLISHED_VALUES
-        return self.n_values <= few and min(self.n_rows, self.n_features) <= POLISHED_ROWS
+        n_values = self.n_values * max(1, self.n_machines / POLISHED_MACHINES)
+        return n_values <= few and min(self.n_rows, self.n_features) <= POLISHED_ROWS
 
     @property
     def pass_cost(self) -> float:
@@ -111,7 +116,10 @@ def _quick(shape: Shape) -> list[Stage]:
     narrow = passes < FEWEST_PASSES or (shape.is_polished and 4 * shape.n_features < shape.n_rows)
     if narrow and shape.loss == "squared_hinge":
         name = FINITE_NEWTON if shape.n_values <= FINITE_NEWTON_VALUES else NEWTON
-        return [Stage(name, min(NEWTON_STEPS, half))]
+        dual = EASY_PASSES + PASSES_PER_CURVATURE * shape.row_curvature
+        is_easy = dual <= passes < half and not shape.is_polished
+        steps = NEWTON_STEPS * (2 if name == FINITE_NEWTON else 1)  # It also has to raise C.
+        return [*[Stage(DUAL_CD, passes)] * is_easy, Stage(name, min(steps, half))]
     if shape.allows_smo and shape.n_rows <= 2 * BATCH_CLASS_ROWS and shape.loss != "hard_margin":
         # On an easy problem coordinate descent is done before the Gram matrix would be.
         passes = min(_gram_smo_passes(shape), half // 2)

@@ -81,6 +81,9 @@ class LinearSVMSolver:
         loss = "squared_hinge" if hinge.squared else "hinge"
         loss = "hard_margin" if math.isinf(hinge.C) else loss
         shape = self._shape._replace(loss=loss, max_iter=max_iter)
+        if hinge.diagonal_shift and not shape.l1:
+            curvature = hinge.C * float(hinge.weights @ self._raw_rows.squared_norms) / shape.n_rows
+            shape = shape._replace(row_curvature=curvature)
         rule = rule._replace(polished=shape.is_polished and not shape.l1)
         tried, spent = dict[str, Solution](), 0
         for stage in self._stages(shape):
