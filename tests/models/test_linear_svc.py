@@ -320,3 +320,12 @@ def test_the_gap_holds_for_the_coefficients_when_scores_cancel(model, C, shape):
     dual = np.abs(beta).sum() - np.sum((beta @ (X - X.mean(axis=0))[model.support_]) ** 2) / 2
     assert model.converged_
     assert (1 - 1e-12) * primal - dual <= model.duality_gap_ <= 1e-7 * primal
+
+
+@pytest.mark.parametrize("C", [1e2, 1e6])
+def test_separable_classes_take_few_newton_steps(C):
+    X, y = blobs(2000, 30, spread=12)
+    model = LinearSVC(C=C).fit(X, y)
+    assert model.score(X, y) == 1
+    assert (model.solver_, model.converged_) == ("finite-newton", True)
+    assert model.n_iter_ < 25

@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from optimality import shortfall
 from problems import blobs
 from scipy import sparse
 from scipy.optimize import nnls
@@ -180,3 +181,13 @@ def test_each_discriminant_stage_finds_the_same_axes(name, monkeypatch):
     assert model.solver_.startswith(name)
     contrasts = [each.coef_[1:] - each.coef_[0] for each in (model, peer)]
     assert_allclose(contrasts[0], contrasts[1] * 295 / 300, rtol=1e-8)  # It divides by the rows.
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_columns_under_a_weak_ridge_reach_the_optimum(seed):
+    rng = np.random.default_rng(seed)
+    X = (rng.random((6000, 60)) < np.geomspace(0.3, 2e-4, 60)).astype(float)
+    y = X @ rng.normal(size=60) + rng.logistic(size=6000) > 1
+    model = LogisticRegression(C=1e5).fit(X, y)
+    assert model.converged_
+    assert shortfall(model, X, y, np.ones(6000)) <= 1

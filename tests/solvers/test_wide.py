@@ -4,18 +4,21 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from optimality import shortfall
+from problems import blobs
 from scipy import sparse
+from scipy.linalg import eigvalsh
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from riskbound import LogisticRegression
 from riskbound.design.design import Design
 from riskbound.objectives.linear import LinearObjective
-from riskbound.objectives.losses import LogisticLoss
+from riskbound.objectives.losses import LogisticLoss, SoftmaxLoss
 from riskbound.objectives.priors import GaussianPrior, penalty_of
 from riskbound.solvers.newton.conjugate import conjugate_gradients
-from riskbound.solvers.newton.heavy_rows import HeavyRows
-from riskbound.solvers.newton.preconditioners import diagonal_preconditioner
+from riskbound.solvers.newton.heavy_rows import HeavyRows, curved_rows
+from riskbound.solvers.newton.minimise import minimise
+from riskbound.solvers.newton.preconditioners import diagonal_preconditioner, options
 
 
 def genes(n_columns, n_classes=2):
@@ -107,3 +110,30 @@ def test_raw_counts_reach_the_optimum(n_classes, C):
     assert model.converged_
     peer = linear_model.LogisticRegression(C=C, solver="newton-cg", tol=1e-10, max_iter=999)
     assert_allclose(model.predict_proba(X), peer.fit(X, y).predict_proba(X), atol=1e-4)
+
+
+def condition_at_optimum(objective, build):
+    """Of the Hessian under a preconditioner, over the directions that are identified."""
+    point = minimise(objective, tol=1e-6, max_iter=100).state
+    solve, identity = build(objective, point)[0], np.eye(objective.n_parameters)
+    inverse = np.array([objective.identified(solve(objective.identified(e))) for e in identity])
+    assert_allclose(inverse, inverse.T, atol=1e-4 * inverse.max())
+    values = eigvalsh(inverse, objective.hessian(point), type=2)
+    values = values[objective.shape[1] * objective.is_shift_invariant :]
+    return values[-1] / values[0]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_curved_rows_are_nearly_the_hessian_of_separable_classes(intercept):
+    X, y = blobs(600, 150, spread=8)
+    objective = ridge_objective(X - X.mean(axis=0), y, intercept)
+    diagonal = condition_at_optimum(objective, options(objective, 1.0)[0].build)
+    assert condition_at_optimum(objective, curved_rows) < min(10, diagonal / 3)
+
+
+def test_centring_each_class_conditions_many_small_classes():
+    X, y = blobs(100, 40, 20, spread=8)
+    penalty = penalty_of(GaussianPrior(precision=1.0), 40)
+    objective = LinearObjective(Design(X), SoftmaxLoss(y, 20, np.ones(100)), penalty)
+    plain, centred = [each.build for each in options(objective, 1.0) if not each.is_hessian][-2:]
+    assert condition_at_optimum(objective, centred) < condition_at_optimum(objective, plain) / 2

@@ -1,8 +1,10 @@
-"""A preconditioner for wide sparse rows, exact in the rows that curve each score's loss most.
+"""Preconditioners for wide data, exact in the rows that curve each score's loss most.
 
 A few rows that are long, or near the boundary, hold most of the curvature, and each is a slow
 direction for conjugate gradients. Woodbury's identity inverts them, plus the diagonal of the rest.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -17,13 +19,14 @@ from riskbound.solvers.linalg.symmetric import Operator, SymmetricSolver
 
 MOST_HEAVY = 400
 ROWS_PER_HEAVY = 8
+FEW_CURVED = 128  # In a dense copy. Twice as many cost more than the steps that they save.
 LIGHT_SHARE = 0.1  # Of the light rows' diagonal, as with `DATA_SHARE`.
 LIGHTEST = 2.0  # A heavy row curves the objective, along itself, this much more than the penalty.
 HEAVIEST = 1e8  # A row counts for no more, beside the diagonal, lest the identity cancel to noise.
 
 
 class HeavyRows:
-    """A `Preconditioner` for an objective whose penalty curves every slope."""
+    """A `Preconditioner` for sparse rows, in an objective whose penalty curves every slope."""
 
     def __init__(self, objective: LinearObjective) -> None:
         design = objective.design
@@ -41,7 +44,7 @@ class HeavyRows:
         if design.intercept:
             diagonals[:, 0] = LIGHT_SHARE * curvatures.sum(axis=1) + 1e-100
         solvers = parallel_map(
-            lambda k: _woodbury(design, heavy[k], curvatures[k, heavy[k]], 1 / diagonals[k]),
+            lambda k: _in_place(design, heavy[k], curvatures[k, heavy[k]], 1 / diagonals[k]),
             range(len(heavy)),
         )
 
@@ -56,17 +59,56 @@ class HeavyRows:
         return np.sort(rows[leverages[rows] > LIGHTEST])
 
 
-def _woodbury(design: Design, rows: Ints, curvatures: Floats, inverse: Floats) -> Operator:
-    """The inverse of diag(1 / inverse) + Zᵀ diag(curvatures) Z, over some rows of Z."""
+def has_few_curved_rows(objective: LinearObjective, point: Point) -> bool:
+    """As when the classes are separable, and only the rows at the margin are left."""
+    curvatures = objective.traces(point).astype(np.float64, copy=False)
+    return bool(curvatures.sum() ** 2 < 2 * FEW_CURVED * (curvatures @ curvatures))
+
+
+def curved_rows_cost(objective: LinearObjective) -> float:
+    return objective.shape[0] * FEW_CURVED * (2 * FEW_CURVED * objective.shape[1] + 3e4)
+
+
+def curved_rows(objective: LinearObjective, point: Point) -> tuple[Operator, float]:
+    """For L-BFGS, with a dense copy of a few rows. Also returns the total curvature."""
+    design, curvatures = objective.design, objective.loss.diagonal(point.curvature).astype(float)
+
+    def solver(own: Floats) -> Operator:
+        rows = np.sort(np.argpartition(own, -min(FEW_CURVED, len(own)))[-FEW_CURVED:])
+        diagonal = objective.ridge + max(own.sum() - own[rows].sum(), 0.0)
+        diagonal[: design.intercept] += LIGHT_SHARE * own.sum() + 1e-100
+        block, inverse = design.block(rows), 1 / diagonal
+        scaled = block * np.sqrt(inverse)
+        return _woodbury(scaled @ scaled.T, own[rows], inverse, block.dot, block.T.dot)
+
+    solvers = [solver(own) for own in curvatures]
+
+    def apply(vector: Floats) -> Floats:
+        parts = vector.reshape(objective.shape)
+        return np.concatenate([solve(part) for solve, part in zip(solvers, parts, strict=True)])
+
+    return apply, float(curvatures.sum())
+
+
+def _in_place(design: Design, rows: Ints, curvatures: Floats, inverse: Floats) -> Operator:
     if not len(rows):
         return lambda vector: vector * inverse
-    gram = _row_gram(design, rows, inverse)
+    products = partial(design.chosen_scores, rows), partial(design.chosen_sum, rows)
+    return _woodbury(_row_gram(design, rows, inverse), curvatures, inverse, *products)
+
+
+def _woodbury(
+    gram: Floats, curvatures: Floats, inverse: Floats, scores: Operator, sums: Operator
+) -> Operator:
+    """The inverse of diag(1 / inverse) + Zᵀ diag(curvatures) Z, from Z diag(inverse) Zᵀ.
+
+    `scores` multiplies by Z, and `sums` by Zᵀ.
+    """
     roots = np.sqrt(np.minimum(curvatures, HEAVIEST / (np.abs(gram.diagonal()) + 1e-100)))
-    solver = SymmetricSolver(gram * roots * roots[:, None] + np.eye(len(rows)))
+    solver = SymmetricSolver(gram * roots * roots[:, None] + np.eye(len(gram)))
 
     def solve(vector: Floats) -> Floats:
-        shares = roots * solver.solve(roots * design.chosen_scores(rows, vector * inverse))
-        return (vector - design.chosen_sum(rows, shares)) * inverse
+        return (vector - sums(roots * solver.solve(roots * scores(vector * inverse)))) * inverse
 
     return solve
 

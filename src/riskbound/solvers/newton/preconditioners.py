@@ -15,7 +15,12 @@ from riskbound.runtime.arrays import Floats
 from riskbound.solvers.linalg.symmetric import Operator
 from riskbound.solvers.newton.blocks import block_cost, class_blocks, faded_block, shared_block
 from riskbound.solvers.newton.exact import inverse_hessian
-from riskbound.solvers.newton.heavy_rows import HeavyRows
+from riskbound.solvers.newton.heavy_rows import (
+    HeavyRows,
+    curved_rows,
+    curved_rows_cost,
+    has_few_curved_rows,
+)
 from riskbound.solvers.newton.routes import MAX_FACTORED, MAX_FACTORED_ONCE
 
 Preconditioner = Callable[[Any, Point], Operator]
@@ -33,6 +38,7 @@ class Option(NamedTuple):
     cost: float  # Of building it, in multiply-adds.
     is_hessian: bool = False  # Whether it is near enough to the Hessian to judge a step by.
     is_late: bool = False  # Whether it is no use until the curvatures have settled.
+    suits: Callable[[LinearObjective, Point], bool] = lambda objective, point: True
 
 
 def options(objective: LinearObjective, step_cost: float) -> list[Option]:
@@ -45,6 +51,9 @@ def options(objective: LinearObjective, step_cost: float) -> list[Option]:
     if n_scores > 3 and objective.design.intercept:
         build, cost, *_ = found[-1]
         found.append(Option(partial(_centred, build), cost + objective.quickest_pass, is_late=True))
+    cost = curved_rows_cost(objective)
+    if n_scores <= 3 and objective.has_ridge and 2 * cost < n_scores * block_cost(objective):
+        found.append(Option(curved_rows, cost, is_late=True, suits=has_few_curved_rows))
     if not is_narrow:
         return found
     if values <= MAX_BLOCK_VALUES and (SOLVE_COST * values <= 2 * step_cost or n_scores <= 3):

@@ -111,7 +111,8 @@ class QuasiNewton:
                 drags = option.is_hessian and self._shape.n_scores == 1 and self._age >= WINDOW
                 is_stale = point.value < self._stale_below or (drags and left > WINDOW)
                 is_due = is_stale and steps <= self._age
-            if is_due and PAYBACK * steps <= (left if self._gains_most(level) else left / 3):
+            pays = is_due and PAYBACK * steps <= (left if self._gains_most(level) else left / 3)
+            if pays and option.suits(self._objective, point):
                 return level
         return None
 
