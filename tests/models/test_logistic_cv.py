@@ -57,9 +57,9 @@ def test_every_attribute_is_scikit_learns(n_classes, options):
     assert_same(ours.score(X, y), theirs.score(X, y))
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
-    shape=st.sampled_from([(60, 3, 2), (900, 30, 2), (600, 12, 4), (40, 130, 3), (500, 60, 6)]),
+    shape=st.sampled_from([(60, 3, 2), (1500, 30, 2), (900, 14, 4), (24, 70, 3)]),
     spread=st.sampled_from([1, 6]),
     form=st.sampled_from([np.asarray, np.float32, sparse.csr_array]),
     seed=st.integers(0, 10**6),

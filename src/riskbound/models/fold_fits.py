@@ -93,4 +93,4 @@ class FoldFits:
     def _keep(self, at: tuple[int, ...], solution: Solution) -> None:
         self.coef[at][:, -solution.coef.shape[1] :] = solution.coef
         self.iterations[at] = solution.iterations
-        self._solutions[at] = replace(solution, coef=CLOSED_FORM.coef)
+        self._solutions[at] = replace(solution, coef=CLOSED_FORM.coef, state=None)

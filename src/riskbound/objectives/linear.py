@@ -85,13 +85,13 @@ class LinearObjective(PenalisedObjective):
         if isinstance(loss, LogisticLoss) and self._is_by_rows:
             sums = self.design.fused_sweep(by_class, partial(loss.on_rows, curvature))
         elif isinstance(loss, SoftmaxLoss) and self.is_fused:
-            sums = self._panels.sweep(by_class, partial(loss.on_panels, curvature))
+            sums = self.panels.sweep(by_class, partial(loss.on_panels, curvature))
         else:
             sums = self.design.sweep(by_class, partial(loss.evaluate, curvature))
         return self._penalised(theta, *sums, curvature)
 
     @cached_property
-    def _panels(self) -> Panels:
+    def panels(self) -> Panels:
         return Panels(self.design.dense_rows, self.shape, np.float64, kept=False)
 
     def hessian_product(self, point: Point) -> Callable[[Floats], Floats]:
@@ -101,7 +101,7 @@ class LinearObjective(PenalisedObjective):
         if self.design.is_wild and loss.shift_invariant:
             curve = partial(_from_likeliest, loss, point.curvature)
         elif isinstance(loss, SoftmaxLoss) and self.is_fused:
-            sweep, curve = self._panels.sweep, partial(loss.curve_on_panels, point.curvature)
+            sweep, curve = self.panels.sweep, partial(loss.curve_on_panels, point.curvature)
         diagonal = np.maximum(self.penalty_diagonal(point.theta), 0)
 
         def multiply(vector: Floats) -> Floats:
@@ -157,13 +157,13 @@ class Float32Objective(LinearObjective):
     def at(self, theta: Floats) -> Point:
         curvature = self.loss.new_curvature(np.float32)
         fused = partial(self.loss.on_panels, curvature)
-        sums = self._panels.sweep(theta.reshape(self.shape), fused)
+        sums = self.panels.sweep(theta.reshape(self.shape), fused)
         point = self._penalised(theta, *sums, curvature)
         point.rounding = FLOAT32_ROUNDING
         return point
 
     @cached_property
-    def _panels(self) -> Panels:
+    def panels(self) -> Panels:
         return Panels(self.design.dense_rows, self.shape, np.float32, kept=self.may_keep_float32)
 
 

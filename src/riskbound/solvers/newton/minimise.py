@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from riskbound.objectives.linear import Float32Objective, LinearObjective
+from riskbound.objectives.linear import FLOAT32_ROUNDING, Float32Objective, LinearObjective
 from riskbound.objectives.losses import LogisticLoss, SquaredHingeLoss
 from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats
@@ -20,7 +20,7 @@ from riskbound.solvers.newton.duality import estimated_gap, gap_goal
 from riskbound.solvers.newton.exact import exact_direction
 from riskbound.solvers.newton.proofs import Checked, Method, Proved
 from riskbound.solvers.newton.proximal import ActiveSetNewton, ProximalNewton
-from riskbound.solvers.newton.quasi_newton import QuasiNewton, step_cost
+from riskbound.solvers.newton.quasi_newton import Carried, QuasiNewton, step_cost
 from riskbound.solvers.newton.routes import SUBSAMPLE_SHARE, Shape, takes_exact_steps
 from riskbound.solvers.newton.row_span import RowSpan
 from riskbound.solvers.newton.sampling import draw
@@ -44,16 +44,18 @@ def minimise(
     max_iter: int,
     exact: bool = False,
     proved: bool = True,
+    carried: Carried | None = None,
 ) -> Solution:
     """Minimise from θ = `start`. With `exact`, every step uses the exact Hessian.
 
     Unless `proved`, convergence is judged by Newton's decrement alone, which suits only a start.
+    Fits of one loss to one design may share what is `carried`, one after another.
     """
     first: Start = objective.start() if start is None else objective.at(start)
     shape = _shape_of(objective, first, tol, exact or not max_iter)
     # The squared hinge has a duality gap of its own.
     proved = proved and not isinstance(objective.loss, SquaredHingeLoss)
-    solvers = _Stages(objective, shape, tol, proved).solvers()
+    solvers = _Stages(objective, shape, tol, proved, carried).solvers()
     return follow(routes.plan(shape), solvers, first, max_iter)
 
 
@@ -117,7 +119,15 @@ def _empty_share(objective: LinearObjective) -> float:
 
 
 class _Stages:
-    def __init__(self, objective: LinearObjective, shape: Shape, tol: float, proved: bool) -> None:
+    def __init__(
+        self,
+        objective: LinearObjective,
+        shape: Shape,
+        tol: float,
+        proved: bool,
+        carried: Carried | None,
+    ) -> None:
+        self._carried = carried
         self._objective, self._shape, self._tol, self._proved = objective, shape, tol, proved
 
     def solvers(self) -> dict[str, Solver]:
@@ -160,11 +170,15 @@ class _Stages:
     @cached_property
     def _secants(self) -> QuasiNewton:
         """What it learns in float32 serves in float64 too."""
-        return QuasiNewton(self._objective, self._tol, self._shape)
+        return QuasiNewton(self._objective, self._tol, self._shape, self._carried)
 
     def _rounded_quasi_newton(self, start: Start, max_iter: int, budget: float) -> Solution:
         whole, steps = self._objective, min(budget, max_iter // 2 * STEPS_PER_ITERATION)
         rounded = Float32Objective(whole.design, whole.loss, whole.penalty)
+        if self._carried:
+            rounded.panels = self._carried.panels = self._carried.panels or rounded.panels
+        if isinstance(start, Point):  # Its value is to be compared with rounded ones.
+            start = replace(start, rounding=FLOAT32_ROUNDING)
         found = newton(rounded, start, self._secants, self._tol, int(steps), lambda step: True)
         return only_a_start(found.coef, found.iterations // STEPS_PER_ITERATION)
 

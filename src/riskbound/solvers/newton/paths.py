@@ -4,7 +4,7 @@ A fold's optimum moves along the path much as that of all the rows does. So thos
 and each fold then starts from its last optimum plus their move.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from riskbound.objectives.losses import Loss
 from riskbound.objectives.priors import Penalty
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.solvers.newton.minimise import minimise
+from riskbound.solvers.newton.quasi_newton import Carried
 from riskbound.solvers.solution import Solution
 
 
@@ -26,22 +27,24 @@ class Path:
     ) -> None:
         self._design, self._loss, self._penalties = design, loss, penalties
         self._tol, self._max_iter = tol, max_iter
-        self._guides: list[Floats] = []
-        self.on_all_rows: list[Solution] = []
-        for penalty in penalties:
-            objective = LinearObjective(design, loss, penalty)
-            start = self._guides[-1] if self._guides else None
-            found = minimise(objective, start, tol=tol, max_iter=max_iter)
-            self._guides.append(found.coef)
-            self.on_all_rows.append(replace(found, coef=objective.to_coef(found.coef), state=None))
+        self.on_all_rows = list(self._follow(design, loss, None))
 
     def on_rows(self, rows: Ints) -> list[Solution]:
         design, loss = self._design.take(rows), self._loss.take(rows, np.ones(len(rows)))
-        offset: Floats | float = 0.0
-        solutions = []
-        for penalty, guide in zip(self._penalties, self._guides, strict=True):
+        guides = [solution.state for solution in self.on_all_rows]
+        return [replace(each, state=None) for each in self._follow(design, loss, guides)]
+
+    def _follow(
+        self, design: Design, loss: Loss, guides: list[Floats] | None
+    ) -> Iterator[Solution]:
+        """Each state is θ."""
+        theta, carried = None, Carried()
+        for at, penalty in enumerate(self._penalties):
             objective = LinearObjective(design, loss, penalty)
-            found = minimise(objective, guide + offset, tol=self._tol, max_iter=self._max_iter)
-            offset = found.coef - guide
-            solutions.append(replace(found, coef=objective.to_coef(found.coef), state=None))
-        return solutions
+            if guides:
+                theta = guides[at] if theta is None else theta + guides[at] - guides[at - 1]
+            found = minimise(
+                objective, theta, tol=self._tol, max_iter=self._max_iter, carried=carried
+            )
+            theta = found.coef
+            yield replace(found, coef=objective.to_coef(theta), state=theta)

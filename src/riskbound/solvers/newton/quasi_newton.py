@@ -7,9 +7,11 @@ best had been chosen at the start. Costs are counted, never timed.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
+from riskbound.design.panels import Panels
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats
@@ -41,8 +43,19 @@ def step_cost(objective: LinearObjective) -> float:
     return objective.quickest_pass + STEP_OVERHEAD + PAIRS_COST * objective.n_parameters
 
 
+@dataclass
+class Carried:
+    """What one fit leaves for the next, under another penalty."""
+
+    level: int = 0  # Of the preconditioner that it ended with.
+    panels: Panels | None = None  # The rows, packed in float32.
+
+
 class QuasiNewton:
-    def __init__(self, objective: LinearObjective, tol: float, shape: Shape) -> None:
+    def __init__(
+        self, objective: LinearObjective, tol: float, shape: Shape, carried: Carried | None = None
+    ) -> None:
+        self._carried = carried or Carried()
         self._objective, self._tol, self._shape = objective, tol, shape
         size = objective.n_parameters
         self._options = options(objective, shape.step_cost)
@@ -98,6 +111,8 @@ class QuasiNewton:
 
     def _level_to_build(self, point: Point) -> int | None:
         """The best preconditioner that is due, if enough steps are left for it to pay."""
+        if not self.steps and self._carried.level:
+            return min(self._carried.level, len(self._options) - 1)
         left = self._steps_left()
         is_settled = self.steps > 0 and self._decrements[-1] < SETTLED
         for level in range(len(self._options) - 1, max(self._level, 0) - 1, -1):
@@ -134,6 +149,7 @@ class QuasiNewton:
         identified = self._objective.identified
         self._solve = lambda vector: identified(solve(vector))
         self._level, self._age, self._stale_below = level, 0, point.value - STALE * total_curvature
+        self._carried.level = level
         if level:  # Only a diagonal is cheap enough to apply to every pair again.
             self._count = 0
         for pair in self._pairs[: self._count]:
