@@ -1,55 +1,61 @@
-"""The default search against a 5-fold GridSearchCV, on five random splits of six data sets.
+"""The default search beside boosting and spline logistic regression, on random 25% test splits.
 
-    python -m benchmarks.default_search [--peer-only] [name ...]
+    python -m benchmarks.default_search [--splits 3] [--peers-only] [name ...]
 
-The peer takes about an hour, so its errors are kept in .benchmarks/ and used again.
+The peers' figures are kept in .benchmarks/ and used again. Times are seconds of CPU.
 """
 
+import argparse
 import json
-import sys
 import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import SVC
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, SplineTransformer
+from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets
+from riskbound import CertifiedClassifier, read_table
 
-SPLITS = 5
-KEPT = Path(".benchmarks/grid_search_errors.json")
-
-
-def _table(name, target, **options):
-    path = datasets._public(f"tables/{name}")
-    read = pl.read_excel if path.suffix == ".xlsx" else pl.read_csv
-    table = read(path, infer_schema_length=None, **options)
-    return table.drop(target), table[target].to_numpy().astype(str)
-
-
-def adult():
-    names = [f"x{j}" for j in range(15)]
-    table = pl.read_csv(datasets._public("tables/adult.data"), has_header=False, new_columns=names)
-    table = table.drop_nulls().with_columns(pl.col(pl.String).str.strip_chars())
-    table = table.with_columns(pl.col("x2", "x4", "x10", "x11", "x12").cast(pl.Float64))
-    return table.drop("x14"), table["x14"].to_numpy().astype(str)
-
-
-SETS = {
-    "spam": lambda: _table("spam.csv", "type"),
-    "beans": lambda: _table("Dry_Bean_Dataset.xlsx", "Class"),
-    "shuttle": lambda: _table("shuttle.csv.gz", "Class"),
-    "letter": lambda: _table("letter.csv.gz", "lettr"),
-    "adult": adult,
-    "a9a": datasets.a9a,
+KEPT = Path(".benchmarks/default_search_peers.json")
+# The file, the target, and the identifiers, which the peers would not know to leave out.
+RANKED = {
+    "german": ("german.csv.gz", "creditability"),
+    "hmeq": ("hmeq.csv.gz", "BAD"),
+    "taiwan": ("taiwan.csv.gz", "Y", "ID"),
+    "telco": ("Telco-Customer-Churn.csv", "Churn", "customerID"),
+    "bank": ("bank-additional.csv", "y"),
+    "adult": ("adult.data", "x15"),
+    "ticdata": ("ticdata.csv.gz", "CARAVAN"),
+    "spam": ("spam.csv", "type"),
 }
+OTHERS = {
+    "hmda": ("hmda.csv", "deny"),
+    "titanic": ("titanic_train.csv", "Survived", "PassengerId", "Name", "Ticket", "Cabin"),
+    "ionosphere": ("ionosphere.csv", "Class"),
+    "vehicle": ("vehicle.csv", "Class"),
+    "wine": ("winequality-red.csv", "quality"),
+    "beans": ("Dry_Bean_Dataset.xlsx", "Class"),
+    "shuttle": ("shuttle.csv.gz", "Class"),
+    "letter": ("letter.csv.gz", "lettr"),
+}
+TEXTS = {"sms": ("sms.csv.gz", "label"), "banking77": ("banking77_train.csv.gz", "category")}
+SETS = RANKED | OTHERS | TEXTS
+
+
+def load(name):
+    file, target, *identifiers = SETS[name]
+    table = read_table(datasets._public(f"tables/{file}"))
+    target = target if target in table.columns else table.columns[-1]
+    return table.drop(target, *identifiers, strict=False), table[target].to_numpy().astype(str)
 
 
 def split(X, y, seed):
@@ -58,76 +64,93 @@ def split(X, y, seed):
     return X[training], y[training], X[test], y[test]
 
 
-def peer_error(X, y, X_test, y_test):
-    if isinstance(X, pl.DataFrame):
-        text = [column.name for column in X if column.dtype == pl.String]
-        dummies = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-        encoder = make_column_transformer((dummies, text), remainder=StandardScaler())
-        X, X_test = encoder.fit_transform(X.to_pandas()), encoder.transform(X_test.to_pandas())
-    else:
-        X, X_test = X.toarray(), X_test.toarray()
-    machine = SVC
-    if X.shape[1] > 100:  # LIBSVM would need hours for the folds, so it refits only the winner.
-        from riskbound import SVC as machine
-    scale = 1 / (X.shape[1] * X.var())
-    grid = [
-        {"model": [LogisticRegression(solver="newton-cholesky")], "model__C": [0.1, 1, 100]},
-        {"model": [machine(cache_size=2000, gamma=scale)], "model__C": [1, 10, 100]},
-        {
-            "model": [machine(cache_size=2000, C=10)],
-            "model__gamma": [scale / 16, scale / 4, 4 * scale],
-        },
+def measure(model, X, y, X_test, y_test):
+    """The AUC if there are two classes, the log loss, the error rate and the seconds."""
+    start = time.process_time()
+    model.fit(X, y)
+    seconds, chances = time.process_time() - start, model.predict_proba(X_test)
+    is_known, is_binary = np.isin(y_test, model.classes_), len(model.classes_) == 2
+    return [
+        roc_auc_score(y_test, chances[:, 1]) if is_binary else np.nan,
+        log_loss(y_test[is_known], chances[is_known], labels=model.classes_),
+        np.mean(model.classes_[chances.argmax(axis=1)] != y_test),
+        seconds,
     ]
-    search = GridSearchCV(Pipeline([("model", SVC())]), grid, cv=5, refit=False).fit(X, y)
-    winner = clone(search.estimator).set_params(**search.best_params_)["model"]
-    if isinstance(winner, machine):
-        winner = SVC(C=winner.C, gamma=winner.gamma, cache_size=2000)
-    return float(np.mean(winner.fit(X, y).predict(X_test) != y_test))
 
 
-def kept_peer_error(key, parts):
-    if key not in (kept := json.loads(KEPT.read_text()) if KEPT.exists() else {}):
-        error = peer_error(*parts)
-        kept = (json.loads(KEPT.read_text()) if KEPT.exists() else {}) | {key: error}
+def peer(kind, X):
+    texts = [column.name for column in X if not column.dtype.is_numeric()]
+    numbers = [name for name in X.columns if name not in texts]
+    dummies = OneHotEncoder(handle_unknown="ignore", sparse_output=False), texts
+    if kind == "boosting":
+        encoder = make_column_transformer(dummies, remainder="passthrough")
+        return make_pipeline(encoder, HistGradientBoostingClassifier(random_state=0))
+    filled = SimpleImputer(strategy="median", add_indicator=True)
+    splines = make_pipeline(filled, SplineTransformer(n_knots=6, knots="quantile")), numbers
+    lines = make_pipeline(filled, SplineTransformer(n_knots=4)), numbers  # For tied quantiles.
+    encoder = make_column_transformer(dummies, splines, lines)
+    return make_pipeline(encoder, LogisticRegression(C=0.3, max_iter=1000))
+
+
+def peer_figures(kind, key, X, y, X_test, y_test):
+    kept = json.loads(KEPT.read_text()) if KEPT.exists() else {}
+    if (key := f"{kind} {key}") not in kept:
+        tables = (each.cast({pl.Boolean: pl.Int8}).to_pandas() for each in (X, X_test))
+        with threadpool_limits(1):
+            kept[key] = measure(peer(kind, X), next(tables), y, next(tables), y_test)
         KEPT.parent.mkdir(exist_ok=True)
         KEPT.write_text(json.dumps(kept, indent=1))
     return kept[key]
 
 
-def ours(X, y, X_test, y_test):
-    """The test error, the bound, the number of fits and the seconds."""
-    from riskbound import CertifiedClassifier
-
-    start = time.perf_counter()
-    model = CertifiedClassifier().fit(X, y)
-    seconds = time.perf_counter() - start
-    error = np.mean(model.predict(X_test) != y_test)
-    return 100 * error, 100 * model.certificate_.bound, len(model.results_), seconds
+def our_figures(parts):
+    model = CertifiedClassifier()
+    return [*measure(model, *parts), model.certificate_.bound]
 
 
-def main(arguments):
+def compare(name, n_splits, peers_only):
+    """Our figures, then those of boosting and of the splines, each the mean over the splits."""
+    X, y = load(name)
+    found = []
+    for seed in range(n_splits):
+        parts, blank = split(X, y, seed), [np.nan] * 4
+        peers = [
+            blank if name in TEXTS else peer_figures(kind, f"{name} {seed}", *parts)
+            for kind in ("boosting", "splines")
+        ]
+        found.append(
+            np.concatenate([[*blank, np.nan] if peers_only else our_figures(parts), *peers])
+        )
+    return np.mean(found, axis=0)
+
+
+def print_row(name, figures):
+    ours, bound, boosting, splines = np.split(figures, [4, 5, 9])
+    cells = [
+        " / ".join("–" if np.isnan(each) else format(each, style) for each in three)
+        for three, style in zip(
+            np.c_[ours, boosting, splines], (".3f", ".3f", ".1%", ".1f"), strict=True
+        )
+    ]
+    print(f"| {' | '.join([name, *cells[:3], f'{bound[0]:.1%}', cells[3]])} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.default_search")
+    parser.add_argument("names", nargs="*", metavar="name", help=", ".join(SETS))
+    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--peers-only", action="store_true")
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    names = [name for name in arguments if name in SETS] or SETS
-    print("| Data | GridSearchCV's error | Our error | Bound | Bound − error | Fits | Seconds |")
-    print("|---|---|---|---|---|---|---|")
-    rows = []
-    for name in names:
-        X, y = SETS[name]()
-        splits = [split(X, y, seed) for seed in range(SPLITS)]
-        peer = 100 * np.mean([kept_peer_error(f"{name} {i}", s) for i, s in enumerate(splits)])
-        if "--peer-only" not in arguments:
-            error, bound, fits, seconds = np.mean([ours(*parts) for parts in splits], axis=0)
-            rows.append([peer, error, bound, bound - error, fits, seconds])
-            _print_row(name, rows[-1])
-    if rows:
-        _print_row("Mean", np.mean(rows, axis=0))
-
-
-def _print_row(name, row):
-    percents = (f"{value:.2f}%" for value in row[:3])
-    cells = [name, *percents, f"{row[3]:.2f}", f"{row[4]:.0f}", f"{row[5]:.1f}"]
-    print(f"| {' | '.join(cells)} |", flush=True)
+    print("Each cell: riskbound / boosting / splines.\n")
+    print("| Data | AUC | Log loss | Error | Bound | Seconds |\n|---|---|---|---|---|---|")
+    rows = {}
+    for name in arguments.names or SETS:
+        rows[name] = compare(name, arguments.splits, arguments.peers_only)
+        print_row(name, rows[name])
+        if name in RANKED and rows.keys() == RANKED.keys():
+            print_row("Mean of these eight", np.mean(list(rows.values()), axis=0))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

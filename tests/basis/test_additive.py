@@ -102,7 +102,7 @@ def test_centroid_features_reproduce_the_kernel_at_a_centre():
     at_centres = basis.centres_ @ np.linalg.inv(basis.projection_)
     products = basis.transform(X)[:, -10:] @ basis.transform(at_centres)[:, -10:].T
     kernel = np.exp(-3 * cdist(X, at_centres, "sqeuclidean") / X.var(axis=0).sum())
-    assert_allclose(products / 400, kernel, atol=2e-3)
+    assert_allclose(products / 100, kernel, atol=2e-3)
 
 
 @given(seed=st.integers(0, 10**6), digits=st.integers(-1, 6), unit=st.sampled_from([1e-9, 1, 1e12]))

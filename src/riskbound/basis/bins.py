@@ -104,7 +104,7 @@ class BinBasis(Basis):
         if not len(cuts):
             return cuts
         bins = np.searchsorted(cuts, x[is_filled], "right")
-        counts = np.transpose([np.bincount(bins, each) for each in tally[is_filled].T])
+        counts: Any = np.transpose([np.bincount(bins, each) for each in tally[is_filled].T])
         rows, least = counts.sum(axis=1), least * (len(cuts) > 1)
         starts = [
             isotonic_regression(counts[:, 1] / rows, weights=rows, increasing=rises).blocks[:-1]

@@ -22,7 +22,7 @@ _METRIC_ROWS = 3000
 _SHRINKAGE = 0.05  # Of the neighbours' scatter, towards a sphere.
 _JITTER = 1e-4  # Keeps the centres' kernel matrix far enough from singular to factorise anywhere.
 # The kernel's features have length 1 and need a C of tens, where a column needs a tenth.
-_SIZE = 20.0
+_SIZE = 10.0
 
 
 class CentroidBasis(SplineBasis):
@@ -87,7 +87,11 @@ class CentroidBasis(SplineBasis):
 
     @cached_property
     def _whitening(self) -> Floats:
-        """K^(−½) as an inverse Cholesky factor. It is large, so a file does not hold it."""
+        """It is large, so a file does not hold it."""
+        return self._inverse_root()
+
+    def _inverse_root(self) -> Floats:
+        """K^(−½), as an inverse Cholesky factor."""
         count = len(self.centres_)
         what = f"Factorising the kernel matrix of {count:,} centres"
         require_memory(3 * 8 * count**2, what, self._remedy)
@@ -113,7 +117,7 @@ class CentroidBasis(SplineBasis):
         centroids = _centroids(points, y, int(self.n_components), int(self.min_rows))
         self.centres_ = unit * centroids + origin @ self.projection_
         self.n_features_out_ += len(self.centres_)
-        self._whitening = type(self)._whitening.func(self)
+        self._whitening = self._inverse_root()
 
     def _kernels(self) -> Expansion:
         return Expansion(Kernel("rbf", 1.0), self.centres_)
@@ -144,13 +148,16 @@ def _principal_axes(X: Floats) -> Floats:
 
 def _neighbour_metric(X: Floats, y: Ints) -> Floats:
     """Fisher's directions between nearest misses and nearest hits, each scaled by its ratio."""
-    points = X.astype(np.float32)
-    distances = np.square(points).sum(axis=1) - 2 * points @ points.T  # Less a constant in a row.
-    np.fill_diagonal(distances, np.inf)
-    is_hit = y[:, None] == y
-    hits, misses = (
-        X - X[np.where(among, distances, np.inf).argmin(axis=1)] for among in (is_hit, ~is_hit)
-    )
+    X, ends = X[np.argsort(y, kind="stable")], np.cumsum(np.unique(y, return_counts=True)[1])
+    points, hits, misses = X.astype(np.float32), np.empty_like(X), np.empty_like(X)
+    norms = np.square(points).sum(axis=1)
+    for own in map(slice, np.r_[0, ends[:-1]], ends):
+        distances = -2 * points[own] @ points.T  # Less a constant in each row.
+        distances += norms
+        np.fill_diagonal(distances[:, own], np.inf)
+        hits[own] = X[own] - X[own][distances[:, own].argmin(axis=1)]
+        distances[:, own] = np.inf
+        misses[own] = X[own] - X[distances.argmin(axis=1)]
     # With few rows to a column, most of what the scatters show is chance.
     shrinkage, width = _SHRINKAGE + X.shape[1] / len(X), X.shape[1]
     sphere = shrinkage * (np.square(hits).sum() or 1.0) / width * np.eye(width)
@@ -163,7 +170,7 @@ def _centroids(X: Floats, y: Ints, count: int, size: int) -> Floats:
     members = {label: np.flatnonzero(y == label) for label in np.unique(y).tolist()}
     points = {label: X[rows] for label, rows in members.items()}
     norms = {label: np.square(each).sum(axis=1) for label, each in points.items()}
-    free, is_free, found = np.bincount(y), np.ones(len(y), bool), []
+    free, is_free, found = np.bincount(y), np.ones(len(y), bool), list[Floats]()
     for row, label in enumerate(y.tolist()):
         if len(found) < count and is_free[row] and free[label] >= size:
             near = np.argpartition(norms[label] - points[label] @ (2 * X[row]), size - 1)[:size]

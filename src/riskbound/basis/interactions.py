@@ -7,13 +7,13 @@ import numpy as np
 
 from riskbound.basis.curves import Curves
 from riskbound.basis.spline import KNOTS, SAMPLED_ROWS, SplineBasis, spline_names, variances
-from riskbound.design.pieces import draw_positions
 from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.runtime.sklearn_compat import Interval
 
 _FACTOR_KNOTS = 5
 _MOST_COLUMNS = 80  # Pairs are sought among those that the additive model leans on most.
+_WEIGHED_ROWS = 5000
 _MOST_CLASSES = 6  # The residuals of those that it fits worst are searched.
 _SIZE = 1.5  # Of a factor.
 _VARIANCE = 0.1  # Of a weight before the rows are seen, which is the pilot's C.
@@ -52,15 +52,17 @@ class InteractionBasis(SplineBasis):
         self.n_jobs = n_jobs
 
     def _choose_for(self, X: Matrix, y: Ints) -> None:
-        rows = draw_positions(len(y), SAMPLED_ROWS)
+        rows = np.random.default_rng(0).permutation(len(y))[:SAMPLED_ROWS]
         X, y = X[rows], y[rows]
         self._choose(X)
         self.pairs_, self._factors = np.empty((0, 2), np.intp), []
         if y.min() == y.max():
             return
-        additive = self._expand(X)
+        additive = self._expand(X).astype(np.float32)
         pilot = LogisticRegression(C=_VARIANCE, tol=0.03).fit(additive, y)
-        uses = np.bincount(self._sources, variances(additive) * np.square(pilot.coef_).sum(axis=0))
+        uses = np.bincount(
+            self._sources, variances(additive[:_WEIGHED_ROWS]) * np.square(pilot.coef_).sum(axis=0)
+        )
         columns = np.argsort(-uses, kind="stable")[: min(_MOST_COLUMNS, np.count_nonzero(uses))]
         if len(columns) < 2:
             return

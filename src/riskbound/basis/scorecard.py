@@ -148,7 +148,7 @@ class Scorecard(LogOddsMixin, AccuracyMixin, BaseEstimator):
         bins = self.bins_._bins(validate_data(self, X, reset=False, **_ACCEPTED)).T
         return np.transpose([table[each] for table, each in zip(self.points_, bins, strict=True)])
 
-    def _event(self, totals: Floats) -> int:
+    def _event(self, totals: np.ndarray) -> int:
         classes = self.classes_.tolist()
         if self.event is None:
             return int(totals[1] <= totals[0])

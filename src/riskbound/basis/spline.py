@@ -89,6 +89,15 @@ class SplineBasis(Basis):
         step = BLOCK_VALUES // (1 + self.n_features_out_ - self.n_features_in_)
         return sparse.vstack(parallel_map(expand, spans(X.shape[0], step)), format="csr")
 
+    def _additive(self, X: Matrix) -> Matrix:
+        """The outputs that depend on one column each."""
+        parts = [X, *splines_at(self._curves, X)]
+        return (
+            sparse.hstack(list(map(type(X), parts)), "csr")
+            if sparse.issparse(X)
+            else np.hstack(parts)
+        )
+
     def _added(self, X: Matrix) -> list[Floats]:
         return [*splines_at(self._curves, X), *self._joint(X)]
 

@@ -63,7 +63,7 @@ class TextBasis(TransformerMixin, BaseEstimator):
                 f"No n-gram is in {self.min_rows} different texts. Give more, or lower min_rows."
             )
         self._vocabulary, self.n_features_in_ = vocabulary, 1
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         (name,) = getattr(X, "columns", [getattr(X, "name", None)])
         if name and isinstance(name, str):
             self.feature_names_in_ = np.array([name], object)

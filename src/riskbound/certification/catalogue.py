@@ -12,6 +12,7 @@ THEOREMS = {
 }
 METHODS = ("holdout", *THEOREMS, "disagreement", "none")
 HOLDING_OUT = ("holdout", "disagreement")
+SELECTIONS = ("validation", "bound")
 FLEXIBLE = ("holdout", "none")  # These take groups, times and costs.
 
 # By class: its name in --model and in JSON, and in words.
@@ -23,5 +24,7 @@ MODELS = {
     "QuadraticDiscriminantAnalysis": ("qda", "QDA"),
     "LeastSquaresClassifier": ("least-squares", "least squares"),
     "DeltaRuleClassifier": ("delta-rule", "delta rule"),
+    "Scorecard": ("scorecard", "scorecard"),
 }
-FAMILIES = ("auto", *(family for family, _ in MODELS.values()))
+LADDERS = ("auto", "additive")  # Logistic regression on all the bases, or on the first two.
+FAMILIES = (*LADDERS, *(family for family, _ in MODELS.values()))

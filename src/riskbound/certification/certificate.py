@@ -39,6 +39,8 @@ HELD_OUT = Shares(bound=0.8, classes=0.1)
 WITH_COSTS = Shares(bound=0.1, classes=0.1, cost=0.7)
 ALL_ROWS = Shares(bound=0.9)
 
+_USEFUL_AUC, _SIGNIFICANT = 0.6, 3.0
+
 
 @dataclass(frozen=True)
 class Certificate:
@@ -128,6 +130,15 @@ class Certificate:
             return is_shown and self.bound < self.majority_error
         return is_shown and self.cost_bound < self.details["guessing_cost"]
 
+    @property
+    def _ranks_well(self) -> bool:
+        """Whether the observed AUC is of use, and far beyond chance by Mann and Whitney's test."""
+        if (observed := self.details.get("observed")) is None:
+            return False
+        events = self.class_rows[observed["event"]]
+        spread = math.sqrt((self.rows + 1) / (12 * max(events * (self.rows - events), 1)))
+        return observed["auc"] >= max(_USEFUL_AUC, 0.5 + _SIGNIFICANT * spread)
+
     def __repr__(self) -> str:
         shown = ("bound", "confidence", "method", "errors", "rows", "candidates")
         return f"Certificate({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)}, ...)"
@@ -141,6 +152,11 @@ class Certificate:
         if cost:
             how = "Within that" if self._is_joint else "As a separate statement with the same"
             sentences.append(f"{how} confidence, the mean cost of a row is at most {cost}.")
+        elif not self.beats_guessing and self._ranks_well:
+            sentences.append(
+                "That is not shown to beat guessing, but the model ranks the rows well: its "
+                f"observed AUC is {self.details['observed']['auc']:.3f}."
+            )
         elif not self.beats_guessing:
             sentences.append("That is not shown to beat guessing.")
         if INDEPENDENT_GROUPS in self.assumptions:

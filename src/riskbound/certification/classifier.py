@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from riskbound.certification.certificate import UNWEIGHTED, Certificate
 from riskbound.certification.data.fingerprint import Hashes, hash_inputs
 from riskbound.certification.data.rows import count_rows, take_columns, take_rows
+from riskbound.certification.explaining.reasons import Reasons, event_of
 from riskbound.certification.fitting.in_memory import search_rows
 from riskbound.certification.fitting.partitioned import search_parts
 from riskbound.certification.fitting.task import Searched
@@ -33,11 +34,12 @@ _FEWEST_RELABELLED, _MOST_RELABELLED = 20, 20_000  # Rows, and rows times classe
 
 
 class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
-    """Choose a classifier by structural risk minimisation, and bound its error on new rows.
+    """Choose a classifier, and bound its error on new rows.
 
-    By default `fit` holds out a random part of the rows, fits the candidates on the rest, and keeps
-    the one with the least bound. Put all preprocessing in `estimator`: whatever was learned from
-    all rows beforehand voids the bound.
+    By default `fit` holds out a random part of the rows, chooses and fits a model on the rest, and
+    tests it once. The candidates are logistic regressions on richer and richer bases, so the model
+    gives probabilities and holds no training row. Put all preprocessing in `estimator`: whatever
+    was learned from all rows beforehand voids the bound.
 
     Parameters
     ----------
@@ -49,6 +51,10 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     method : str, default="holdout"
         "vc", "occam", "compression" and "pac-bayes" train on all rows. "disagreement" refits on
         all rows, and needs unlabelled ones. "none" chooses by cross-validation, with no bound.
+    selection : {"validation", "bound"}, optional
+        "validation" chooses on folds of the training part, by log loss or by `cost`, and gives the
+        winner the whole risk. "bound" keeps the candidate with the least bound. The default is
+        "validation" for the built-in candidates under "holdout", and otherwise "bound".
     confidence : float, default=0.95
     holdout : float, default=0.2
         The share of rows held out by "holdout" and "disagreement".
@@ -60,14 +66,18 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         the values that come early in the grid's lists.
     cost : dict, optional
         The prices of a false negative and a false positive, as `{"fn": 10, "fp": 1}`. They set
-        the threshold, and the choice is then by the bound on the mean cost.
+        the threshold, and the choice is then by the mean cost or its bound.
     positive : label, optional
         The class that `cost` calls positive. It may be left out if the labels are 0 and 1.
+        It is also the class that a scorecard warns of.
     budget : float or str, optional
         Seconds, or a time such as "5m", after which the best so far is kept.
     family : str, default="auto"
-        The built-in candidates: "logistic", "svm", "linear-svm", "lda", "qda", "least-squares" or
-        "delta-rule". "auto" tries the first two.
+        The built-in candidates: "logistic", "svm", "linear-svm", "lda", "qda", "least-squares",
+        "delta-rule" or "scorecard". "additive" adds splines to the first, and "auto" adds
+        interactions and a kernel too.
+    points : dict, optional
+        A scorecard's scale, as `{"base": 600, "odds": 50, "double": 20}`. See `Scorecard`.
     probability : bool, default=False
         Make every built-in candidate give probabilities.
     independent : bool, default=False
@@ -83,7 +93,9 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     best_estimator_, best_params_
     results_ : list of dicts
         For each candidate: `params`, `weight`, `status`, `errors`, `empirical_risk`,
-        `confidence_term`, `bound` and `failure`.
+        `confidence_term`, `bound` and `failure`, and under validation `log_loss`.
+    selection_ : str
+        How the choice was made.
     random_state_ : int
         The seed that repeats the split.
     classes_, n_features_in_, feature_names_in_
@@ -107,6 +119,8 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         probability: bool = False,
         random_state: Any = 0,
         independent: bool = False,
+        selection: str | None = None,
+        points: dict[str, float] | None = None,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
@@ -122,6 +136,8 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.probability = probability
         self.random_state = random_state
         self.independent = independent
+        self.selection = selection
+        self.points = points
 
     def fit(
         self,
@@ -176,11 +192,16 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         estimator = self._given_estimator()
         return estimator if only_transforms(estimator) and not self.param_grid else None
 
+    def _selection(self) -> str:
+        is_default = self.method == "holdout" and self._preprocessing() is not None
+        return self.selection or ("validation" if is_default or self.method == "none" else "bound")
+
     def _keep(self, found: Searched, seed: int, weighted: bool, notices: Sequence[str]) -> None:
         plan, winner, groups = found.outcome.plan, found.outcome.winner, found.groups
         self.best_estimator_, self.best_params_ = winner.model, plan.params[winner.index]
         self.classes_ = getattr(winner.model, "classes_", np.array(found.classes))
         self.results_, self.random_state_ = found.outcome.results, seed
+        self.selection_ = self._selection()
         of_columns = getattr(encoder_of(winner.model), "notices_", ())
         self._findings = tuple(dict.fromkeys([*notices, *found.findings, *of_columns]))
         self.certificate_ = _completed(found, weighted, self._findings)
@@ -189,6 +210,9 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self._fingerprint, self._groups = found.fingerprint, groups and groups.hashes()
         self._group_column = groups and groups.column  # Where they were found, if not given.
         self._evidence, self._kernel_columns = found.evidence, found.kernel_columns
+        self._profile = found.profile
+        if self.certificate_ is not None:
+            self.certificate_ = found.evidence.added_to(self.certificate_, event_of(self))
         # The command line notes here how its file was read, and how to repeat the fit.
         self._layout: Layout | None = None
         self._provenance: dict[str, Any] | None = None
@@ -215,6 +239,16 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         X = self._model_input(X)
         return self.best_estimator_.decision_function(X)
+
+    def reasons(self, X: Any, count: int = 3, *, of: Any = None) -> np.ndarray:
+        """For each row, the names of the `count` columns that most raised its score, or None.
+
+        The score is that of the class `of`. With two classes the default is the positive or the
+        rarer one, and with more it is each row's predicted class. A column raises a score by what
+        it adds beyond its average over the training rows.
+        """
+        check_is_fitted(self)
+        return Reasons.of(self, count, of)(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows that `predict` gets right."""

@@ -9,18 +9,38 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from riskbound.basis.nystroem import NystroemBasis
-from riskbound.certification.catalogue import MODELS
+from riskbound.basis import CentroidBasis, InteractionBasis, NystroemBasis, SplineBasis
+from riskbound.certification.catalogue import LADDERS, MODELS
 from riskbound.certification.certificate import INDEPENDENT_GROUPS, Certificate
+from riskbound.certification.explaining.parts import ScoreParts
+from riskbound.certification.search.bases import LINEAR
 from riskbound.certification.wrappers.costs import Thresholded
 from riskbound.certification.wrappers.lookup import encoder_of
 from riskbound.certification.wrappers.subsampled import Subsampled
-from riskbound.runtime.nesting import core, find
+from riskbound.models.logistic import LogisticRegression
+from riskbound.runtime.nesting import core, find, leaves
 from riskbound.runtime.notices import counted
 from riskbound.tables.layout import Layout
 
+Tried = list[tuple[Any, dict[str, Any]]]
+
 _KERNELS = {"rbf": "RBF", "poly": "polynomial"}
-_UNSPOKEN = ("probability", "random_state", "class_weight")
+_UNSPOKEN = ("probability", "random_state", "class_weight", "base", "odds", "double", "event")
+# By class: its name in JSON, the model in words, and the settings that a search varies.
+_BASES: dict[type, tuple[str, str, dict[str, str]]] = {
+    SplineBasis: ("additive", "additive logistic regression", {}),
+    InteractionBasis: (
+        "interactions",
+        "logistic regression with interactions",
+        {"pairs": "n_pairs"},
+    ),
+    CentroidBasis: (
+        "kernel",
+        "kernel logistic regression",
+        {"centres": "n_components", "reach": "reach", "metric": "metric"},
+    ),
+}
+_RARE = 1 / 3
 NO_PROMISE = (
     "No bound was asked for, so nothing is promised. The cross-validated error of the best of "
     "several candidates is an optimistic estimate."
@@ -39,11 +59,28 @@ def identify(estimator: Any) -> dict[str, Any]:
     }
     if sampled := find(estimator, Subsampled):
         shown["rows"] = sampled.rows
-    return {"model": MODELS.get(name, [name])[0], "parameters": shown}
+    found = {"model": MODELS.get(name, [name])[0], "parameters": shown}
+    if (basis := rung_of(estimator)) is None:
+        return found
+    kind, _, settings = _BASES[type(basis)]
+    shown |= {word: getattr(basis, key) for word, key in settings.items()}
+    return found | {"basis": kind}
+
+
+def rung_of(estimator: Any) -> Any:
+    """The basis of a logistic regression, if it is of the kind that the default search tries."""
+    *steps, last = leaves(estimator)
+    return (
+        steps[-1]
+        if steps and type(steps[-1]) in _BASES and type(last) is LogisticRegression
+        else None
+    )
 
 
 def family_name(estimator: Any) -> str:
     """`RBF SVM`, `logistic regression`."""
+    if (basis := rung_of(estimator)) is not None:
+        return _BASES[type(basis)][1]
     last = core(estimator)
     name = MODELS.get(type(last).__name__, [type(last).__name__])[-1]
     kernel = getattr(last, "kernel", None)
@@ -53,7 +90,15 @@ def family_name(estimator: Any) -> str:
 def varied(estimator: Any, searched: dict[str, Any]) -> dict[str, Any]:
     """A grid's settings, without the last step's prefix or the choice of that step itself."""
     last = estimator.steps[-1][0] if isinstance(estimator, Pipeline) else None
-    return {key.removeprefix(f"{last}__"): value for key, value in searched.items() if key != last}
+    said = [last] + ["basis"] * (rung_of(estimator) is not None or _is_linear_rung(estimator))
+    return {
+        key.removeprefix(f"{last}__"): each for key, each in searched.items() if key not in said
+    }
+
+
+def _is_linear_rung(estimator: Any) -> bool:
+    steps = getattr(estimator, "steps", ())
+    return [name for name, _ in steps] == ["encoder", "basis", "model"] and steps[1][1] == LINEAR
 
 
 def in_words(estimator: Any, searched: dict[str, Any] | None = None) -> str:
@@ -74,12 +119,31 @@ def _on_basis(estimator: Any) -> str:
     return f", on {basis.n_components} Nyström features" if type(basis) is NystroemBasis else ""
 
 
-def candidates(model: Any) -> list[tuple[Any, dict[str, Any]]]:
+def candidates(model: Any) -> Tried:
     """Each of a `CertifiedClassifier`'s `results_`, after the unfitted estimator that it tried."""
     return [
         (clone(model._template).set_params(**clone(result["params"], safe=False)), result)
         for result in getattr(model, "results_", [])
     ]
+
+
+def best_of_each(tried: Tried, chosen: dict[str, Any]) -> Tried:
+    """Of the default search's, the chosen and the best on each other basis. Any others all stay."""
+    if not all(_is_linear_rung(estimator) or rung_of(estimator) for estimator, _ in tried):
+        return tried
+    kinds: dict[str, Tried] = {}
+    for pair in tried:
+        kinds.setdefault(family_name(pair[0]), []).append(pair)
+    if len(kinds) == 1:
+        return tried
+    return [min(own, key=lambda pair: rank_of(pair[1], chosen)) for own in kinds.values()]
+
+
+def rank_of(result: dict[str, Any], chosen: dict[str, Any]) -> tuple[bool, float]:
+    """The chosen candidate comes first, and the others by the figure that the choice went by."""
+    keys = ("cost_bound", "bound", "cost", "log_loss", "empirical_risk")
+    figures = (result[key] for key in keys if result.get(key) is not None)
+    return result is not chosen, next(figures, math.inf)
 
 
 def chosen_result(model: Any) -> dict[str, Any]:
@@ -148,6 +212,46 @@ def about_costs(cut: Thresholded, spell: Callable[[Any], str] = str) -> str:
     )
 
 
+def about_ranking(certificate: Certificate, spell: Callable[[Any], str] = str) -> str | None:
+    """What matters more than the error rate when one of two classes is rare."""
+    if (observed := certificate.details.get("observed")) is None:
+        return None
+    share = certificate.class_rows[observed["event"]] / certificate.rows
+    if not 0 < share <= _RARE:
+        return None
+    return (
+        f"Of the {certificate.rows:,} rows tested, {share:.1%} are {spell(observed['event'])!r}. "
+        f"The AUC is {observed['auc']:.3f}, and the tenth of the rows that the model rates highest "
+        f"catches {observed['top_tenth']:.0%} of them, where chance would catch 10%. These two "
+        "figures are observed, and not certified."
+    )
+
+
+def about_validation(model: Any) -> str | None:
+    """How a `CertifiedClassifier` compared its candidates, unless that was by their bounds."""
+    if model.selection_ != "validation" or len(model.results_) < 2:
+        return None
+    result = chosen_result(model)
+    measure = (
+        "mean cost" if "cost" in result else "log loss" if "log_loss" in result else "error rate"
+    )
+    rows = "folds of the rows" if model.certificate_ is None else "folds of the training part"
+    text = f"The candidates were compared by their {measure} on {rows}."
+    if model.family in LADDERS and measure == "log loss" and model._preprocessing() is not None:
+        text += " A richer basis had to win clearly."
+    return text + " Only the winner met the test rows." * (model.certificate_ is not None)
+
+
+def interacting(estimator: Any) -> list[str]:
+    """`age × income`, for each pair of columns that has a surface of its own."""
+    if not isinstance(basis := rung_of(estimator), InteractionBasis):
+        return []
+    if not (parts := ScoreParts(estimator)).has_sum:
+        return []
+    pairs = (sorted(pair) for pair in parts.owners[basis.pairs_].tolist())
+    return list(dict.fromkeys(f"{parts.names[a]} × {parts.names[b]}" for a, b in pairs))
+
+
 def against_guessing(certificate: Certificate, spell: Callable[[Any], str] = str) -> str:
     """Whether the model is certified to do better than one that ignores the rows."""
     if certificate.cost_bound is not None:
@@ -159,14 +263,19 @@ def against_guessing(certificate: Certificate, spell: Callable[[Any], str] = str
     )
     if certificate.beats_guessing:
         return f"{guessing}. Within that confidence, the model beats it."
-    if certificate.errors >= certificate.rows - certificate.class_rows[commonest]:
+    if certificate._ranks_well:
+        verdict = (
+            f"{guessing}. The error rate hardly tells the two apart, and the model's worth is in "
+            "its ranking: use its scores, or a threshold that suits the job."
+        )
+    elif certificate.errors >= certificate.rows - certificate.class_rows[commonest]:
         verdict = f"{guessing}, so the model does not beat the majority class."
     else:
         verdict = (
             f"{guessing}, so the model's bound does not beat the majority class by a clear margin. "
             "The model is ahead on these rows, but they are too few to promise that."
         )
-    if len(certificate.class_rows) != 2 or not 0 < certificate.majority_error <= 1 / 3:
+    if len(certificate.class_rows) != 2 or not 0 < certificate.majority_error <= _RARE:
         return verdict
     (rare,) = (label for label in certificate.class_rows if label != commonest)
     missed, rows = certificate.class_errors[rare], certificate.class_rows[rare]

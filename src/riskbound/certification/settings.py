@@ -1,11 +1,12 @@
 """Refuse a `CertifiedClassifier`'s settings that are wrong, or that do not go together."""
 
-from numbers import Integral
+from collections.abc import Mapping
+from numbers import Integral, Real
 from typing import Any
 
 from sklearn.base import is_regressor
 
-from riskbound.certification.catalogue import FAMILIES, FLEXIBLE, METHODS, THEOREMS
+from riskbound.certification.catalogue import FAMILIES, FLEXIBLE, METHODS, SELECTIONS, THEOREMS
 from riskbound.certification.certificate import check_share
 from riskbound.certification.search.search import as_seconds
 from riskbound.certification.wrappers.costs import check_cost
@@ -30,6 +31,8 @@ def check_settings(model: Any) -> None:
                 f"set_aside is for the methods {listed(THEOREMS)}. "
                 f"method={model.method!r} has no need of it."
             )
+    _check_selection(model)
+    _check_points(model)
     _check_costs(model)
     _check_candidates(model)
 
@@ -65,10 +68,44 @@ def check_partitioned(method: str, has_groups: bool) -> None:
         )
 
 
+def _check_selection(model: Any) -> None:
+    selection, method = model.selection, model.method
+    if selection not in (None, *SELECTIONS):
+        raise InputError(f"selection must be one of {listed(SELECTIONS)}, not {selection!r}.")
+    if selection == "validation" and method in THEOREMS:
+        raise InputError(
+            f"method={method!r} counts the rows that a model trains on, so it chooses by the "
+            "bound. Leave the selection out, or use method='holdout'."
+        )
+    if selection == "bound" and method == "none":
+        raise InputError("method='none' has no bound to choose by. Leave the selection out.")
+    if selection == "validation" and model.prior is not None:
+        raise InputError("Validation gives its winner the whole risk, so leave the prior out.")
+
+
+def _check_points(model: Any) -> None:
+    if (scale := model.points) is None:
+        return
+    if model.family != "scorecard":
+        raise InputError("Points are for a scorecard. Choose the model 'scorecard'.")
+    is_named = isinstance(scale, Mapping) and set(scale) <= {"base", "odds", "double"}
+    if not is_named or not all(
+        isinstance(value, Real) and (0 if name != "base" else -1e9) < float(value) < 1e9
+        for name, value in scale.items()
+    ):
+        raise InputError(
+            "points takes the base score, the odds at that score and the points that double them, "
+            f"as in base=600,odds=50,double=20, not {scale!r}. The last two must be positive."
+        )
+
+
 def _check_costs(model: Any) -> None:
     if model.cost is None:
-        if model.positive is not None:
-            raise InputError("A positive class has a meaning only with costs: --cost fn=10,fp=1.")
+        if model.positive is not None and model.family != "scorecard":
+            raise InputError(
+                "A positive class has a meaning only with costs, as in --cost fn=10,fp=1, or for "
+                "a scorecard."
+            )
         return
     check_cost(model.cost)
     if model.method not in FLEXIBLE:

@@ -127,6 +127,7 @@ def _evaluation(
 ) -> "Evaluation":
     from riskbound.certification.data.rows import take_rows
     from riskbound.certification.evidence.evaluation import Evaluation
+    from riskbound.certification.explaining.reasons import event_of
     from riskbound.tables.columns.labels import labelled_rows, non_classes
     from riskbound.tables.drift import DriftCounts
 
@@ -140,6 +141,7 @@ def _evaluation(
     with drift.watching(batch.lines.gather(rows)):
         found = Evaluation.of(opened.saved, X, y, groups, confidence, independent)
     drift.report()
+    found = found.with_ranking(event_of(opened.saved))
     # Coarse rows with other labels look like chance repeats. A workbook may hold new rows too.
     is_same = batch.sha256 == opened.layout.sha256 and data.suffix.lower() not in _WORKBOOKS
     if is_same and found.certificate:
@@ -176,4 +178,5 @@ def _describe(opened: "Model", evaluation: "Evaluation") -> None:
         return
     if about_groups := evaluation.about_groups():
         say(about_groups)
+    opened.describe_ranking(evaluation.certificate)
     opened.describe_promise(evaluation.certificate)

@@ -24,6 +24,8 @@ def export(
     dialect: Literal["sqlite", "postgresql", "duckdb"] | None = None,
     table: str | None = None,
     keep: list[str] | None = None,
+    reasons: int | None = None,
+    reasons_for: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     file: FileOptions | None = None,
 ) -> None:
     """Write a model, with its preprocessing, as ONNX, as an SQL query, or for LIBSVM.
@@ -33,7 +35,7 @@ def export(
     model
         A model file.
     to
-        The format. SQL is for linear models, and LIBSVM for complete numeric columns.
+        The format. SQL is for any model but a kernel SVM, and LIBSVM for complete numeric columns.
     output
         The file to write. For LIBSVM, svm-scale's ranges go beside it, with .range added.
     force
@@ -47,6 +49,10 @@ def export(
     keep
         A column of that table, such as its key, to copy in front. Repeat it, or join names by
         commas.
+    reasons
+        Let the SQL name so many columns for each row, as predict does.
+    reasons_for
+        The class whose score they raised.
     """
     from riskbound.formats.export import writing
     from riskbound.formats.model_file import load
@@ -58,7 +64,8 @@ def export(
     saved = load(model)
     kept = _kept_columns(keep or [], saved)
     rows = None if verify is None else _rows(saved, model, verify, file)
-    print(writing.export(saved, output, to, verify=rows, dialect=dialect, table=table, keep=kept))
+    options: Any = {"table": table, "keep": kept, "reasons": reasons, "reasons_for": reasons_for}
+    print(writing.export(saved, output, to, verify=rows, dialect=dialect, **options))
 
 
 def _kept_columns(given: list[str], saved: Any) -> list[str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from riskbound.certification.catalogue import FAMILIES, HOLDING_OUT, METHODS
+from riskbound.certification.catalogue import FAMILIES, HOLDING_OUT, METHODS, SELECTIONS
 from riskbound.cli.destinations import check_model_and_report
 from riskbound.cli.invocation import command_line
 from riskbound.cli.output import print_json, say, say_if_private, say_written
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Family = Literal[FAMILIES]  # type: ignore[valid-type]
 Method = Literal[METHODS]  # type: ignore[valid-type]
+Selection = Literal[SELECTIONS]  # type: ignore[valid-type]
 
 _DEFAULT_HOLDOUT = 0.2
 _AS_FLAGS: dict[str, Any] = {
@@ -51,6 +52,8 @@ def fit(
     force: bool = False,
     json: bool = False,
     model: Annotated[Family, _SEARCH] = "auto",
+    selection: Annotated[Selection | None, _SEARCH] = None,
+    points: Annotated[str | None, _SEARCH] = None,
     probability: Annotated[bool, _SEARCH] = False,
     cost: Annotated[str | None, _SEARCH] = None,
     positive: Annotated[str | None, _SEARCH, Parameter(allow_leading_hyphen=True)] = None,
@@ -87,13 +90,19 @@ def fit(
     json
         Print the result as JSON.
     model
-        The kind of candidates to try.
+        The kind of candidates to try. auto is logistic regression on richer and richer bases.
+    selection
+        Choose by validation inside the training part, or by the bound. By default it is validation
+        under --bound holdout.
+    points
+        A scorecard's scale: a base score, the odds there, and the points that double them, as
+        base=600,odds=50,double=20.
     probability
         Make sure that the model gives class probabilities, whichever candidate wins.
     cost
         The prices of a false negative and a false positive, as fn=10,fp=1.
     positive
-        The class that --cost calls positive.
+        The class that --cost calls positive, or that a scorecard warns of.
     budget
         Keep the best so far after this long, as 30s or 5m.
     scheduler
@@ -143,6 +152,8 @@ def fit(
         probability=probability,
         random_state=seed,
         independent=independent,
+        selection=selection,
+        points=None if points is None else _parse_points(points),
     )
     with _speaking_of_flags():
         check_settings(fitted)
@@ -201,13 +212,24 @@ def _speaking_of_flags() -> Iterator[None]:
         raise InputError(message) from error
 
 
-def _parse_cost(text: str) -> dict[str, float]:
+def _named_numbers(text: str) -> dict[str, float]:
+    """Empty unless the text is as `a=1,b=2`, with no name twice."""
     try:
         pairs = [part.split("=") for part in text.split(",")]
-        prices = {name.strip().lower(): float(price) for name, price in pairs}
+        numbers = {name.strip().lower(): float(value) for name, value in pairs}
     except ValueError:
-        prices = {}
-    if set(prices) != {"fn", "fp"} or len(pairs) != 2:
+        return {}
+    return numbers if len(numbers) == len(pairs) else {}
+
+
+def _parse_points(text: str) -> dict[str, float]:
+    if not (scale := _named_numbers(text)):
+        raise InputError(f"--points takes a scale, as in base=600,odds=50,double=20, not {text!r}.")
+    return scale
+
+
+def _parse_cost(text: str) -> dict[str, float]:
+    if set(prices := _named_numbers(text)) != {"fn", "fp"}:
         raise InputError(f"--cost takes two prices, as in fn=10,fp=1, not {text!r}.")
     return prices
 

@@ -22,6 +22,8 @@ def predict(
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     force: bool = False,
     keep: list[str] | None = None,
+    reasons: int | None = None,
+    reasons_for: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     strict: bool = False,
     allow_shift: bool = False,
     file: FileOptions | None = None,
@@ -42,6 +44,11 @@ def predict(
         Replace the output file even if it does not hold scores.
     keep
         A column of the data, such as an identifier, to copy in front. May be repeated.
+    reasons
+        Name so many columns for each row: those that most raised its score.
+    reasons_for
+        The class whose score that is. By default it is the positive or the rarer of two classes,
+        and among more each row's predicted class.
     strict
         Write nothing if there is an unseen level, a value far out of range, or a gap in a column
         that had none in training.
@@ -57,7 +64,7 @@ def predict(
     from riskbound.tables.io.source import open_source
     from riskbound.tables.unit_check import UnitCheck
 
-    scorer, has_parts = scorer_for(load(model), model), len(files) > 1
+    scorer, has_parts = scorer_for(load(model), model, reasons, reasons_for), len(files) > 1
 
     def chunks() -> Iterator[Any]:
         whole = UnitCheck(scorer.seen)

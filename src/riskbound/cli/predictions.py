@@ -1,6 +1,7 @@
 """The rows that `riskbound predict` writes, chunk by chunk, from either kind of saved model."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,9 @@ import numpy as np
 import polars as pl
 from sklearn.pipeline import Pipeline
 
+from riskbound.basis.scorecard import Scorecard
+from riskbound.certification.explaining.card import points_of
+from riskbound.certification.explaining.reasons import Reasons
 from riskbound.cli.summary import Model
 from riskbound.formula.fit import LogitFit
 from riskbound.models.logistic import LogisticRegression
@@ -17,7 +21,7 @@ from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
-from riskbound.runtime.nesting import first_step
+from riskbound.runtime.nesting import first_step, leaves
 from riskbound.runtime.notices import counted, notify
 from riskbound.tables.drift import DriftCounts
 from riskbound.tables.io.source import FileSource
@@ -32,12 +36,24 @@ _FEWEST_ROWS, _MOST_ROWS = 256, 2**17
 _ROW_COUNT = re.compile(r"(\d[\d,]*) rows?\b")
 
 
-def scorer_for(saved: Any, model: Path) -> Any:
+def scorer_for(saved: Any, model: Path, count: int | None = None, label: str | None = None) -> Any:
+    """With `count`, it gives so many reasons for the score of the class `label`."""
+    if count is None and label is not None:
+        raise InputError("--reasons-for needs --reasons, as in --reasons 3.")
     if isinstance(saved, LogitFit):
+        if count is not None:
+            raise InputError(
+                f"{model} is a fit from logit, which has no reasons. Use riskbound fit."
+            )
         from riskbound.cli.logit_predictions import LogitScorer
 
         return LogitScorer(saved, model)
-    return _ClassifierScorer(Model.of(saved, model))
+    opened = Model.of(saved, model)
+    reasons = None if count is None else Reasons.of(saved, count, label)
+    if reasons is not None and reasons.position is not None and label is None:
+        event = opened.layout.spell(saved.classes_.tolist()[reasons.position])
+        print(f"The reasons are for {event!r}. For the other, give --reasons-for.", file=sys.stderr)
+    return _ClassifierScorer(opened, reasons)
 
 
 def predictions(
@@ -79,8 +95,8 @@ def _summing_warnings(counts: dict[str, int]) -> Iterator[None]:
 
 
 class _ClassifierScorer:
-    def __init__(self, model: Model) -> None:
-        self._model, self._saved = model, model.saved
+    def __init__(self, model: Model, reasons: Reasons | None) -> None:
+        self._model, self._saved, self._reasons = model, model.saved, reasons
         self.seen, self.known_gaps = seen_by(model.estimator), model.layout.gaps
         self._classes = self._saved.classes_
         names = [model.layout.spell(label) for label in self._classes.tolist()]
@@ -88,8 +104,12 @@ class _ClassifierScorer:
         self._labels = pl.Series(self._classes if is_plain else names)
         self._chances = [f"p_{name}" for name in names]
         encodings = getattr(first_step(model.estimator), "_columns", [])
+        *steps, self._last = leaves(model.estimator)
+        widths = [getattr(step, "n_features_out_", 0) for step in steps]
         # An SVM holds a score for each pair of classes.
-        self.width = max(sum(len(each.features) for each in encodings), len(names) ** 2 // 2)
+        self.width = max(
+            sum(len(each.features) for each in encodings), len(names) ** 2 // 2, *widths
+        )
         # For these, one pass gives both the label and the probabilities.
         last = model.estimator[-1] if isinstance(model.estimator, Pipeline) else model.estimator
         self._takes_likeliest = isinstance(last, SVC | LogisticRegression)
@@ -98,6 +118,15 @@ class _ClassifierScorer:
         return read_batches(source, self._model.estimator, self._model.layout, drift, keep=keep)
 
     def score(self, X: Any, n_rows: int, drift: DriftCounts) -> Columns:
+        columns = self._predictions(X, n_rows)
+        if isinstance(self._last, Scorecard):
+            columns["points"] = points_of(self._model.estimator, X)
+        if self._reasons is not None:
+            names = (pl.Series(each.tolist(), dtype=pl.String) for each in self._reasons(X).T)
+            columns |= zip(self._reasons.headings, names, strict=True)
+        return columns
+
+    def _predictions(self, X: Any, n_rows: int) -> Columns:
         if not hasattr(self._saved, "predict_proba"):
             return {"prediction": self._labels.gather(self._codes(X))}
         p = self._saved.predict_proba(X)

@@ -12,13 +12,20 @@ from riskbound.certification.describe import (
     NO_PROMISE,
     about_class_bounds,
     about_costs,
+    about_ranking,
+    about_validation,
     against_guessing,
+    best_of_each,
     candidates,
+    chosen_result,
     findings,
     identify,
     in_words,
+    interacting,
     use_of_rows,
 )
+from riskbound.certification.explaining.card import card_of
+from riskbound.certification.search.bases import SVM_HINT
 from riskbound.certification.wrappers.lookup import thresholded
 from riskbound.cli.output import print_table, say
 from riskbound.runtime.errors import InputError
@@ -27,6 +34,7 @@ from riskbound.runtime.notices import counted, listed
 from riskbound.tables.layout import Layout
 
 _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "log_loss": ("Log loss", "{:.4f}".format),
     "errors": ("Errors", "{:,}".format),
     "empirical_risk": ("Error rate", percent),
     "bound": ("Bound", percent_at_most),
@@ -34,6 +42,7 @@ _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "cost_bound": ("Cost bound", at_most),
 }
 _PLURALS = {"number": "numbers", "date": "dates", "category": "categories"}
+_STRONGEST = 5
 _MOST_NAMES = 10  # `show` lists them all.
 
 
@@ -73,6 +82,8 @@ class Model:
             "columns": self.saved.n_features_in_,
             "dropped": self._dropped,
             "findings": findings(self.saved),
+            "selection": self.saved.selection_ if self._was_chosen else None,
+            "scorecard": (card := card_of(self.estimator, self.layout.spell)) and card._asdict(),
             "seed": self.saved.random_state_ if self._was_chosen else None,
             "certificate": self.certificate and certificate_json(self.certificate),
             "results": [
@@ -88,19 +99,54 @@ class Model:
         say(f"Predicts {target} ({classes}) from {width}.")
         if not self._was_chosen:
             say(f"The model: {in_words(self.estimator)}. It has no certificate.")
+            self._describe_card()
             return
+        if self.certificate is not None:
+            self.describe_ranking(self.certificate)
         say(use_of_rows(self.saved))
         self._describe_types()
         say()
         self._describe_search()
         say()
         say(f"Chosen: {in_words(self.estimator, self.saved.best_params_)}.")
+        self._describe_effects()
+        self._describe_card()
         if cut := thresholded(self.estimator):
             say(about_costs(cut, self.layout.spell))
         if self.certificate is None:
             say(NO_PROMISE)
         else:
             self.describe_promise(self.certificate)
+
+    def describe_ranking(self, certificate: Certificate) -> None:
+        if ranking := about_ranking(certificate, self.layout.spell):
+            say(ranking)
+
+    def _describe_effects(self) -> None:
+        if len(effects := getattr(self.saved._profile, "effects", [])) > 1:
+            strongest = [each["name"] for each in effects[:_STRONGEST]]
+            say(f"The strongest columns: {listed(strongest)}.")
+        if pairs := interacting(self.estimator):
+            say(f"The interactions: {', '.join(map(_printable, pairs))}.")
+        for finding in self.saved._findings:
+            if finding.startswith(SVM_HINT):
+                say(finding)
+
+    def _describe_card(self) -> None:
+        if (card := card_of(self.estimator, self.layout.spell)) is None:
+            return
+        say(card.scale)
+        say()
+        rows = [["Every row", "starts with", f"{card.base:,}"]]
+        for name, lines in card.columns.items():
+            rows += [
+                [name * (not at), words, f"{points:+,}" if points else "0"]
+                for at, (words, points) in enumerate(lines)
+            ]
+        print_table(["Column", "Bin", "Points"], [[*map(_printable, row)] for row in rows], names=2)
+        if card.unused:
+            say(f"No points go to {listed(card.unused, _MOST_NAMES)}.")
+        say()
 
     def _describe_types(self) -> None:
         kinds: dict[str, list[str]] = {}
@@ -109,10 +155,15 @@ class Model:
         for kind, names in kinds.items():
             say(f"Read as {_PLURALS.get(kind, kind)}: {listed(names, _MOST_NAMES)}.")
         if gaps := [encoding.name for encoding in self._encodings if encoding.has_gaps]:
-            say(f"Gaps in {listed(gaps)} are filled and marked.")
+            is_raw = not first_step(self.estimator).standardise
+            done = "have a bin of their own" if is_raw else "are filled and marked"
+            say(f"Gaps in {listed(gaps)} {done}.")
 
     def _describe_search(self) -> None:
         tried = candidates(self.saved)
+        if how := about_validation(self.saved):
+            say(how)
+            tried = best_of_each(tried, chosen_result(self.saved))
         keys = [key for key in _FIGURES if any(row.get(key) is not None for _, row in tried)]
         print_table(
             ["Candidate", *(_FIGURES[key][0] for key in keys)],
@@ -121,7 +172,9 @@ class Model:
                 for candidate, result in tried
             ],
         )
-        if self.certificate and (untried := self.certificate.candidates - len(tried)):
+        if len(tried) < len(self.saved.results_):
+            say(f"Each is the best of its kind. --json has all {len(self.saved.results_)}.")
+        elif self.certificate and (untried := self.certificate.candidates - len(tried)) > 0:
             say(f"The search did not reach the other {untried}, but the bound allows for them.")
 
     def describe_promise(self, certificate: Certificate) -> None:
@@ -166,6 +219,10 @@ class Model:
 def certificate_json(certificate: Certificate) -> dict[str, Any]:
     derived = "population", "majority_error", "beats_guessing"
     return asdict(certificate) | {name: getattr(certificate, name) for name in derived}
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
 
 
 def _figures(result: dict[str, Any], keys: list[str]) -> list[str]:

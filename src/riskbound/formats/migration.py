@@ -24,7 +24,7 @@ _BLANK_LAYOUT = {
 }
 # The fields that format 1 lacked, with the values that keep a model's behaviour.
 _ADDED: dict[str, dict[str, Any]] = {
-    "CertifiedClassifier": {"independent": False},
+    "CertifiedClassifier": {"independent": False, "selection": None, "points": None},
     "Certificate": {"findings": _EMPTY},
     "TableEncoder": dict.fromkeys(("last_year", "missing", "text"))
     | {"max_ngrams": 0, "standardise": True},
@@ -34,7 +34,8 @@ _ADDED: dict[str, dict[str, Any]] = {
     "CategoryColumn": {"words": _EMPTY, "declared": _EMPTY},
 }
 _ADDED_BY_FIT: dict[str, dict[str, Any]] = {
-    "CertifiedClassifier": {"group_column": None, "findings": _EMPTY},
+    "CertifiedClassifier": dict.fromkeys(("group_column", "profile"))
+    | {"findings": _EMPTY, "selection": "bound"},
 }
 
 

@@ -530,7 +530,7 @@ _CERTIFICATION = {
         "riskbound.certification.classifier:CertifiedClassifier",
         _settings(
             "estimator param_grid method confidence holdout set_aside prior cost positive budget "
-            "family probability random_state independent"
+            "family probability random_state independent selection points"
         ),
         _always(
             best_estimator=anything,
@@ -538,6 +538,7 @@ _CERTIFICATION = {
             classes=_are_classes,
             results=each(DICT),
             random_state=INTEGER,
+            selection=TEXT,
             certificate=or_none(named("Certificate")),
         )
         | _private(
@@ -551,6 +552,7 @@ _CERTIFICATION = {
                 group_column=or_none(TEXT),
                 findings=TEXTS,
                 evidence=named("Evidence"),
+                profile=or_none(named("Profile")),
                 kernel_columns=or_none(integers(None)),
                 layout=or_none(named("Layout")),
                 provenance=or_none(DICT),
@@ -590,6 +592,10 @@ _CERTIFICATION = {
             **dict.fromkeys(("curves", "calibration"), DICT),
             **dict.fromkeys(("margins", "importance"), or_none(DICT)),
         },
+    ),
+    "Profile": Record(
+        "riskbound.certification.explaining.profile:Profile",
+        {"centre": floats(None), "means": floats(None), "effects": each(DICT)},
     ),
     "Costs": Record(
         "riskbound.certification.wrappers.costs:Costs",

@@ -13,6 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.transforms import offset_copy
 
 from riskbound.certification.describe import (
+    best_of_each,
     candidates,
     chosen_result,
     family_name,
@@ -25,6 +26,7 @@ from riskbound.runtime.errors import InputError
 
 _RISK, _TERM, _BOUND, _CHOSEN, _FAINT = "#5b93d3", "#8793a3", "#16406f", "#d9701e", "#f3f5f8"
 _SHORTEST_CURVE = 2.5  # Candidates in the average curve. With fewer, bars are easier to read.
+_MEASURES = {"cost": "Mean cost of a row", "log_loss": "Log loss", "empirical_risk": "Error rate"}
 _MOST_BARS = 14
 _MOST_TICKS = 12
 _TICK_INCHES = 0.15  # For a label turned on its side.
@@ -32,7 +34,7 @@ _LETTER_INCHES = 0.07
 
 
 class Point(NamedTuple):
-    """A candidate that was scored. Under `method="none"` its bound is NaN."""
+    """A candidate that was scored. Under validation its bound is NaN."""
 
     family: str
     settings: dict[str, Any]
@@ -52,7 +54,8 @@ def structural_risk(model: Any, ax: Axes | None = None) -> Axes:
     ----------
     model : CertifiedClassifier
         Fitted. Candidates that failed, or that the search skipped, are left out. With `cost`, the
-        risk is the mean cost of a row.
+        risk is the mean cost of a row. A choice by validation has no bounds, so only its loss is
+        drawn, and of the default search only the best on each kind of basis.
     ax : Axes, optional
         By default, that of a new figure.
     """
@@ -68,18 +71,22 @@ def structural_risk(model: Any, ax: Axes | None = None) -> Axes:
     else:
         _draw_bars(ax, points, inches)
         rates = ax.xaxis
-    if model.cost is None:
+    if (measure := _measure(model)) == "empirical_risk":
         rates.set_major_formatter(lambda rate, _: f"{100 * rate:.4g}%")
-    rates.set_label_text("Error rate" if model.cost is None else "Mean cost of a row")
+    rates.set_label_text(_MEASURES[measure])
     rates.grid(color="#e6e9ee")
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
+def _measure(model: Any) -> str:
+    return next(key for key in _MEASURES if key in chosen_result(model))
+
+
 def _scored_points(model: Any) -> list[Point]:
-    chosen = chosen_result(model)
-    risk, bound = ("empirical_risk", "bound") if model.cost is None else ("cost", "cost_bound")
+    chosen, tried = chosen_result(model), candidates(model)
+    risk, bound = _measure(model), "bound" if model.cost is None else "cost_bound"
     return [
         Point(
             family_name(estimator),
@@ -89,7 +96,9 @@ def _scored_points(model: Any) -> list[Point]:
             math.nan if result.get(bound) is None else result[bound],
             result is chosen,
         )
-        for estimator, result in candidates(model)
+        for estimator, result in (
+            tried if model.selection_ == "bound" else best_of_each(tried, chosen)
+        )
         if result["status"] == "fitted"
     ]
 

@@ -7,10 +7,12 @@ from typing import Any
 from riskbound.certification.certificate import percent
 from riskbound.certification.describe import about_class_bounds, about_costs
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.explaining.card import card_of
 from riskbound.inference.layout import Grid
 from riskbound.report.blocks import Block, Caution, Page, Section
 from riskbound.report.data import data_section, notices
 from riskbound.report.drivers import importance_table, margin_figure, odds_table
+from riskbound.report.effects import card_table, effect_blocks
 from riskbound.report.odds import contrasts
 from riskbound.report.performance import confusion, curves
 from riskbound.report.promise import promise
@@ -92,7 +94,7 @@ def _curves(subject: Subject) -> Iterator[Block]:
         f"These curves are estimates from the {evidence.rows:,} {subject.rows_are}. "
         "They are not certified."
     )
-    if not subject.evaluation and len(subject.model.results_) > 1:
+    if not subject.evaluation and subject.model.certificate_.candidates > 1:
         text += " The same rows chose among the candidates, so the curves may be a little too good."
     yield text
     event = None if subject.event is None else evidence.classes.index(subject.event)
@@ -104,12 +106,15 @@ def _drivers(subject: Subject) -> Section:
     appendix: list[Grid] = []
     evidence: Evidence | None = subject.evidence
     last, classes = subject.steps[-1], subject.classes
+    if card := card_of(subject.estimator, subject.layout.spell):
+        blocks.append(card_table(card))
+    blocks += effect_blocks(subject)
     if changes := contrasts(subject.steps):
         event = None if subject.event is None else classes.index(subject.event)
         reference = classes.index(subject.commonest)
         table, appendix = odds_table(changes, subject.spelt(classes), event, reference)
         blocks += [_about_odds(last), table]
-    elif evidence and evidence.margins:
+    elif evidence and evidence.margins and not blocks:
         blocks.append(margin_figure(evidence.margins, subject.rows_are, _is_hinge(subject)))
     if evidence and evidence.importance:
         table, more = importance_table(evidence.importance, subject.rows_are)

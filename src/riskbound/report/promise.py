@@ -6,7 +6,12 @@ from typing import Any
 from riskbound.certification.bounds.theorems import theorem
 from riskbound.certification.catalogue import THEOREMS
 from riskbound.certification.certificate import Certificate, at_most, percent, percent_at_most
-from riskbound.certification.describe import NO_PROMISE, against_guessing, chosen_result
+from riskbound.certification.describe import (
+    NO_PROMISE,
+    about_ranking,
+    against_guessing,
+    chosen_result,
+)
 from riskbound.report.blocks import Block, Caution, Facts, Gauge, Verdict
 from riskbound.report.subject import Subject
 from riskbound.runtime.notices import counted
@@ -24,7 +29,7 @@ _NOT_COVERED = (
 _SAID = (
     *("positive", "false_negative_cost", "false_positive_cost", "false_negatives"),
     *("false_positives", "mean_cost", "guessing_cost", "repeated_share", "rows_set_aside"),
-    *("risk", "guessing_p_value", "period", "copies", "run_length"),
+    *("risk", "guessing_p_value", "period", "copies", "run_length", "observed"),
 )
 
 
@@ -84,12 +89,13 @@ def _verdict(certificate: Certificate, subject: Subject) -> Verdict:
         promised = at_most(bound)
     is_narrow = certificate.population != "new rows from the same source"
     scope = f" on {certificate.population}" * is_narrow
+    ranking = about_ranking(certificate, spell := subject.layout.spell)
     longest = max(seen, bound, guess) / 100
     return Verdict(
-        "good" if certificate.beats_guessing else "weak",
+        "good" if certificate.beats_guessing else "plain" if certificate._ranks_well else "weak",
         f"With {100 * certificate.confidence:.12g}% confidence, the {what}{scope} is",
         f"at most {promised}",
-        [str(certificate), against_guessing(certificate, subject.layout.spell)],
+        [*filter(None, [ranking]), str(certificate), against_guessing(certificate, spell)],
         [
             Gauge(labels[0], figures[0], seen / longest, "seen"),
             Gauge("Certified bound", promised, bound / longest, "bound"),

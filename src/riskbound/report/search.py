@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from riskbound.basis.scorecard import Scorecard
 from riskbound.certification.bounds.theorems import theorem
 from riskbound.certification.catalogue import HOLDING_OUT, THEOREMS
 from riskbound.certification.certificate import at_most, percent, percent_at_most
-from riskbound.certification.describe import candidates, chosen_result, in_words
+from riskbound.certification.describe import (
+    about_validation,
+    candidates,
+    chosen_result,
+    in_words,
+    rank_of,
+)
 from riskbound.inference.layout import Grid, Row
 from riskbound.plot.search import structural_risk
 from riskbound.report.blocks import Block, Caution, Facts, Section
@@ -35,7 +42,7 @@ _OPTIMALITY = {
 def search_section(subject: Subject) -> Section:
     model = subject.model
     fitted = [result for result in model.results_ if result["status"] == "fitted"]
-    possible = model.certificate_.candidates if model.certificate_ else len(model.results_)
+    possible = max(model.certificate_.candidates if model.certificate_ else 0, len(model.results_))
     of = f" of {possible:,}" if possible > len(fitted) else ""
     by = "bound" if model.certificate_ else "cross-validated error"
     by = by if model.cost is None else by.replace("error", "cost").replace("bound", "cost bound")
@@ -45,9 +52,11 @@ def search_section(subject: Subject) -> Section:
         if possible > 1
         else f"There was one candidate: {subject.name}."
     ]
+    if how := about_validation(model):
+        blocks = [f"{how} Of {counted(len(fitted), 'fit')}, the search kept: {subject.name}."]
     if len(fitted) > 1:
-        draw = partial(structural_risk, model)
-        blocks.append(wide_figure("Structural risk", _caption(model), draw))
+        title = "The candidates compared" if how else "Structural risk"
+        blocks.append(wide_figure(title, _caption(model), partial(structural_risk, model)))
     table, appendix = _candidate_table(model)
     failures = dict.fromkeys(result["failure"] for result in model.results_ if result["failure"])
     blocks += [table, *(Caution(f"A candidate failed. {failure}") for failure in failures)]
@@ -56,6 +65,10 @@ def search_section(subject: Subject) -> Section:
 
 def _caption(model: Any) -> str:
     measure = "error rate" if model.cost is None else "mean cost"
+    if model.cost is None and "log_loss" in chosen_result(model):
+        measure = "log loss"
+    if model.selection_ == "validation" and model.certificate_ is not None:
+        return f"The empirical risk is the {measure} on folds of the training part."
     if model.certificate_ is None:
         return f"The empirical risk is the cross-validated {measure}. There is no bound."
     method = model.certificate_.method
@@ -73,6 +86,7 @@ def _caption(model: Any) -> str:
 
 def _candidate_table(model: Any) -> tuple[Grid, list[Grid]]:
     columns: dict[str, Any] = {
+        "Log loss": ("log_loss", "{:.4f}".format),
         "Wrong": ("errors", "{:,}".format),
         "Error rate": ("empirical_risk", percent),
         "Bound": ("bound", percent_at_most),
@@ -81,7 +95,6 @@ def _candidate_table(model: Any) -> tuple[Grid, list[Grid]]:
     }
     chosen = chosen_result(model)
     columns = {name: pair for name, pair in columns.items() if chosen.get(pair[0]) is not None}
-    score, _ = list(columns.values())[-1]
     if len({result["weight"] for result in model.results_}) > 1 and model.certificate_:
         columns = {"Share of risk": ("weight", lambda share: f"{100 * share:.2g}%")} | columns
 
@@ -93,14 +106,7 @@ def _candidate_table(model: Any) -> tuple[Grid, list[Grid]]:
         name = in_words(estimator, result["params"])
         return Row([name, *cells], "" if status == "fitted" else status, chosen=result is chosen)
 
-    ranked = sorted(
-        candidates(model),
-        key=lambda pair: (
-            pair[1] is not chosen,
-            pair[1]["status"] != "fitted",
-            pair[1].get(score) or 0,
-        ),
-    )
+    ranked = sorted(candidates(model), key=lambda pair: rank_of(pair[1], chosen))
     rows = [row(*pair) for pair in ranked]
     note = _ABOUT_SHARES * ("Share of risk" in columns)
     table = Grid("Candidates, best first", ["Candidate", *columns], rows, note)
@@ -111,7 +117,9 @@ def _candidate_table(model: Any) -> tuple[Grid, list[Grid]]:
 
 def convergence(subject: Subject) -> Iterator[Block]:
     last = subject.steps[-1]
-    if not hasattr(last, "converged_"):
+    if isinstance(last, Scorecard):
+        yield "The points are rounded from a logistic regression, and the bound is for the points."
+    elif not hasattr(last, "converged_"):
         yield (
             "This model is computed directly, with no iteration that could stop short."
             if is_ours(last)

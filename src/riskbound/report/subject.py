@@ -11,12 +11,11 @@ from riskbound.certification.data.fingerprint import remembers_rows
 from riskbound.certification.describe import in_words
 from riskbound.certification.evidence.evaluation import Evaluation
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.explaining.reasons import event_of
 from riskbound.certification.wrappers.costs import Thresholded
 from riskbound.certification.wrappers.lookup import thresholded
 from riskbound.runtime.nesting import leaves
 from riskbound.tables.layout import Layout
-
-_RARE = 0.25  # A class with a smaller share of the rows is the one of interest, whatever its name.
 
 
 @dataclass(frozen=True)
@@ -84,12 +83,7 @@ class Subject:
     @cached_property
     def event(self) -> Any:
         """Of two classes, the one whose curves and odds are shown. Else None."""
-        if len(self.classes) != 2:
-            return None
-        if self.thresholded:
-            return self.thresholded.costs.positive
-        first, second = self.classes
-        return first if self._share(first) < _RARE else second
+        return event_of(self.model, self.evidence)
 
     @property
     def commonest(self) -> Any:

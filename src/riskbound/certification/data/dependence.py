@@ -108,6 +108,14 @@ class Dependence:
         copies = None if self.originals is None else np.unique(self.originals[rows], False, True)[1]
         return rows, Dependence(np.searchsorted(rows, drawn), self.entropy, originals=copies)
 
+    def among(self, rows: Ints) -> "Dependence":
+        """What ties these rows, which must be in rising order, when they are all that is left."""
+        order = np.searchsorted(rows, self.order[np.isin(self.order, rows)])
+        groups = self.groups and Groups.of(self.groups.codes[rows], len(rows))
+        times = self.times and self.times._replace(values=self.times.values[rows])
+        originals = None if self.originals is None else self.originals[rows]
+        return Dependence(order, self.entropy + 1, groups, times, originals)
+
     def exchangeable(self, training: Ints) -> Bools:
         """Rows like the training part, to which the others are as new as new rows would be."""
         if self.originals is not None and self.n_copies >= len(self.order) / 2:

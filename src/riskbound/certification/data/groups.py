@@ -77,7 +77,7 @@ def find_groups(
     wanted: dict[str, str] = {}  # Whoever names a column's type wants it as a feature.
     if table is not None:
         if encoder is not None:
-            wanted = assign_roles(table.columns, **encoder._roles | {"drop": None})
+            wanted = assign_roles(table.columns, "The table", **encoder._roles | {"drop": None})
         if name := repeated_identifier(table.drop(wanted)):
             return Groups.in_column(table[name], is_identifier=True)
     if sparse.issparse(content.values) or not (keys := _key_columns(content, truth)):

@@ -1,6 +1,6 @@
 """A classifier's record on labelled rows that may or may not be new to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from riskbound.certification.certificate import Certificate, check_share, percent
@@ -74,7 +74,13 @@ class Evaluation:
             f"of {counted(self.certificate.rows, 'new group')}."
         )
 
-    def evidence(self) -> Evidence:
+    def with_ranking(self, event: Any) -> Self:
+        if self.certificate is None or event is None:
+            return self
+        ranked = self.evidence(importance=False).added_to(self.certificate, event)
+        return replace(self, certificate=ranked)
+
+    def evidence(self, importance: bool = True) -> Evidence:
         """On the rows that the certificate counts, so that the two agree."""
         X, truth, is_new = self.marks.X, self.marks.truth, self.certificate is not None
         if self.certificate is not None and (count := self.certificate.rows) < len(truth):
@@ -83,5 +89,5 @@ class Evaluation:
         if remembers_rows(self.marks.fitted):
             X = self.marks.fitted._model_input(X)
         return Evidence.of(
-            self.marks.predictor, X, truth, self.marks.classes, held_out=is_new, importance=is_new
+            self.marks.predictor, X, truth, self.marks.classes, is_new, is_new and importance
         )

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from riskbound.certification.certificate import Certificate
 from riskbound.certification.data.rows import place_labels
 from riskbound.certification.evidence.importance import permutation_importance
 from riskbound.certification.wrappers.lookup import has_preprocessing, safe_from
@@ -39,7 +40,8 @@ class Evidence:
         Counts, with a row for each true class and a column for each predicted one.
     curves : dict
         By a class's position: "roc" and "precision" as (x, y) arrays for that class against the
-        rest, and their areas "auc" and "average_precision".
+        rest, their areas "auc" and "average_precision", and the share of the class that is in the
+        "top_tenth" of the rows by its score.
     calibration : dict
         By a class's position, or by None for whichever of many classes is likeliest: the "rows",
         mean "predicted" probability and "hits" of each bin, and the "brier" score.
@@ -80,6 +82,14 @@ class Evidence:
                 _margins(scorer, rows, scores, truth, predicted != truth),
                 _importance(scorer, X, truth, scores) if importance else None,
             )
+
+    def added_to(self, certificate: Certificate, event: Any) -> Certificate:
+        """With how well one of two classes is ranked. That is observed, and not certified."""
+        if event is None or not self.held_out or self.classes.index(event) not in self.curves:
+            return certificate
+        curve = self.curves[self.classes.index(event)]
+        ranking = {"event": event, "auc": curve["auc"], "top_tenth": curve["top_tenth"]}
+        return replace(certificate, details=certificate.details | {"observed": ranking})
 
     @property
     def class_rows(self) -> Ints:
@@ -175,6 +185,7 @@ def _curve(scores: Floats, events: Bools) -> dict[str, Any]:
     return {
         "roc": _thinned(fallout, recall),
         "auc": float(np.trapezoid(recall, fallout)),
+        "top_tenth": float(np.interp(len(events) / 10, np.r_[0, flagged], recall)),
         "precision": _thinned(recall, precision),
         "average_precision": float(np.diff(recall) @ precision[1:]),
     }

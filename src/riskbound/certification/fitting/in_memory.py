@@ -1,5 +1,6 @@
 """`CertifiedClassifier`'s search of rows in memory: check them, split them, and run the method."""
 
+import math
 import time
 from copy import copy
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import indexable
 
+from riskbound.basis.curves import FEWEST_ROWS
 from riskbound.certification.bounds import theorems
 from riskbound.certification.catalogue import FLEXIBLE, HOLDING_OUT, THEOREMS
 from riskbound.certification.data.dependence import OVERRIDE, Dependence, Holdout, report_times
@@ -22,6 +24,7 @@ from riskbound.certification.data.rows import (
     take_rows,
 )
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.explaining.profile import PROFILED_ROWS, Profile
 from riskbound.certification.fitting import methods
 from riskbound.certification.fitting.task import Outcome, Searched, Task, check_classes
 from riskbound.certification.wrappers.lookup import encoder_of, takes_kernel
@@ -59,7 +62,12 @@ def search_rows(
         _report(dependence, settings.method, unused, was_told_times=times is not None)
         used, ties, split = _divide(task, rows.truth, dependence)
     taken = rows if len(used) == len(rows.y) else rows.take(used)
-    outcome = _run_method(task, taken, ties, split, unlabelled)
+    # A group's rows are alike, so five of them could show one person.
+    group_size = 1 if ties.groups is None else math.ceil(len(used) / len(ties.groups.names))
+    task = replace(task, rows_in_memory=len(used), rows_per_centre=FEWEST_ROWS * group_size)
+    with recording() as advice:
+        outcome = _run_method(task, taken, ties, split, unlabelled)
+    findings += advice
 
     model, is_holdout = outcome.winner.model, settings.method == "holdout"
     if unused is not None and (encoder := encoder_of(model)):
@@ -78,7 +86,9 @@ def search_rows(
     is_known = dependence.exchangeable(used[split.training])
     seen = Fingerprint.of(hashes[is_known], hashes[~is_known])
     sizes = len(rows.y), len(fitted_on)
-    return Searched(outcome, classes, *sizes, seen, evidence, findings, groups, kernel_columns)
+    profiled = dependence.order[np.isin(dependence.order, fitted_on)][:PROFILED_ROWS]
+    kept = seen, evidence, findings, Profile.of(model, take_rows(X, profiled))
+    return Searched(outcome, classes, *sizes, *kept, groups, kernel_columns)
 
 
 def _labelled(X: Any, y: Any, weights: Any) -> tuple[Labelled, list[Any]]:
@@ -164,6 +174,5 @@ def _run_method(
         aside = replace(dependence, originals=None).split(share).judged if share else np.arange(0)
         return methods.by_theorem(task, rows, aside, dependence.originals)
     if settings.method == "disagreement":
-        is_known = dependence.exchangeable(split.training)
-        return methods.by_disagreement(task, rows, split, unlabelled, is_known)
-    return methods.by_holdout(task, rows, split)
+        return methods.by_disagreement(task, rows, dependence, split, unlabelled)
+    return methods.by_holdout(task, rows, dependence, split)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 from riskbound.certification.bounds import theorems
 from riskbound.certification.bounds.holdout import HoldoutBound
@@ -19,9 +18,10 @@ from riskbound.certification.certificate import (
 from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import OVERRIDE, Dependence, Holdout
 from riskbound.certification.data.fingerprint import Fingerprint, SeenRowsError, hash_inputs
-from riskbound.certification.data.rows import Labelled, count_rows
+from riskbound.certification.data.rows import Labelled, count_rows, take_columns
+from riskbound.certification.fitting.choosing import Choice, choose
 from riskbound.certification.fitting.task import Outcome, Task
-from riskbound.certification.search.defaults import default_plan
+from riskbound.certification.search.bases import default_plan
 from riskbound.certification.search.evaluator import CandidateEvaluator
 from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.search import Search
@@ -31,8 +31,6 @@ from riskbound.certification.wrappers.lookup import takes_kernel
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.theory.binomial import disagreement_bound
-
-FOLDS = 5
 
 
 def least_bound(
@@ -57,22 +55,39 @@ def least_bound(
     return Outcome(plan, winner, search.results(), certificate)
 
 
+def one_test(task: Task, choice: Choice, split: Split, shares: Shares | None = None) -> Outcome:
+    """Fit the chosen candidate on the whole training part, and spend all the risk on it."""
+    outcome = least_bound(task, choice.plan, split, shares)
+    return replace(outcome, results=choice.results or outcome.results)
+
+
 def by_holdout(
-    task: Task, rows: Labelled, holdout: Holdout, shares: Shares | None = None
+    task: Task,
+    rows: Labelled,
+    dependence: Dependence,
+    holdout: Holdout,
+    shares: Shares | None = None,
 ) -> Outcome:
+    if task.settings._selection() == "validation":
+        training, ties = rows.take(holdout.training), dependence.among(holdout.training)
+        if task.request is not None:  # Then the order of a file's rows changes no basis.
+            holdout = holdout._replace(training=holdout.training[ties.order])
+        elif takes_kernel(task.settings.estimator):
+            training = training._replace(X=take_columns(training.X, holdout.training))
+        split = MemorySplit(rows, holdout, len(task.classes))
+        return one_test(task, _choose(task, training, ties), split, shares)
     plan = task.plan(lambda request: default_plan(request, *rows.take(holdout.training)[:2]))
     split = MemorySplit(rows, holdout, len(task.classes))
     return least_bound(task, plan, split, shares, stakes=task.stakes(rows.y[split.judged]))
 
 
 def by_disagreement(
-    task: Task, rows: Labelled, holdout: Holdout, unlabelled: Any, is_known: Bools
+    task: Task, rows: Labelled, dependence: Dependence, holdout: Holdout, unlabelled: Any
 ) -> Outcome:
-    """Choose by hold-out at half the risk, refit on all rows, and pay for what that changed.
-
-    `is_known` marks rows to which the others are as new as the unlabelled ones should be.
-    """
-    chosen = by_holdout(task, rows, holdout, Shares(ALL_ROWS.bound / 2))
+    """Choose by hold-out at half the risk, refit on all rows, and pay for what that changed."""
+    # Rows to which the others are as new as the unlabelled ones should be.
+    is_known = dependence.exchangeable(holdout.training)
+    chosen = by_holdout(task, rows, dependence, holdout, Shares(ALL_ROWS.bound / 2))
     first, refit = chosen.certificate, _refit(task, rows, chosen.plan, chosen.winner.index)
     assert first is not None
     _require_unseen(rows.X, unlabelled, is_known, chosen.winner.model)
@@ -164,51 +179,22 @@ def by_theorem(task: Task, rows: Labelled, aside: Ints, originals: Ints | None) 
 
 def by_cross_validation(task: Task, rows: Labelled, dependence: Dependence) -> Outcome:
     """No theorem covers errors pooled over folds, so there is no certificate."""
-    plan = task.plan(lambda request: default_plan(request, rows.X, rows.y))
-    folds = _folds(rows.truth, dependence, task.seed)
-    evaluators = [_evaluator(task, rows, plan, *fold) for fold in folds]
-    stakes = task.stakes(rows.y[np.concatenate([held_out for _, held_out in folds])])
+    plan, results = _choose(task, rows, dependence)
+    return Outcome(plan, _refit(task, rows, plan, 0), results, None)
 
-    def run(index: int) -> Trial:
-        trials = [each.trial(index) for each in evaluators]
-        wrong = np.concatenate([trial.wrong for trial in trials])
-        loss = float(np.mean(wrong if stakes is None else wrong * stakes))
-        figures = _error_rate(wrong) | ({"cost": loss} if task.costs else {})
-        return Trial(
-            index, model=trials[0].model, wrong=wrong, figures=figures, score=loss, mean_loss=loss
-        )
 
-    search = Search(plan, run, task.end, evaluators, stakes)
-    return Outcome(plan, _refit(task, rows, plan, search.best().index), search.results(), None)
+def _choose(task: Task, rows: Labelled, dependence: Dependence) -> Choice:
+    return choose(task, rows, dependence, lambda request: default_plan(request, rows.X, rows.y))
 
 
 def _error_rate(wrong: Bools) -> dict[str, Any]:
     return {"errors": int(wrong.sum()), "empirical_risk": float(wrong.mean())}
 
 
-def _folds(truth: Ints, dependence: Dependence, seed: int) -> list[tuple[Ints, Ints]]:
-    if dependence.times is not None:  # Any other fold would be judged by a fit to its future.
-        split = dependence.split(1 / FOLDS)
-        return [(split.training, split.judged)]
-    options = {"shuffle": True, "random_state": seed}
-    codes = dependence.originals if dependence.groups is None else dependence.groups.codes
-    if codes is not None:
-        by_group = GroupKFold(min(FOLDS, len(np.unique(codes))), **options)
-        return list(by_group.split(truth, groups=codes))
-    kind = StratifiedKFold if np.bincount(truth).min() >= FOLDS else KFold
-    return list(kind(min(FOLDS, len(truth)), **options).split(truth, truth))
-
-
-def _evaluator(
-    task: Task, rows: Labelled, plan: Plan, training: Ints, held_out: Ints
-) -> CandidateEvaluator:
-    split = MemorySplit(rows, Holdout(training, (held_out,)), len(task.classes))
-    return CandidateEvaluator(plan, split, task.costs, alone=False)
-
-
 def _refit(task: Task, rows: Labelled, plan: Plan, index: int) -> Trial:
     everyone = np.arange(len(rows.y))
-    evaluator = _evaluator(task, rows, plan, everyone, everyone[:1])
+    split = MemorySplit(rows, Holdout(everyone, (everyone[:1],)), len(task.classes))
+    evaluator = CandidateEvaluator(plan, split, task.costs)
     trial = attempt(index, lambda: evaluator.trial(index))
     if trial.failure is not None:
         raise trial.failure

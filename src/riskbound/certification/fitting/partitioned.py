@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from riskbound.basis.transformer import Basis
-from riskbound.certification.data.dependence import in_period, report_times
+from riskbound.certification.data.content import plain_columns
+from riskbound.certification.data.dependence import Dependence, in_period, report_times
 from riskbound.certification.data.fingerprint import Fingerprint
 from riskbound.certification.data.partitions import (
     coded,
@@ -19,16 +21,19 @@ from riskbound.certification.data.partitions import (
     period_of,
     split_parts,
 )
+from riskbound.certification.data.rows import Labelled, take_rows
 from riskbound.certification.data.survey import survey_parts
 from riskbound.certification.evidence.evidence import Evidence
-from riskbound.certification.fitting.methods import least_bound
-from riskbound.certification.fitting.task import Searched, Task, check_classes
+from riskbound.certification.explaining.profile import PROFILED_ROWS, Profile
+from riskbound.certification.fitting.choosing import MOST_COMPARED, Choice, choose
+from riskbound.certification.fitting.methods import least_bound, one_test
+from riskbound.certification.fitting.task import Outcome, Searched, Task, check_classes
 from riskbound.certification.search.nystroem import partitioned_plan
 from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.splits import SAMPLED_ROWS, PartitionedSplit
 from riskbound.certification.wrappers.lookup import encoder_of
 from riskbound.design.partitioned import classes_of
-from riskbound.design.parts import refuse_partitions
+from riskbound.design.parts import Parts, refuse_partitions
 from riskbound.models.lda import LinearDiscriminantAnalysis
 from riskbound.models.least_squares_classifier import LeastSquaresClassifier
 from riskbound.models.linear_svc import LinearSVC
@@ -36,9 +41,11 @@ from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.nesting import walk
 from riskbound.runtime.notices import recording
 from riskbound.runtime.progress import listening, stage
+from riskbound.tables.checks.chronology import Times, read_times
 from riskbound.tables.encoder import TableEncoder
+from riskbound.tables.schema_sample import sample_size
 
-_STAGES = 10  # Of the progress bar: the split, the plan, the search in seven, and the evidence.
+_STAGES = 10  # Of the progress bar: the split, the search in eight, and the evidence.
 _MODELS = (LogisticRegression, LinearSVC, LinearDiscriminantAnalysis, LeastSquaresClassifier)
 
 
@@ -60,11 +67,9 @@ def search_parts(
             report_times(period)
         check_classes(classes, [label for label in classes if label not in trained])
     task = Task.of(settings, classes, seed, start)
-    with stage(1, _STAGES):
-        plan = task.plan(lambda request: partitioned_plan(request, training))
     split = PartitionedSplit([training, held_out], classes, weights is not None)
-    with stage(2, _STAGES, span=_STAGES - 3):
-        outcome = least_bound(task, plan, split, distribute=False)
+    with stage(1, _STAGES, span=_STAGES - 2):
+        outcome = _search(task, split, survey.times)
     if outcome.certificate and period:
         outcome = replace(outcome, certificate=in_period(outcome.certificate, period))
 
@@ -75,7 +80,34 @@ def search_parts(
     evidence = replace(evidence, confusion=sparse.csr_array(outcome.winner.confusion))
     seen = Fingerprint.of(*(hash_parts(model, codes, *side.split(3)[:2]) for side in split.sides))
     sizes = (trained + held).total(), trained.total()
-    return Searched(outcome, classes, *sizes, seen, evidence, findings)
+    X_profiled, y_profiled, _ = training.sample(PROFILED_ROWS)
+    profile = Profile.of(
+        model, take_rows(X_profiled, np.random.default_rng(0).permutation(len(y_profiled)))
+    )
+    return Searched(outcome, classes, *sizes, seen, evidence, findings, profile)
+
+
+def _search(task: Task, split: PartitionedSplit, times: Times | None) -> Outcome:
+    """Validation needs many fits, so it has a sample. Only its winner passes over all the rows."""
+    X, y, weights = split.sides[0].sample(_sample_size(split.sides[0]))
+    built_in = partial(partitioned_plan, X=X, y=y)
+    if task.settings._selection() == "bound":
+        return least_bound(task, task.plan(built_in), split, distribute=False)
+    if len(set(y.tolist())) < 2:  # The sample missed a very rare class, and can tell nothing.
+        plan = task.plan(built_in)
+        return one_test(task, Choice.of(plan, plan.order()[0], []), split)
+    rows = Labelled(X, y, weights, coded(y, {label: at for at, label in enumerate(task.classes)}))
+    times = times and read_times(plain_columns(X)[times.name], times.order)
+    ties = Dependence(np.random.default_rng(task.seed).permutation(len(y)), task.seed, None, times)
+    with stage(0, 2):
+        choice = choose(task, rows, ties, built_in)
+    with stage(1, 2):
+        return one_test(task, choice, split)
+
+
+def _sample_size(rows: Parts) -> int:
+    X = rows.head()[0]
+    return MOST_COMPARED if sparse.issparse(X) else min(MOST_COMPARED, sample_size(X.shape[1]))
 
 
 def _require_distributed(settings: Any, X: Any) -> None:

@@ -2,19 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import clone
 
+from riskbound.basis.curves import FEWEST_ROWS
+from riskbound.certification.catalogue import THEOREMS
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.data.fingerprint import Fingerprint
 from riskbound.certification.data.groups import Groups
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.explaining.profile import Profile
 from riskbound.certification.search.defaults import Request
 from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.search import as_seconds
 from riskbound.certification.search.trials import Trial
-from riskbound.certification.wrappers.costs import Costs
+from riskbound.certification.wrappers.costs import Costs, class_named
+from riskbound.certification.wrappers.lookup import encoder_of
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed, notify
@@ -29,6 +35,8 @@ class Task:
     costs: Costs | None
     seed: int
     end: float  # When the budget runs out, by `time.monotonic`.
+    rows_in_memory: int = 0  # This and the next are as in a `Request`.
+    rows_per_centre: int = FEWEST_ROWS
 
     @classmethod
     def of(cls, settings: Any, classes: list[Any], seed: int, start: float) -> Self:
@@ -40,12 +48,30 @@ class Task:
     def confidence(self) -> float:
         return float(self.settings.confidence)
 
+    @cached_property
+    def request(self) -> Request | None:
+        """None if the user has given candidates of their own."""
+        given = self.settings
+        if (steps := given._preprocessing()) is None:
+            return None
+        scale = dict(given.points or {})
+        if given.family == "scorecard" and len(self.classes) != 2:
+            raise InputError(
+                f"A scorecard needs two classes, and there are {len(self.classes)}. Merge classes, "
+                "or choose the model 'auto'."
+            )
+        if given.positive is not None or self.costs:
+            named = self.costs.positive if self.costs else given.positive
+            scale["event"] = class_named(named, self.classes)
+        asked = _suited(steps, given), given.family, given.probability, self.seed, self.costs
+        return Request(*asked, scale, self.rows_in_memory, self.rows_per_centre)
+
     def plan(self, built_in: Callable[[Request], Plan]) -> Plan:
         """The user's candidates if there are any, and else the built-in ones."""
         given = self.settings
-        if (steps := given._preprocessing()) is None:
+        if self.request is None:
             return Plan(given.estimator, given.param_grid, given.prior)
-        return built_in(Request(steps, given.family, given.probability, self.seed, self.costs))
+        return built_in(self.request)
 
     def stakes(self, labels: np.ndarray) -> Floats | None:
         return None if self.costs is None else self.costs.at_stake(labels)
@@ -69,8 +95,20 @@ class Searched(NamedTuple):
     fingerprint: Fingerprint
     evidence: Evidence
     findings: Sequence[str]
+    profile: Profile | None
     groups: Groups | None = None
     kernel_columns: Ints | None = None  # The rows that a precomputed kernel's model was fitted on.
+
+
+def _suited(preprocessing: Any, settings: Any) -> Any:
+    """Thousands of n-grams would swamp a theorem or a covariance, and could not go on a card."""
+    if (encoder := encoder_of(preprocessing := clone(preprocessing))) is not None:
+        if settings.family == "scorecard" and encoder is preprocessing:
+            encoder.standardise = False
+        is_swamped = settings.method in THEOREMS or settings.family in ("lda", "qda", "scorecard")
+        if is_swamped and encoder.text is None:
+            encoder.max_ngrams = 0
+    return preprocessing
 
 
 def check_classes(classes: list[Any], absent: list[Any]) -> None:

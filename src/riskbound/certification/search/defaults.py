@@ -1,11 +1,11 @@
-"""The candidates that are tried when the user names none.
+"""The built-in families other than "auto" and "additive", which are in `bases.py`.
 
 Each family is a lattice, scaled to the data. A search starts at the family's likeliest member and
 climbs, so it reaches far from there only when the data leads it.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from riskbound.basis.curves import FEWEST_ROWS
+from riskbound.basis.scorecard import Scorecard
 from riskbound.certification.data.rows import count_rows, take_rows
 from riskbound.certification.search.plan import Plan
-from riskbound.certification.search.search import value_cost
 from riskbound.certification.wrappers.costs import Costs
-from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.design.pieces import draw_positions
 from riskbound.models.delta_rule import DeltaRuleClassifier
 from riskbound.models.lda import LinearDiscriminantAnalysis
@@ -34,13 +34,10 @@ Weighted = list[tuple[Any, float]]  # Models, simplest first, each with its prio
 
 # A step from the likeliest member keeps this much of the weight.
 _SIMPLER, _RICHER = 0.55, 0.5
-_LINEAR_SHARE = 0.35  # Among a seventh as many candidates, so that each has more.
 
 # All the RBF fits share an allowance that takes some tens of seconds on two cores.
 _RBF_ALLOWANCE = 3e11
-_SUBSAMPLED_FITS = 4  # At worst: few rows are support vectors on most data.
 _PROBED_ROWS = 10_000
-_MOST_SVM_CLASSES = 200  # An SVM has a machine for each pair, and 20,000 take some seconds.
 
 
 @dataclass(frozen=True)
@@ -52,6 +49,9 @@ class Request:
     probability: bool
     seed: int
     costs: Costs | None
+    scale: dict[str, Any] = field(default_factory=dict)  # A scorecard's settings.
+    rows_in_memory: int = 0  # That the winner is fitted on. 0 for rows in partitions.
+    rows_per_centre: int = FEWEST_ROWS
 
     def plan(
         self, models: Sequence[Any], prior: Any, allowance: float | None = None, basis: Any = None
@@ -61,14 +61,9 @@ class Request:
         return Plan(Pipeline(steps), [{"model": models}], prior, allowance)
 
 
-def default_plan(request: Request, X: Any, y: np.ndarray) -> Plan:
+def family_plan(request: Request, X: Any, y: np.ndarray) -> Plan:
     """`X` and `y` must be the training part alone."""
-    if request.family == "auto" and len(set(y.tolist())) > _MOST_SVM_CLASSES:
-        weighted = _linear("logistic", request)
-    elif request.family == "auto":
-        weighted = [(model, _LINEAR_SHARE * w) for model, w in _linear("logistic", request)]
-        weighted += [(model, (1 - _LINEAR_SHARE) * w) for model, w in _rbf(request, X, y)]
-    elif request.family == "svm":
+    if request.family == "svm":
         weighted = _rbf(request, X, y)
     elif request.family == "lda":
         weighted = _lda(request, X, y)
@@ -88,6 +83,8 @@ def _linear(family: str, request: Request) -> Weighted:
                 SVC(kernel="linear", **options) if request.probability else LinearSVC(**options)
             )
             return [(clone(machine).set_params(C=C / 10), w) for C, w in ladder(10, -3, 3)]
+        case "scorecard":
+            return [(Scorecard(C / 10, **request.scale), w) for C, w in ladder(10, -2, 2)]
         case "qda":
             return _alike(
                 QuadraticDiscriminantAnalysis(reg_param=r) for r in (0.5, 0.1, 0.01, 1e-4)
@@ -101,7 +98,7 @@ def _linear(family: str, request: Request) -> Weighted:
 
 
 def _lda(request: Request, X: Any, y: np.ndarray) -> Weighted:
-    probe = _probe(request, X, y)
+    probe = encoded_sample(request, X, y)[0]
     shrinkages: list[float | None] = [0.5, 0.1, 0.01]
     # Unshrunk, the scatter of wide sparse rows is singular: it takes minutes, and overfits.
     if not (sparse.issparse(probe) and probe.shape[1] > count_rows(X)):
@@ -109,26 +106,20 @@ def _lda(request: Request, X: Any, y: np.ndarray) -> Weighted:
     return _alike(LinearDiscriminantAnalysis(shrinkage=each) for each in shrinkages)
 
 
-def _probe(request: Request, X: Any, y: np.ndarray) -> Matrix:
+def encoded_sample(request: Request, X: Any, y: np.ndarray) -> tuple[Matrix, np.ndarray]:
     """A sample of the rows, as the candidates will see them."""
     rows = draw_positions(count_rows(X), _PROBED_ROWS)
     with catching(DataWarning):
-        return clone(request.preprocessing).fit_transform(take_rows(X, rows), y[rows])
+        return clone(request.preprocessing).fit_transform(take_rows(X, rows), y[rows]), y[rows]
 
 
 def _rbf(request: Request, X: Any, y: np.ndarray) -> Weighted:
-    n_rows, probe = count_rows(X), _probe(request, X, y)
-    variance, options = total_variance(probe), machine_options(request)
-    weighted = [
+    variance, options = total_variance(encoded_sample(request, X, y)[0]), machine_options(request)
+    return [
         (SVC(C=C, gamma=rounded(reach / variance), **options), w * v)
         for reach, v in ladder(3, -5, 4)
         for C, w in ladder(10, -1, 4)
     ]
-    affordable = (_RBF_ALLOWANCE / value_cost(probe)) ** 0.5
-    if request.family == "svm" or n_rows <= affordable:
-        return weighted
-    sample = int(rounded(affordable / _SUBSAMPLED_FITS**0.5))
-    return [(Subsampled(model, sample, request.seed), w) for model, w in weighted]
 
 
 def machine_options(request: Request) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from riskbound.certification.wrappers.lookup import (
     safe_from,
     takes_kernel,
 )
+from riskbound.models.logistic import LogisticRegression
 from riskbound.models.warm_starts import WarmStartPath, follows_a_path
 from riskbound.runtime.arrays import Bools
 from riskbound.runtime.catching import catching
@@ -27,8 +28,11 @@ _PILOT_SHARE = 1 / 8
 class CandidateEvaluator:
     """Tries a plan's candidates on one split, sharing preprocessing and warm starts among them."""
 
-    def __init__(self, plan: Plan, split: Split, costs: Costs | None, alone: bool = True) -> None:
+    def __init__(
+        self, plan: Plan, split: Split, costs: Costs | None, alone: bool = True, tol: float = 0.0
+    ) -> None:
         self._plan, self.split, self._costs = plan, split, costs
+        self._tol = tol  # Enough for a logistic regression that is only to be compared.
         self._alone = alone  # Several evaluators could not all afford a table of distances.
         self.starts: dict[int, Any] = {}
         self._prepared: dict[int, _Prepared] = {}
@@ -42,6 +46,8 @@ class CandidateEvaluator:
         prepared, model = self._prepare(index), self._plan.fresh(index)
         last, parent = last_step(model), self.parent(index)
         arguments = weight_arguments(last, prepared.weights)
+        if type(last) is LogisticRegression:
+            last.tol = max(last.tol, self._tol)
         if follows_a_path(last):
             start = None if parent is None else self.starts.get(parent)
             self.starts[index] = prepared.path.fit(last, start, arguments)

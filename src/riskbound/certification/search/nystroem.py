@@ -1,29 +1,25 @@
 """The built-in candidates for rows in partitions, where every fit costs several passes.
 
-A kernel machine becomes a linear one on Nyström's features. Its width, its C, and for "auto"
-whether it is worth having, are chosen on a sample of the training part, which costs the bound
-nothing.
+A kernel machine becomes a linear one on Nyström's features. Its width and its C are chosen on a
+sample of the training part, which costs the bound nothing.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from riskbound.basis.nystroem import NystroemBasis
+from riskbound.certification.search.bases import default_plan
 from riskbound.certification.search.defaults import (
     Request,
-    default_plan,
     ladder,
     machine_options,
     rounded,
     total_variance,
 )
 from riskbound.certification.search.plan import Plan
-from riskbound.certification.search.search import is_surely_positive
-from riskbound.design.pieces import take
-from riskbound.design.rows import Rows
+from riskbound.design.pieces import draw_positions, take
 from riskbound.models.linear_svc import LinearSVC
 from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.catching import catching
@@ -35,29 +31,26 @@ _ROWS_PER_COMPONENT = 10
 _REACHES, _STRENGTHS = (0.1, 0.5, 2.5), (1.0, 30.0)  # gamma · the total variance, and C.
 
 
-def partitioned_plan(request: Request, training: Rows) -> Plan:
-    """`training` has the X, y and weights of the training part alone."""
-    if request.family in ("qda", "delta-rule") or (
+def partitioned_plan(request: Request, X: Any, y: np.ndarray) -> Plan:
+    """From a sample of the training part."""
+    if request.family in ("qda", "delta-rule", "scorecard") or (
         request.family == "linear-svm" and request.probability
     ):
         raise InputError(
             f"With these settings the model {request.family!r} needs the rows in memory. For rows "
             "in partitions, use the model 'logistic', or 'svm' or 'lda'."
         )
-    X, y, _ = training.sample(_SAMPLED_ROWS)
-    if request.family not in ("auto", "svm"):
+    if request.family != "svm":
         return default_plan(request, X, y)
     with catching():  # The fits to all the rows will say it.
-        basis, machine, is_better = _best_kernel(request, X, y)
-    if request.family == "auto" and not is_better:
-        return default_plan(replace(request, family="logistic"), X, y)
+        basis, machine = _best_kernel(request, *take((X, y), draw_positions(len(y), _SAMPLED_ROWS)))
     rungs = ladder(10, -2, 2)
     models = [clone(machine).set_params(C=rounded(machine.C * step)) for step, _ in rungs]
     return request.plan(models, [weight for _, weight in rungs], np.inf, basis)
 
 
-def _best_kernel(request: Request, X: Any, y: np.ndarray) -> tuple[NystroemBasis, Any, bool]:
-    """The best basis and machine on these rows, and whether they surely beat a linear model."""
+def _best_kernel(request: Request, X: Any, y: np.ndarray) -> tuple[NystroemBasis, Any]:
+    """The best basis and machine on these rows."""
     encoded = clone(request.preprocessing).fit_transform(X, y)
     is_judged = np.random.default_rng(0).random(len(y)) < _JUDGED_SHARE
     is_judged[np.unique(y, return_index=True)[1]] = False  # Every class must be learnt.
@@ -76,11 +69,9 @@ def _best_kernel(request: Request, X: Any, y: np.ndarray) -> tuple[NystroemBasis
         gamma = rounded(reach / total_variance(encoded))
         basis = NystroemBasis(count, gamma=gamma, random_state=request.seed)
         if not is_judged.any():
-            return basis, machine, False
+            return basis, machine
         features = clone(basis).fit(fitted[0])
         rows = features.transform(fitted[0]), features.transform(judged[0])
         for model in (clone(machine).set_params(C=C) for C in _STRENGTHS):
             tried.append((losses(model, *rows), basis, model))
-    loss, basis, machine = min(tried, key=lambda each: each[0].sum())
-    linear = losses(LogisticRegression(), fitted[0], judged[0])
-    return basis, machine, is_surely_positive(linear - loss)
+    return min(tried, key=lambda each: each[0].sum())[1:]

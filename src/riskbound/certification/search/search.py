@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,9 @@ from riskbound.runtime.nesting import core
 from riskbound.runtime.progress import listening, report_progress, stage
 from riskbound.runtime.threads import OutOfTime, deadline
 
+_RANK = attrgetter("score", "mean_loss", "index")
 _SIGNIFICANT = 3.0  # Standard errors. Chance alone gives such a gap about once in a thousand.
+_NEGLIGIBLE = 1e-3  # A climb ends where a step gains less than this share of the loss.
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 _CLIMB_LENGTH = 14  # Trials in a typical climb, for the progress bar.
 KERNEL_OVERHEAD = 50  # A kernel value costs its features and this many multiply-adds more.
@@ -36,7 +39,7 @@ class Search:
 
     `run` fits and scores a candidate, with the `evaluators`, which have the warm starts and the
     pilots. `stakes` is what each judged row costs when wrong. With `distribute`, and a Dask client,
-    the workers run the trials.
+    the workers run the trials. Unless it `is_optional`, the first fit may overrun the time.
     """
 
     def __init__(
@@ -47,7 +50,9 @@ class Search:
         evaluators: Sequence[CandidateEvaluator] = (),
         stakes: Floats | None = None,
         distribute: bool = True,
+        is_optional: bool = False,
     ) -> None:
+        self._is_optional = is_optional
         self._plan, self._end, self._stakes = plan, end, stakes
         self._evaluator = evaluators[0] if evaluators else None
         client = cluster.current_client() if distribute and len(plan) > 1 else None
@@ -60,6 +65,11 @@ class Search:
 
     def best(self) -> Trial:
         """The trial with the least score. A tie goes to the earlier candidate."""
+        if (best := self.best_if_any()) is None:
+            raise next(t.failure for _, t in sorted(self._trials.items()) if t.failure)
+        return best
+
+    def best_if_any(self) -> Trial | None:
         is_lattice = self._plan.allowance is not None
         try:
             self._climb() if is_lattice else self._sweep()
@@ -70,8 +80,6 @@ class Search:
             if self._remote:
                 self._remote.close()
         report_progress(1.0)
-        if self._best is None:
-            raise next(t.failure for _, t in sorted(self._trials.items()) if t.failure)
         return self._best
 
     def results(self) -> list[dict[str, Any]]:
@@ -120,7 +128,7 @@ class Search:
             if self._end == math.inf and self._work > (self._plan.allowance or 0):
                 return None
             self._try(step, _CLIMB_LENGTH)
-            if self._mean_loss(step) < self._mean_loss(here):
+            if self._mean_loss(step) < self._mean_loss(here) * (1 - _NEGLIGIBLE):
                 return step
         return None
 
@@ -137,15 +145,16 @@ class Search:
         machine = core(trial.model)
         fits = 1 if self._stakes is None else threshold_work(machine)
         self._work += fits * _kernel_work(machine)
-        self._best, loser = sorted([self._best or trial, trial], key=lambda t: (t.score, t.index))
+        self._best, loser = sorted([self._best or trial, trial], key=_RANK)
         if loser is not self._best:
             loser.model = loser.proof = None
 
     def _time_limit(self) -> Any:
         """None until there is a model to return."""
-        if self._best is not None and time.monotonic() > self._end:
+        end = self._end if self._best is not None or self._is_optional else math.inf
+        if time.monotonic() > end:
             raise OutOfTime
-        return deadline(math.inf if self._best is None else self._end)
+        return deadline(end)
 
     def _is_hopeless(self, index: int) -> bool:
         """Whether a costly kernel machine is all but sure to lose to the best so far."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from riskbound.certification.data.counts import Count
-from riskbound.runtime.arrays import Bools
+from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.catching import catching
 
 
@@ -19,6 +19,7 @@ class Trial:
     status: str = "fitted"  # Or "failed", "hopeless" or "out of time".
     model: Any = None
     wrong: Bools = field(default_factory=lambda: np.empty(0, bool))
+    losses: Floats = field(default_factory=lambda: np.empty(0))  # By row, under validation.
     counts: list[Count] = field(default_factory=list)  # For each test.
     confusion: Any = None  # For rows in partitions, which leave `wrong` empty.
     figures: dict[str, Any] = field(default_factory=dict)  # Its entries in `results_`.

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import get_tags
 
+from riskbound.basis.scorecard import Scorecard
 from riskbound.certification.certificate import holdout_bound
 from riskbound.certification.data.rows import take_columns, take_rows, weight_arguments
 from riskbound.certification.wrappers.base import Wrapper
@@ -44,12 +45,8 @@ class Costs:
                 f"Say which class is the positive one, with positive= or --positive: "
                 f"{listed(classes)}."
             )
-        (position,) = [1] if positive is None else match_levels([positive], list(classes))
-        if position < 0:
-            raise InputError(
-                f"The positive class {positive!r} is not among the labels: {listed(classes)}."
-            )
-        return cls(float(cost["fn"]), float(cost["fp"]), classes[position])
+        label = classes[1] if positive is None else class_named(positive, classes)
+        return cls(float(cost["fn"]), float(cost["fp"]), label)
 
     def at_stake(self, labels: np.ndarray) -> Floats:
         """What it costs to get each of these labels wrong."""
@@ -76,6 +73,15 @@ class Costs:
             "mean_cost": float(stakes @ errors),
             "guessing_cost": float(min(stakes * rows @ positive, stakes * rows @ ~positive)),
         }
+
+
+def class_named(positive: Any, classes: Sequence[Any]) -> Any:
+    (position,) = match_levels([positive], list(classes))
+    if position < 0:
+        raise InputError(
+            f"The positive class {positive!r} is not among the labels: {listed(classes)}."
+        )
+    return classes[position]
 
 
 def check_cost(cost: Any) -> None:
@@ -133,6 +139,8 @@ def threshold_work(fitted: Any) -> int:
 
 
 def _gives_log_odds(fitted: Any) -> bool:
+    if type(fitted) is Scorecard:
+        return True
     gives_chances = type(fitted) in (LogisticRegression, SVC) and hasattr(fitted, "predict_proba")
     return gives_chances and fitted.class_weight is None
 

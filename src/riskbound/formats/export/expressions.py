@@ -202,15 +202,21 @@ def normalised(found: Expression, weights: Floats, length: float) -> Expression:
     return apply("divide", weighted, choose(norm, "=", 0, 1, norm), data=_BY_LENGTH)
 
 
+def parts_of(x: Expression, weights: Floats) -> Iterable[tuple[Expression, Floats]]:
+    """What x was joined from, each with its rows of the weights."""
+    parts = x.operands if x.operation == "join" else (x,)
+    return zip(
+        parts, np.split(weights, np.cumsum([part.width for part in parts])[:-1]), strict=True
+    )
+
+
 def linear(x: Expression, weights: Floats, intercepts: Operand = 0) -> Expression:
     """x · weights + intercepts, where a category costs one look-up, not one for each level.
 
     So does a spline, and the n-grams of a text cost one division.
     """
-    parts = x.operands if x.operation == "join" else (x,)
-    shares = np.split(weights, np.cumsum([part.width for part in parts])[:-1])
     terms, rest, rest_shares = [], [], []
-    for part, share in zip(parts, shares, strict=True):
+    for part, share in parts_of(x, weights):
         if part.operation == "lookup":
             terms.append(lookup(part.operands[0], part.data @ share))
         elif part.operation == "piecewise":

@@ -1,5 +1,6 @@
 """A fitted model as the writers see it: inputs, features, scores, and a rule that decides."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +79,24 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class Ranking:
+    """The reasons for a score: the columns that raised it most."""
+
+    names: list[str]
+    rises: Expression  # By column.
+    headings: list[str]  # One for each reason.
+    least: float  # A rise that is no greater is no reason.
+    expected: Callable[[Any], Floats]  # The rises of some rows, as `predict` finds them.
+
+    def positions(self) -> Iterator[Expression]:
+        """Of each reason among the names, or −1 for none."""
+        rises = self.rises
+        for _ in self.headings:
+            yield choose(self.least, "<", rises.largest(), first := rises.first_largest(), -1)
+            rises = choose(first, "=", np.arange(rises.width), 0, rises)
+
+
+@dataclass(frozen=True)
 class Plan:
     inputs: list[Input]
     features: Expression
@@ -86,6 +105,7 @@ class Plan:
     names: list[str]  # Of the classes, as the user wrote them.
     columns: list[str]  # All that the model was fitted on, whether it uses them or not.
     index_base: int  # The number of the first column in an svmlight line.
+    reasons: Ranking | None = None
 
     @property
     def input_columns(self) -> list[str]:

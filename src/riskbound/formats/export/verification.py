@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import issparse
 
+from riskbound.certification.explaining.card import points_of
 from riskbound.formats.export.expressions import subexpressions
 from riskbound.formats.export.plan import KernelSums, Plan
 from riskbound.formats.export.writer import Engine
@@ -56,7 +57,9 @@ def compare(model: Any, plan: Plan, engine: Engine, rows: Any) -> Verification:
         engine.run({name: _as_array(column[part]) for name, column in columns.items()})
         for part in spans(len(figures), max(16, _VALUES_AT_ONCE // max(widest, len(columns))))
     ]
-    found = np.vstack([part[1] for part in parts])
+    figures, found = _with_extras(
+        model, plan, rows, figures, np.vstack([part[1] for part in parts])
+    )
 
     has_answer = ~np.isnan(figures).any(axis=1)
     if not has_answer.any():
@@ -80,6 +83,21 @@ def compare(model: Any, plan: Plan, engine: Engine, rows: Any) -> Verification:
     return Verification(
         engine.name, len(found), float(differences.max()), TOLERANCE, int(is_tie.sum())
     )
+
+
+def _with_extras(
+    model: Any, plan: Plan, rows: Any, figures: Floats, found: Floats
+) -> tuple[Floats, Floats]:
+    """Reasons are compared by how far they raised the score, since two may all but tie."""
+    with catching(DataWarning):
+        if plan.decision.points is not None:
+            figures = np.c_[figures, points_of(model, rows)]
+        if plan.reasons is not None:
+            count, rises = len(plan.reasons.headings), plan.reasons.expected(rows).clip(0)
+            figures = np.c_[figures, -np.sort(-rises)[:, :count]]
+            places = found[:, -count:].astype(np.intp)
+            found[:, -count:] = np.take_along_axis(np.c_[rises, np.zeros(len(rises))], places, 1)
+    return figures, found
 
 
 def _in_float64(model: Any, rows: Any) -> Any:

@@ -18,6 +18,7 @@ class Engine(Protocol):
     def run(self, columns: dict[str, Any]) -> tuple[list[Any], Floats]:
         """The labels, and a row of figures beside each. A regression has only figures.
 
+        The figures end with a scorecard's points, and then each reason's position or −1.
         A column is an array of numbers, of seconds, or of text with None for NULL.
         """
         ...

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
+from riskbound.certification.explaining.reasons import Reasons
 from riskbound.formats.atomic import replacing
 from riskbound.formats.export.formats import FORMATS
 from riskbound.formats.export.lowering.models import lower, rows_exported
+from riskbound.formats.export.lowering.reasons import lower_reasons
 from riskbound.formats.export.verification import Verification, compare
 from riskbound.formats.export.writer import Writer
 from riskbound.formats.privacy import about_private_file
@@ -40,6 +42,8 @@ def export(
     dialect: Literal["sqlite", "postgresql", "duckdb"] | None = None,
     table: str | None = None,
     keep: str | Sequence[str] = (),
+    reasons: int | None = None,
+    reasons_for: Any = None,
 ) -> Exported:
     """Write a fitted model, with its preprocessing, for another program to score with.
 
@@ -61,6 +65,10 @@ def export(
         The table or view that the SQL reads, as `name` or `schema.name`.
     keep : str or list of str, optional
         Columns of that table, such as its key, to copy in front of the predictions.
+    reasons : int, optional
+        The SQL names so many columns for each row: those that most raised its score.
+    reasons_for : label, optional
+        The class whose score that is, as `of` in `CertifiedClassifier.reasons`.
     """
     keep = [keep] if isinstance(keep, str) else list(keep)
     given = {"dialect": dialect, "table": table, "keep": keep or None}
@@ -68,9 +76,15 @@ def export(
     writer = writer_for(to, verifies=verify is not None)
     if options.keys() - writer.options:
         raise InputError(f"dialect, table and keep are for SQL, and mean nothing to {to}.")
+    if reasons is None and reasons_for is not None:
+        raise InputError("--reasons-for needs --reasons, as in --reasons 3.")
+    if reasons is not None and to != "sql":
+        raise InputError(f"Reasons go only into SQL, and not into {to}.")
     if isinstance(verify, str | os.PathLike):
         raise InputError("verify takes the rows themselves. Read the file with read_table.")
     plan, paths = lower(model), writer.paths(Path(path))
+    if reasons is not None:
+        plan = replace(plan, reasons=lower_reasons(Reasons.of(model, reasons, reasons_for), plan))
     contents, usage = writer.write(plan, paths, **options)
 
     verification = None

@@ -34,7 +34,7 @@ def encode_table(
     is_sparse: bool,
     drifts: Drifts,
 ) -> Matrix:
-    parts = []
+    parts: list[Matrix] = []
     for is_text, run in groupby(zip(encodings, columns, drifts, strict=True), _is_text):
         own, cells, watchers = zip(*run, strict=True)
         if is_text:

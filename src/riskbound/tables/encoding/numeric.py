@@ -113,6 +113,15 @@ class NumberColumn:
             check_unread(cells, column, drift)
         return as_floats(column, self.is_date)
 
+    def warped(self, x: Floats) -> Floats:
+        """Values as they are standardised, whether or not they go out so."""
+        bent = x if self.knee is None else np.arcsinh((x - self.pivot) / self.knee)
+        return (bent - self.centre) / self.scale
+
+    def unwarped(self, z: Floats) -> Floats:
+        bent = z * self.scale + self.centre
+        return bent if self.knee is None else self.pivot + self.knee * np.sinh(bent)
+
     def spell(self, value: float) -> str:
         if self.is_time:
             return "{:02}:{:02}".format(*divmod(int(value / 60e9), 60))

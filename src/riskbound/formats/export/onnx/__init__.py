@@ -31,8 +31,8 @@ class OnnxRuntime:
 
     def run(self, columns: dict[str, Any]) -> tuple[list[Any], Floats]:
         texts = {name: np.array([t or "" for t in columns[name]], object) for name in self._texts}
-        *labels, figures = self._session.run(None, columns | texts)
-        return labels[0].tolist() if labels else [], figures.reshape(len(figures), -1)
+        first, *figures = self._session.run(None, columns | texts)
+        return first.tolist() if figures else [], np.column_stack(figures or [first])
 
 
 # A file begins with its version and its producer.

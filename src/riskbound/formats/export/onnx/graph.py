@@ -44,6 +44,9 @@ def write_onnx(plan: Plan) -> bytes:
             graph.output(evidence[0], graph.names[evidence[1]], float, evidence[1].width)
         )
 
+    if (points := plan.decision.points) is not None:
+        outputs.append(graph.output("points", graph.names[points], float, 1))
+
     model = helper.make_model(
         helper.make_graph(graph.nodes, "riskbound", list(map(_declared, plan.inputs)), outputs),
         opset_imports=[helper.make_opsetid("", OPSET)],

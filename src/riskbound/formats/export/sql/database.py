@@ -40,6 +40,14 @@ class Database:
             rows = connection.execute(self._query).fetchall()
         kept = len(set(self._target.keep))
         first_figure = kept + (self._plan.labels is not None)
+        if reasons := self._plan.reasons:
+            count, places = (
+                len(reasons.headings),
+                {name: at for at, name in enumerate(reasons.names)},
+            )
+            rows = [
+                (*row[:-count], *(places.get(name, -1) for name in row[-count:])) for row in rows
+            ]
         figures = np.array([row[first_figure:] for row in rows], dtype=np.float64)
         return [row[kept] for row in rows], figures
 

@@ -67,13 +67,22 @@ def write_sql(plan: Plan, target: Target) -> str:
     dialect, prediction, evidence = DIALECTS[target.dialect], plan.prediction, plan.evidence
     dialect.require_distinct(plan.input_columns)
     terms = _Terms(dialect)
-    terms.add(prediction, *evidence[1:] if evidence else ())
+    points = {} if plan.decision.points is None else {"points": plan.decision.points}
+    reasons = (
+        dict(zip(plan.reasons.headings, plan.reasons.positions(), strict=True))
+        if plan.reasons
+        else {}
+    )
+    terms.add(prediction, *evidence[1:] if evidence else (), *points.values(), *reasons.values())
 
     values = terms.of[prediction]
     if plan.labels is not None:
         values = [_case(values[0], dict(enumerate(map(terms.label, plan.labels))))]
     values += terms.of[evidence[1]] if evidence else []
-    names = _output_names(plan, dialect)
+    values += [term("CAST({0} AS BIGINT)", *terms.of[each]) for each in points.values()]
+    columns = dict(enumerate(map(dialect.string, plan.reasons.names if plan.reasons else [])))
+    values += [_case(terms.of[each][0], columns) for each in reasons.values()]
+    names = [*_output_names(plan, dialect), *points, *reasons]
     if clash := [name for name in target.keep if name in names]:
         raise InputError(f"Cannot keep {clash[0]!r}: the output has a column of that name.")
     dialect.require_distinct([*target.keep, *names], "Keep the column under another name.")
@@ -266,7 +275,8 @@ class _Terms:
             for power in np.flatnonzero(slopes):
                 offset = term("({0} - {1})", x, literal(breaks[at - 1]))
                 offset = self._floors.at_least(offset, LEAST_FACTOR ** (1 / (power + 1)))
-                pieces += [f" + {literal(slopes[power])}", *[" * ", offset] * (power + 1)]
+                pieces.append(f" + {literal(slopes[power])}")
+                pieces += (" * ", offset) * int(power + 1)
         return Term((*pieces, " END"))
 
     def _constant(self, value: float) -> Term:

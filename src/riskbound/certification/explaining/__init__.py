@@ -1,0 +1,1 @@
+"""What each column does to a fitted model's scores: effects, reasons and the scorecard."""

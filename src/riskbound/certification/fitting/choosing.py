@@ -1,0 +1,58 @@
+"""Choose one candidate by validation, from rows that hold none of the test."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riskbound.certification.catalogue import LADDERS
+from riskbound.certification.data.dependence import Dependence, Holdout
+from riskbound.certification.data.folds import folds_of
+from riskbound.certification.data.rows import Labelled
+from riskbound.certification.fitting.task import Task
+from riskbound.certification.search.bases import Ladder
+from riskbound.certification.search.defaults import Request
+from riskbound.certification.search.plan import Plan
+from riskbound.certification.search.validation import ENOUGH_JUDGED, Fold, Validation
+
+MOST_COMPARED = 20_000  # Rows in a fold of the default search. The winner is refitted on all.
+
+
+class Choice(NamedTuple):
+    plan: Plan  # Of the winner alone.
+    results: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, plan: Plan, index: int, results: list[dict[str, Any]]) -> "Choice":
+        alone = {name: [value] for name, value in plan.params[index].items()}
+        return cls(Plan(plan.estimator, alone), results)
+
+
+def choose(
+    task: Task, rows: Labelled, dependence: Dependence, built_in: Callable[[Request], Plan]
+) -> Choice:
+    """`built_in` gives the candidates of a family that is no ladder of bases."""
+    settings, request = task.settings, task.request
+    folds = folds_of(rows.truth, dependence, np.inf if settings.method == "none" else ENOUGH_JUDGED)
+    is_default = request is not None and request.family in LADDERS
+    if is_default:
+        folds = [_thinned(fold, rows) for fold in folds]
+    by_log_loss = request is not None or settings.selection == "validation"
+    shared = request and request.preprocessing
+    validation = Validation(
+        [Fold(rows, fold, shared, by_log_loss) for fold in folds], task.costs, task.end, by_log_loss
+    )
+    if request is not None and is_default:
+        winner = Ladder(request, validation).best()
+    else:
+        winner = validation.best(task.plan(built_in))
+    return Choice.of(winner.plan, winner.trial.index, validation.results)
+
+
+def _thinned(fold: Holdout, rows: Labelled) -> Holdout:
+    """The training rows are in random order. The first few of every class stay."""
+    kept, truth = np.arange(len(fold.training)) < MOST_COMPARED, rows.truth[fold.training]
+    for label in np.flatnonzero(np.bincount(truth[kept], minlength=truth.max() + 1) < 10):
+        kept[np.flatnonzero(truth == label)[:10]] = True
+    judged = fold.tests[0]
+    return Holdout(fold.training[kept], (judged[:: 1 + len(judged) // MOST_COMPARED],))
