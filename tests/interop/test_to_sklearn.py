@@ -25,6 +25,7 @@ import riskbound as rb
 from riskbound import SVC, InputError, LinearSVC, LogisticRegression, to_sklearn
 from riskbound.basis import GaussianBasis, NystroemBasis, PolynomialBasis, SigmoidBasis
 from riskbound.interop.catalogue import our_class, their_class
+from riskbound.runtime.arrays import dense
 
 
 def converted(model):
@@ -119,11 +120,31 @@ def test_probabilities_of_two_classes_still_decide(form):
     assert_allclose(theirs.predict_proba(new), model.predict_proba(new), atol=0.01)
 
 
-def test_it_warns_where_scikit_learn_must_choose_a_class_otherwise():
+def test_probabilities_of_many_classes_still_decide():
     X, y, new = data_for(SVC(), 4)
     model = SVC(probability=True).fit(X, y)
-    with pytest.warns(UserWarning, match="counts votes"):
-        assert_allclose(to_sklearn(model).predict_proba(new), model.predict_proba(new), atol=0.01)
+    with pytest.warns(UserWarning, match="VotingClassifier"):
+        theirs = converted(model)
+    chances = model.predict_proba(new)
+    assert_allclose(theirs.predict_proba(new), chances, atol=0.01)
+    is_clear = np.diff(np.sort(chances))[:, -1] > 0.005
+    assert_array_equal(theirs.predict(new[is_clear]), model.predict(new[is_clear]))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_linear_kernel_on_unscaled_columns_keeps_its_digits(form, classes):
+    X, y, new = data_for(SVC(), classes)
+    X, new = (form(each * 100.0 ** np.arange(5)) for each in (X, new))
+    model = SVC(kernel="linear").fit(X, y)
+    theirs = converted(model)
+    assert_same_answers(theirs, model, new)
+    assert_allclose(dense(theirs.coef_), dense(model.coef_))
+    assert set(theirs.support_) == set(model.support_)
+
+
+def test_it_warns_where_scikit_learn_cannot_break_ties():
+    X, y, new = data_for(SVC(), 4)
     model = SVC(decision_function_shape="ovo").fit(X, y)
     with pytest.warns(UserWarning, match="tied votes"):
         assert_allclose(to_sklearn(model).decision_function(new), model.decision_function(new))

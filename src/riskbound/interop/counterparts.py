@@ -8,10 +8,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import VotingClassifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import LabelEncoder, PolynomialFeatures
+from sklearn.utils import Bunch
 
 from riskbound.interop import libsvm
 from riskbound.interop.catalogue import MODULE_OF, their_class
@@ -93,24 +95,34 @@ def _lda(ours: Any, convert: Convert) -> Any:
 
 
 def _one_vs_one(ours: Any, convert: Convert) -> Any:
-    by_class, is_calibrated = (
-        ours.decision_function_shape == "ovr",
-        len(getattr(ours, "probA_", ())),
-    )
+    name, by_class = type(ours).__name__, ours.decision_function_shape == "ovr"
     theirs = _namesake(ours, convert, break_ties=by_class)
+    is_calibrated = len(getattr(ours, "probA_", ())) > 0
+    if len(getattr(ours, "classes_", ())) <= 2:
+        return libsvm.with_log_odds(theirs) if is_calibrated else theirs
     if is_calibrated:
-        libsvm.fold_sigmoids(theirs)
-    if len(getattr(ours, "classes_", ())) > 2 and (is_calibrated or not by_class):
         warnings.warn(
-            f"scikit-learn's {type(ours).__name__} may predict another class for a few close rows: "
-            + (
-                "it counts votes, where riskbound's takes the likeliest class of predict_proba."
-                if is_calibrated
-                else "it gives tied votes to the first class. Set decision_function_shape='ovr'."
-            ),
+            f"scikit-learn's {name} counts votes and ignores its probabilities. So that predict "
+            "still follows them, it is put in a VotingClassifier, which has no decision_function.",
+            stacklevel=2,
+        )
+        return _by_probabilities(theirs)
+    if not by_class:
+        warnings.warn(
+            f"With decision_function_shape='ovo', scikit-learn's {name} gives tied votes to the "
+            "first class. For the same predictions, set it to 'ovr' before converting.",
             stacklevel=2,
         )
     return theirs
+
+
+def _by_probabilities(fitted: Any) -> Any:
+    voter = VotingClassifier([("svm", fitted)], voting="soft", flatten_transform=False)
+    voter.estimators_, voter.named_estimators_ = [fitted], Bunch(svm=fitted)
+    voter.classes_, voter.le_ = fitted.classes_, LabelEncoder().fit(fitted.classes_)
+    if hasattr(fitted, "feature_names_in_"):
+        voter.feature_names_in_ = fitted.feature_names_in_
+    return voter
 
 
 def _polynomial(ours: Any, convert: Convert) -> Any:

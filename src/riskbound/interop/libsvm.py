@@ -4,16 +4,44 @@ LIBSVM's score for a pair of classes is positive where the first wins. With two 
 attributes have the opposite sign.
 """
 
+from copy import copy
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix, issparse
+from scipy.sparse import csr_matrix, issparse, vstack
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 from riskbound.interop.catalogue import our_class
 from riskbound.runtime.arrays import Floats, Matrix, dense, in_float64
 
 MACHINES = (SVC, NuSVC, SVR, NuSVR, OneClassSVM)
+_HARMLESS = 1e-6  # An error in a score, beside a margin of 1.
+
+
+def with_exact_expansion(ours: Any) -> Any:
+    """The machine, or if Σ β · support vector loses the digits of w, a copy that avoids that sum.
+
+    We keep w itself for the linear kernel, and LIBSVM cannot. So each w joins the support vectors,
+    of its pair's first class, and takes all the weight.
+    """
+    if "_slopes" not in vars(ours) or not len(ours.support_):
+        return ours
+    vectors, beta, slopes = ours.support_vectors_, dense(ours.dual_coef_), ours._slopes
+    reach = dense(abs(vectors).max(axis=0)).ravel()
+    rounding = np.finfo(float).eps * (abs(vectors).T @ abs(beta).T).max(axis=1)
+    drift = abs(ours._reduce(vectors.T, beta) - slopes.T).max(axis=1)
+    if reach @ (rounding + drift) <= _HARMLESS:
+        return ours
+    exact, n_classes = copy(ours), len(ours.n_support_)
+    first, second = np.triu_indices(max(n_classes, 2), 1)
+    owners = np.r_[np.arange(n_classes).repeat(ours.n_support_), first]
+    order = owners.argsort(kind="stable")
+    stacked = vstack([vectors, slopes], "csr") if issparse(vectors) else np.r_[vectors, slopes]
+    exact.support_vectors_ = stacked[order]
+    exact.dual_coef_ = np.c_[0 * beta, np.eye(len(beta))[:, second - 1]][:, order]
+    exact.support_ = np.r_[ours.support_, ours.support_[:1].repeat(len(first))][order]
+    exact.n_support_ = np.bincount(owners, minlength=n_classes)
+    return exact
 
 
 def copy_machine(ours: Any, theirs: Any, X: Any) -> None:
@@ -41,16 +69,12 @@ def copy_machine(ours: Any, theirs: Any, X: Any) -> None:
     _set_functions(theirs, sign * dense(ours.dual_coef_), sign * ours.intercept_)
 
 
-def fold_sigmoids(theirs: Any) -> None:
-    """Make each pair's score its log odds, so that `predict` follows them as ours does."""
-    slopes, n_classes = -theirs._probA, len(theirs.classes_)
-    pairs = np.zeros((n_classes, n_classes))
-    pairs[np.triu_indices(n_classes, 1)] = slopes
-    # A support vector has a coefficient for each class but its own.
-    against = (pairs + pairs.T)[~np.eye(n_classes, dtype=bool)].reshape(n_classes, -1)
-    dual_coef = dense(theirs._dual_coef_) * against.repeat(theirs._n_support, axis=0).T
-    _set_functions(theirs, dual_coef, slopes * theirs._intercept_ - theirs._probB)
-    theirs._probA, theirs._probB = -np.ones_like(slopes), np.zeros_like(slopes)
+def with_log_odds(theirs: Any) -> Any:
+    """Fold Platt's sigmoid into the score of two classes, so that `predict` follows it."""
+    A, B = theirs._probA, theirs._probB
+    _set_functions(theirs, -A * dense(theirs._dual_coef_), -A * theirs._intercept_ - B)
+    theirs._probA, theirs._probB = -np.ones(1), np.zeros(1)
+    return theirs
 
 
 def scores(name: str, theirs: Any, X: Matrix) -> Floats:

@@ -1,5 +1,6 @@
 """Teaching skl2onnx our classes, which it looks up by their exact type."""
 
+import warnings
 from typing import Any
 
 from riskbound.interop.catalogue import MODULE_OF, our_class
@@ -18,6 +19,12 @@ def _parse(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> A
     from skl2onnx._parse import _parse_sklearn
 
     theirs = to_sklearn(model)
+    if hasattr(theirs, "break_ties") and len(theirs.classes_) > 2:
+        warnings.warn(
+            "skl2onnx gives tied votes to the first class, where riskbound breaks them by score. "
+            "For the same labels on every row, use riskbound.export.",
+            stacklevel=2,
+        )
     if given := scope.options:
         given[id(theirs)] = given.get(type(model), {}) | given.get(id(model), {})
     return _parse_sklearn(scope, theirs, inputs, custom_parsers)
