@@ -63,6 +63,9 @@ def decoded(kind, estimator, brains):
     [
         (Decoder, rb.LinearSVC(), "C"),
         (Decoder, rb.LinearSVC("l1"), "C"),
+        (Decoder, rb.LogisticRegressionCV(), "best_C"),
+        (Decoder, rb.RidgeClassifierCV(), "best_alpha"),
+        (DecoderRegressor, rb.RidgeCV(), "best_alpha"),
         (DecoderRegressor, rb.SVR(kernel="linear"), "C"),
     ],
 )
@@ -73,8 +76,8 @@ def test_nilearn_tunes_our_estimators_as_it_does_scikit_learns(kind, estimator, 
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
-        *((Decoder, name) for name in ("svc", "svc_l1")),
-        *((DecoderRegressor, name) for name in ("svr",)),
+        *((Decoder, name) for name in ("svc", "svc_l1", "logistic", "ridge_classifier")),
+        *((DecoderRegressor, name) for name in ("svr", "ridge")),
     ],
 )
 def test_nilearn_builds_estimators_that_we_fit(kind, name, brains, capsys):

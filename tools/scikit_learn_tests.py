@@ -1,7 +1,8 @@
 """Run scikit-learn's installed tests with riskbound's classes in place of its own.
 
-    python tools/scikit_learn_tests.py [MODULE ...] [pytest's options, after a module]
+    python tools/scikit_learn_tests.py [--patched] [MODULE ...] [pytest's options, after a module]
 
+With --patched, scikit-learn's classes stay, under `patch_sklearn()`.
 Only tests that name a replaced class are run. The status is 1 if one fails for no known cause.
 """
 
@@ -15,22 +16,16 @@ from importlib import import_module
 
 import pytest
 
-import riskbound
+from riskbound import patch_sklearn
+from riskbound.interop.catalogue import MODULE_OF, our_class
 
-REPLACED = {
-    "sklearn.svm": ["SVC", "LinearSVC"],
-    "sklearn.linear_model": ["LogisticRegression", "LinearRegression"],
-    "sklearn.discriminant_analysis": [
-        "LinearDiscriminantAnalysis",
-        "QuadraticDiscriminantAnalysis",
-    ],
-}
 MODULES = [
     "sklearn.svm.tests.test_svm",
     "sklearn.svm.tests.test_sparse",
     "sklearn.svm.tests.test_bounds",
     "sklearn.linear_model.tests.test_logistic",
     "sklearn.linear_model.tests.test_base",
+    "sklearn.linear_model.tests.test_ridge",
     "sklearn.linear_model.tests.test_common",
     "sklearn.tests.test_discriminant_analysis",
 ]
@@ -80,7 +75,7 @@ CAUSES = {
 }
 UNKNOWN = "NO KNOWN CAUSE"
 _CAUSE_OF = {f"test_{name}": cause for cause, names in CAUSES.items() for name in names.split()}
-_NAMED = re.compile(rf"\b({'|'.join(name for names in REPLACED.values() for name in names)})\b")
+_NAMED = re.compile(rf"\b({'|'.join(MODULE_OF)})\b")
 
 
 class Tally:
@@ -110,9 +105,12 @@ def _names_ours(item) -> bool:
 
 
 def main(arguments: list[str]) -> int:
-    for module, names in REPLACED.items():
-        for name in names:
-            setattr(import_module(module), name, getattr(riskbound, name))
+    if arguments[:1] == ["--patched"]:
+        arguments = arguments[1:]
+        patch_sklearn()
+    else:  # Ours are all loaded first, since they derive from the classes that they replace.
+        for name, ours in {name: our_class(name) for name in MODULE_OF}.items():
+            setattr(import_module(f"sklearn.{MODULE_OF[name]}"), name, ours)
     tally = Tally()
     with tempfile.TemporaryDirectory() as folder:
         options = [
