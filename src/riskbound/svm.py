@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from riskbound import SVC as SVC
     from riskbound import SVR as SVR
     from riskbound import LinearSVC as LinearSVC
+    from riskbound import LinearSVR as LinearSVR
     from riskbound import NuSVC as NuSVC
     from riskbound import NuSVR as NuSVR
     from riskbound import OneClassSVM as OneClassSVM

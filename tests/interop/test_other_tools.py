@@ -85,11 +85,13 @@ def test_eli5(name):
     eli5 = pytest.importorskip("eli5")
     has_kernel = "kernel" in our_class(name)().get_params()
     settings = {"kernel": "linear"} if has_kernel else {}
-    model, new = fitted(our_class(name)(**settings | ({"nu": 0.85} if "Nu" in name else {})))
+    model = our_class(name)(**settings | ({"nu": 0.85} if "Nu" in name else {}))
+    # eli5 cannot explain scikit-learn's ridge of two classes either, nor its SVC of more.
+    model, new = fitted(model, 3 if "RidgeClassifier" in name else 2)
     weights = eli5.explain_weights(model).targets[0].feature_weights
     shown = {each.feature: each.weight for each in (*weights.pos, *weights.neg)}
-    assert_allclose([shown[f"x{j}"] for j in range(5)], model.coef_.ravel())
-    score = getattr(model, "decision_function", model.predict)(new[:1])[0]
+    assert_allclose([shown[f"x{j}"] for j in range(5)], np.atleast_2d(model.coef_)[0])
+    score = getattr(model, "decision_function", model.predict)(new[:1]).flat[0]
     assert abs(eli5.explain_prediction(model, new[0]).targets[0].score) == pytest.approx(abs(score))
 
 

@@ -8,18 +8,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import blobs
 from scipy import sparse
 
-from riskbound import LogisticRegression, load, save
+from riskbound import LinearDiscriminantAnalysis, LogisticRegression, load, save
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_float32_rows_give_float32_answers(form, classes, tmp_path):
+@pytest.mark.parametrize("kind", [LogisticRegression, LinearDiscriminantAnalysis])
+def test_float32_rows_give_float32_answers(kind, form, classes, tmp_path):
     X, y = blobs(4000, 20, classes)
     X = form(np.float32(X))
-    save(LogisticRegression().fit(X, y), tmp_path / "model.rbm")
-    model, double = load(tmp_path / "model.rbm"), LogisticRegression().fit(X.astype(float), y)
+    save(kind().fit(X, y), tmp_path / "model.rbm")
+    model, double = load(tmp_path / "model.rbm"), kind().fit(X.astype(float), y)
     assert model.coef_.dtype == model.intercept_.dtype == np.float32
-    for method in ("decision_function", "predict_proba", "predict_log_proba"):
+    methods = ("decision_function", "predict_proba", "predict_log_proba", "transform")
+    for method in (method for method in methods if hasattr(model, method)):
         assert getattr(model, method)(X).dtype == np.float32
         assert getattr(model, method)(X.astype(float)).dtype == np.float64
         assert_allclose(getattr(model, method)(X), getattr(double, method)(X), atol=1e-3)
@@ -32,7 +34,7 @@ def test_rounding_never_shows_in_the_scores(offset, strength, unit):
     model = LogisticRegression(C=10.0**strength / 4.0**unit, tol=1e-9)
     single = model.fit(X, y).decision_function(X)
     double = model.fit(np.float64(X), y).decision_function(X)
-    assert np.abs(single - double).mean() <= 2e-4 * double.std() + 1e-15
+    assert np.abs(single - double).mean() <= 2e-5 * double.std() + 1e-15
 
 
 def test_scores_that_float32_cannot_hold_keep_their_digits():

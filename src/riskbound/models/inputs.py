@@ -139,6 +139,8 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats:
     if sample_weight is None:
         return ones
     refuse_unpaired(sample_weight=sample_weight)
+    if (given := np.asarray(sample_weight)).dtype.kind in "biuf" and np.all(given <= 0):
+        raise InputError("Invalid input - all samples have zero or negative weights.")
     weights = check_sample_weight(sample_weight, ones, dtype=np.float64, ensure_non_negative=True)
     return np.require(weights, requirements=["C", "W"])
 

@@ -21,6 +21,7 @@ from riskbound.models.inputs import Targets, scoring_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.partitioned import condensed_classes
+from riskbound.models.precision import in_precision_of, match_precision
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.progress import progress_bar
@@ -150,6 +151,7 @@ class LinearDiscriminantAnalysis(
             self.xbar_ = self.means_[0] + priors @ (self.means_ - self.means_[0])
             self._keep_classifier(design, axes, means, shares)
             self._keep_axes(design, axes, n_axes)
+            match_precision(self, X)
         record_convergence(self, space.solution, "Set shrinkage, or raise it.")
         if axes.n_flat:
             warnings.warn(
@@ -167,9 +169,10 @@ class LinearDiscriminantAnalysis(
         X = scoring_data(self, X)
         axes = self.scalings_[:, : self._n_features_out]
         if issparse(X):
-            return X @ axes - self.xbar_ @ axes
+            return in_precision_of(X @ axes - self.xbar_ @ axes, X, self.coef_)
         blocks = spans(len(X), max(64, BLOCK_VALUES // X.shape[1]))
-        return np.vstack([(X[block] - self.xbar_) @ axes for block in blocks])
+        positions = np.vstack([(X[block] - self.xbar_) @ axes for block in blocks])
+        return in_precision_of(positions, X, self.coef_)
 
     def _become_constant(self) -> None:
         super()._become_constant()

@@ -243,6 +243,8 @@ class LogisticRegression(
         objective = LinearObjective(design, loss, self._penalty(design.n_features))
         exact = self.solver == "irls"
         solve = partial(minimise, tol=self.tol, max_iter=self.max_iter, exact=exact)
+        if start is None and not self.max_iter:  # No step at all, not even to the base rates.
+            start = np.zeros(objective.shape)
         theta = None if start is None or start.shape != objective.shape else objective.start(start)
         if objective.penalty and self.prior is None:
             solution = solve(objective, theta)

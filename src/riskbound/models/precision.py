@@ -10,7 +10,7 @@ import numpy as np
 from riskbound.runtime.arrays import Floats, Matrix, dense
 
 _ROWS_TRIED = 256
-_HARMLESS = 1e-4  # Of the spread of the scores.
+_HARMLESS = 1e-5  # Of the spread of the scores.
 
 
 def match_precision(model: Any, X: Matrix, *others: str) -> None:

@@ -89,7 +89,7 @@ class Ridge(DropInMixin, QuickCheckMixin, LinearRegressorMixin, linear_model.Rid
     coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
     converged_, optimality_, solver_
-        As in `LinearRegression`.
+        As in `LinearRegression`. As in scikit-learn, `solver_` repeats a `solver` that was named.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = _CONSTRAINTS
@@ -236,6 +236,8 @@ def _fit(model: Any, X: Matrix, targets: Floats, weights: Floats, is_vector: boo
     is_counted = model.solver not in _UNCOUNTED
     model.n_iter_ = np.full(len(targets), max(1, solution.iterations), "i") if is_counted else None
     record_convergence(model, solution, REMEDY)
+    if model.solver != "auto":
+        model.solver_ = model.solver
 
 
 def _ridge(alpha: Any, n_targets: int) -> float | Floats:
