@@ -37,6 +37,8 @@ from riskbound.solvers.linalg.row_equations import row_amounts
 from riskbound.solvers.solution import Solution, Status
 
 CHEAP_PRECISION = 1e5  # Values in Z, for which extra digits cost nothing worth saving.
+# A ridge gives most directions of wide data one eigenvalue, so only the heaviest columns are scaled.
+DATA_SHARE = 0.1
 PLAIN_STEPS = 1000  # Of conjugate gradients, before they give up the least norm for speed.
 SCALED_STEPS = 4000
 FINEST = 1e-12  # Below this, their gradient is rounding error.
@@ -70,7 +72,11 @@ class _Problem:
 
     def completed(self, slopes: Floats) -> Floats:
         """θ, with the intercept that centres the scores."""
-        return np.c_[-slopes @ self.rows.mean, slopes] if self.rows.design.intercept else slopes
+        return (
+            np.hstack([slopes @ -self.rows.mean[:, None], slopes])
+            if self.rows.design.intercept
+            else slopes
+        )
 
     def mix_of_rows(self, amounts: Floats) -> Floats:
         """θ with slopes that are these amounts of the weighted rows. They must be centred."""
@@ -243,7 +249,9 @@ def _start(problem: _Problem, tol: float) -> Floats:
 
 
 def _by_few_steps(problem: _Problem, tol: float, steps: int) -> Solution | None:
-    metric = _curvatures(problem) if problem.ridge else problem.units**2
+    metric = problem.units**2
+    if problem.ridge:
+        metric = problem.ridge * metric + DATA_SHARE * _curvatures(problem)
     found = _conjugate_gradients(problem, problem.zeros(), tol, [(metric, steps)], gives_up=True)
     return found if found.converged else None
 

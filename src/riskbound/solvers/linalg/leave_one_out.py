@@ -23,7 +23,7 @@ from riskbound.solvers.linalg.least_squares import standardised
 # The rounding of a Gram matrix, over its least eigenvalue with the ridge, may be this much
 ROUGHEST, ROUGHEST_FIT = 1e-6, 1e-10  # for the residuals, or for the coefficients.
 # Where 1 − leverage is within this factor of its rounding error, the row is truly left out.
-CANCELLING, MOST_CANCELLED = 1e7, 1e-3
+CANCELLING, MOST_CANCELLED = 1e5, 1e-3
 
 
 class _Eigen(NamedTuple):
@@ -43,11 +43,8 @@ class LeaveOneOut:
     """`residuals` has the shape (ridges, targets, rows). Every ridge must be positive."""
 
     def __init__(self, rows: WeightedRows, targets: Floats, ridges: Floats) -> None:
-        require_memory(
-            16.0 * targets.size * len(ridges),
-            f"The residuals of {targets.size:,} values under {len(ridges):,} alphas",
-            "Try fewer alphas.",
-        )
+        if (count := targets.size * len(ridges)) > BLOCK_VALUES:
+            require_memory(16.0 * count, f"Holding {count:,} residuals", "Try fewer alphas.")
         self._rows = rows
         centred, self._levels, self._sizes = standardised(
             targets, rows.weights, rows.design.intercept

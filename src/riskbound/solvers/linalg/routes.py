@@ -14,7 +14,7 @@ MAX_DENSIFIED = 2**24  # Values in a wide sparse X that may be copied to a dense
 # Float32 halves the cost of a covariance. That pays for refining it if there are this many columns,
 FLOAT32_COLUMNS = 120
 FLOAT32_COLUMNS_PER_CLASS = 40  # and this many more for each class,
-FLOAT32_ROWS_PER_COLUMN = 10  # and if the rows, not the factorisation, take the time.
+FLOAT32_ROWS_PER_COLUMN = 10  # and for LDA if the rows, not the factorisation, take the time.
 # In multiply-adds of a fast matrix product: the work on each entry of a sparse Gram matrix, and
 SQUARE_COST, STEP_OVERHEAD, COEFFICIENT_COST = 500, 2e6, 300  # Python's share of a step.
 FEWEST_STEPS, MOST_STEPS = 20, 200  # Conjugate gradients seldom need fewer, or gain from more.
@@ -80,13 +80,13 @@ def plan_discriminant(shape: Shape, n_classes: int, is_formed: bool) -> list[Sta
     """`is_formed` says that the caller has already paid for the covariance in float64."""
     if shape.is_wide or not shape.has_small_side:
         return [Stage("regression")]
-    rounded = _suits_float32(shape, n_classes) and not (is_formed or shape.is_sparse)
+    is_tall = shape.n_rows >= FLOAT32_ROWS_PER_COLUMN * shape.n_columns
+    rounded = _suits_float32(shape, n_classes) and is_tall and not (is_formed or shape.is_sparse)
     return [Stage("cholesky-float32")] * rounded + [Stage("cholesky"), Stage("regression")]
 
 
 def _suits_float32(shape: Shape, n_classes: int) -> bool:
-    is_wide_enough = shape.n_columns > FLOAT32_COLUMNS + FLOAT32_COLUMNS_PER_CLASS * n_classes
-    return is_wide_enough and shape.n_rows >= FLOAT32_ROWS_PER_COLUMN * shape.n_columns
+    return shape.n_columns > FLOAT32_COLUMNS + FLOAT32_COLUMNS_PER_CLASS * n_classes
 
 
 def first_to_succeed(
