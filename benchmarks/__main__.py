@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.workloads import WORKLOADS
 
 KINDS = ("svm", "logistic", "embeddings/logistic", "embeddings/svm", "linear-svm", "predict")
-KINDS += ("more-svm", "more-logistic")
+KINDS += ("more-svm", "more-logistic", "ridge/", "ridge-cv/", "linear-svr/", "tuned-logistic/")
 
 
 def main(prefixes):

@@ -52,6 +52,21 @@ def shuttle_2():
     return X, _numbered(labels == "Rad.Flow")
 
 
+def wine():
+    table = pl.read_csv(
+        _public("tables/winequality-red.csv"), separator=";", infer_schema_length=None
+    )
+    X = scale(table.drop("quality").to_numpy().astype(np.float64))
+    return np.ascontiguousarray(X), scale(table["quality"].to_numpy().astype(np.float64))
+
+
+def measured(load):
+    """With a target for regression: a random mix of the columns, plus noise with heavy tails."""
+    X, rng = load()[0], np.random.default_rng(0)
+    signal = scale(X @ rng.standard_normal(X.shape[1]))
+    return X, signal + 0.5 * rng.standard_t(4, len(signal))
+
+
 def noisy(rows=30_000):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, 20))

@@ -74,7 +74,9 @@ def _scores(model, X):
 
 def ridge_objective(model, X, y):
     scores, classes = _scores(model, X), getattr(model, "classes_", None)
-    targets = y[:, None] if classes is None else 2.0 * (y[:, None] == classes[-scores.shape[1] :]) - 1
+    targets = (
+        y[:, None] if classes is None else 2.0 * (y[:, None] == classes[-scores.shape[1] :]) - 1
+    )
     return {"objective": np.sum((scores - targets) ** 2) + np.sum(np.float64(model.coef_) ** 2)}
 
 

@@ -38,7 +38,7 @@ def svm(data_file, C, gamma="scale", peers=("intelex", "scikit-learn"), **more):
     settings = {"C": C, "gamma": gamma, "tol": KKT_TOLERANCE} | more
     check = partial(checks.kkt_and_accuracy, C=C, gamma=gamma, **more)
     ours = _ours(contenders.riskbound_svm, data_file, settings, check)
-    name, peer = _fastest(
+    name, peer = fastest(
         {name: contenders.SVM_PEERS[name] for name in peers},
         lambda peer, patience: measure(
             peer, data_file, [settings], checks.accuracy, patience=patience
@@ -77,7 +77,7 @@ def logistic(data_file, C, peers, l1_ratio=0.0):
     # Ours is no lower than the optimum, so this goal is never harder for a peer than the true one.
     goal = ours.quality["objective"] * (1 + OBJECTIVE_TOLERANCE)
     ladder = [settings | {"tol": tol} for tol in TOLERANCES]
-    name, peer = _fastest(
+    name, peer = fastest(
         {name: contenders.LOGISTIC_PEERS[name] for name in peers},
         lambda peer, patience: measure(
             peer, data_file, ladder, check, goal=goal, patience=patience
@@ -109,7 +109,7 @@ def linear_svm(data_file, C, loss):
     )
     goal = tight.quality["objective"] * (1 + HINGE_TOLERANCE)
     ladder = [settings | {"tol": tol} for tol in LIBLINEAR_TOLERANCES]
-    name, peer = _fastest(
+    name, peer = fastest(
         peers,
         lambda peer, patience: measure(
             peer, data_file, ladder, check, goal=goal, patience=patience
@@ -121,7 +121,7 @@ def linear_svm(data_file, C, loss):
 def lda(data_file):
     settings = {"C": None, "gamma": None, "tol": None}
     ours = _ours(contenders.riskbound_lda, data_file, settings, checks.labels)
-    name, peer = _fastest(
+    name, peer = fastest(
         contenders.LDA_PEERS,
         lambda peer, patience: measure(
             peer, data_file, [settings], checks.labels, patience=patience
@@ -158,7 +158,7 @@ def _unchecked(model, X, y):
     return {}
 
 
-def _fastest(peers, run):
+def fastest(peers, run):
     finished = {}
     for name, peer in peers.items():
         patience = min((1.5 * done.seconds + 0.2 for done in finished.values()), default=PATIENCE)

@@ -30,7 +30,11 @@ PEERS = {
     "LinearSVC": svm.LinearSVC(),
     "LDA": discriminant_analysis.LinearDiscriminantAnalysis(),
     "QDA": discriminant_analysis.QuadraticDiscriminantAnalysis(reg_param=0.1),
-    "Least\nsquares": linear_model.RidgeClassifier(),
+    "Ridge\nclassifier": linear_model.RidgeClassifier(),
+    "Ridge": linear_model.Ridge(),
+    "RidgeCV": linear_model.RidgeCV(),
+    "LinearSVR": svm.LinearSVR(),
+    "Logistic\nCV": linear_model.LogisticRegressionCV(),
     "Linear\nregression": linear_model.LinearRegression(),
 }
 MOST_KERNEL_ROWS = 10_000  # With more, LIBSVM would take most of the run.
@@ -69,8 +73,6 @@ PROBLEMS = {
 
 
 def ours_for(peer):
-    if isinstance(peer, linear_model.RidgeClassifier):
-        return riskbound.LeastSquaresClassifier(alpha=peer.alpha)
     defaults = type(peer)().get_params()
     changed = {name: value for name, value in peer.get_params().items() if value != defaults[name]}
     return getattr(riskbound, type(peer).__name__)(**changed)
@@ -107,7 +109,9 @@ def measured(peer_times):
 
 def draw(ratios, image):
     values = np.array(list(ratios.values()))
-    figure = Figure(figsize=(11, 1.2 + 0.32 * len(values)), layout="constrained")
+    figure = Figure(
+        figsize=(2.5 + 0.85 * len(PEERS), 1.2 + 0.32 * len(values)), layout="constrained"
+    )
     ax = figure.subplots()
     ax.imshow(np.log2(values), cmap="RdBu", norm=TwoSlopeNorm(0, -3, 6), aspect="auto")
     for (row, column), value in np.ndenumerate(values):

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from benchmarks import datasets, races
+from benchmarks import datasets, linear_races, races
 
 # A peer is left out where it has no such model, or would need a Hessian too large to hold.
 # The likeliest winner goes first, so that the others can be stopped early.
@@ -17,6 +17,13 @@ LETTERS = partial(datasets.some_rows, datasets.letter_2, 10_000)
 NOISY = partial(datasets.noisy, 10_000)
 PIXELS = partial(datasets.fashion_2, 6_000)
 TALL = partial(datasets.tall, 200_000)
+LESS_TALL = partial(datasets.tall, 50_000)
+
+SPARSE_RIDGE = partial(linear_races.ridge, solvers=("sparse_cg", "lsqr"))
+RIDGE_CLASSIFIER = partial(linear_races.ridge, name="RidgeClassifier")
+CLASSIFIER_CV = partial(linear_races.ridge_cv, name="RidgeClassifierCV")
+THIRTEEN_ALPHAS = [10 ** (power / 2) for power in range(-6, 7)]
+SQUARED_SVR = partial(linear_races.linear_svr, loss=linear_races.SQUARED, epsilon=0.1)
 
 
 WORKLOADS = {
@@ -63,6 +70,30 @@ WORKLOADS = {
         partial(races.linear_svm, C=1, loss="squared_hinge"),
     ),
     "linear-svm/news-2-hinge": (datasets.news_2, partial(races.linear_svm, C=1, loss="hinge")),
+    "ridge/wine": (datasets.wine, linear_races.ridge),
+    "ridge/tall": (partial(datasets.measured, TALL), linear_races.ridge),
+    "ridge/a9a": (partial(datasets.measured, datasets.a9a), SPARSE_RIDGE),
+    "ridge/news-2": (datasets.news_2, SPARSE_RIDGE),
+    "ridge/letter-26": (datasets.letter_26, RIDGE_CLASSIFIER),
+    "ridge/fashion-10": (datasets.fashion_10, RIDGE_CLASSIFIER),
+    "ridge-cv/wine": (datasets.wine, linear_races.ridge_cv),
+    "ridge-cv/tall": (partial(datasets.measured, TALL), linear_races.ridge_cv),
+    "ridge-cv/a9a": (partial(datasets.measured, datasets.a9a), linear_races.ridge_cv),
+    "ridge-cv/few-rows": (datasets.few_rows, CLASSIFIER_CV),
+    "ridge-cv/embeddings": (datasets.banking, partial(CLASSIFIER_CV, alphas=THIRTEEN_ALPHAS)),
+    "linear-svr/wine": (datasets.wine, linear_races.linear_svr),
+    "linear-svr/spam": (partial(datasets.measured, datasets.spam), linear_races.linear_svr),
+    "linear-svr/a9a": (partial(datasets.measured, datasets.a9a), linear_races.linear_svr),
+    "linear-svr/news-2": (datasets.news_2, linear_races.linear_svr),
+    "linear-svr/a9a-squared": (partial(datasets.measured, datasets.a9a), SQUARED_SVR),
+    "linear-svr/tall-squared": (partial(datasets.measured, LESS_TALL), SQUARED_SVR),
+    "tuned-logistic/spam": (datasets.spam, linear_races.logistic_cv),
+    "tuned-logistic/a9a": (datasets.a9a, linear_races.logistic_cv),
+    "tuned-logistic/tall": (LESS_TALL, linear_races.logistic_cv),
+    "tuned-logistic/letter-26": (
+        partial(datasets.some_rows, datasets.letter_26, 5_000),
+        linear_races.logistic_cv,
+    ),
     "lda/fashion-10": (partial(datasets.fashion_10, 60_000), races.lda),
     "predict/letter-2": (datasets.letter_2, partial(races.prediction, C=10)),
     "predict/noisy": (datasets.noisy, partial(races.prediction, C=1)),

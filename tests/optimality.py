@@ -4,6 +4,8 @@
 what its tolerance and rounding allow, so that a fit passes with at most 1.
 """
 
+import warnings
+from contextlib import suppress
 from itertools import combinations
 
 import numpy as np
@@ -60,7 +62,8 @@ def _logistic(model, X, y, weights):
         roots = np.where(np.eye(p.shape[1]), others[:, None], -p[:, None]) * np.sqrt(p)[:, :, None]
         return values, np.where(truth, -others, p)[:, scored], roots[:, :, scored]
 
-    lasso, ridge = model.l1_ratio / model.C, (1 - model.l1_ratio) / model.C
+    C, ratio = (model.C_, model.l1_ratio_) if hasattr(model, "C_") else (model.C, model.l1_ratio)
+    lasso, ridge = ratio / C, (1 - ratio) / C
     fit = _LinearFit(X, weights, coef, intercept, model.fit_intercept)
     return fit.shortfall(loss, lasso, ridge, 10 * model.tol**2)
 
@@ -83,6 +86,19 @@ def _linear_svc(model, X, y, weights):
         lasso = float(model.penalty == "l1")
         worst = max(worst, fit.shortfall(loss, lasso, 1 - lasso, model.tol))
     return worst
+
+
+def _linear_svr(model, X, y, weights):
+    fit = _LinearFit(X, model.C * weights, model.coef_[None], model.intercept_, model.fit_intercept)
+    if model.loss == "epsilon_insensitive":
+        return fit.tube_shortfall(y, model.epsilon, model.tol)
+
+    def loss(scores):
+        errors = scores - y[:, None]
+        slack = np.sign(errors) * np.maximum(np.abs(errors) - model.epsilon, 0)
+        return slack[:, 0] ** 2, 2 * slack, np.sqrt(2) * (np.abs(errors) >= model.epsilon)[:, None]
+
+    return fit.shortfall(loss, 0.0, 1.0, model.tol)
 
 
 def _least_squares(model, X, y, weights, finest):
@@ -189,6 +205,22 @@ class _LinearFit:
             if not moving or now - least > allowed:
                 break
         return (now - least) / allowed
+
+    def tube_shortfall(self, y, epsilon, tol):
+        """What CVXPY can take off the objective. Its step is believed only for what it gains."""
+        import cvxpy as cp
+
+        units, errors = 1 + np.median(np.abs(self.X), axis=0), y - self.scores[:, 0]
+        step, shift = cp.Variable(len(units)), cp.Variable()
+        moves = self.X / units @ step + self.free * shift
+        loss = self.weights @ cp.pos(cp.abs(errors - moves) - epsilon)
+        objective = cp.sum_squares(self.coef[0] + step / units) / 2 + loss
+        step.value, shift.value = 0 * units, 0.0
+        now = objective.value
+        with suppress(cp.SolverError), warnings.catch_warnings(action="ignore"):
+            cp.Problem(cp.Minimize(objective / (now or 1))).solve("CLARABEL")
+        gain = 0.0 if objective.value is None else now - objective.value
+        return gain / (tol * now + self.weights @ self.noise[:, 0] + 1e-300)
 
     def hinge_shortfall(self, signs, beta, tol):
         """The duality gap, once the multipliers are known to be feasible."""
@@ -348,7 +380,9 @@ def _qda(model, X, y, weights):
 
 _JUDGES = {
     "LogisticRegression": _logistic,
+    "LogisticRegressionCV": _logistic,
     "LinearSVC": _linear_svc,
+    "LinearSVR": _linear_svr,
     "SVC": _svc,
     "LinearRegression": _least_squares,
     "LeastSquaresClassifier": _least_squares,

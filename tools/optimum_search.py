@@ -2,6 +2,7 @@
 
     nice python tools/optimum_search.py 0 100000 --log search.jsonl
     nice python tools/optimum_search.py 0 3000 --large --log large.jsonl
+    nice python tools/optimum_search.py 1000000 1020000 --log second.jsonl
     python tools/optimum_search.py 4711 4712 --verbose
 
 A seed fixes the table, its storage and the estimator. The tables are those of `tests/awkward.py`,
@@ -24,6 +25,7 @@ import dask.array as da
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
 import riskbound as rb
@@ -38,6 +40,8 @@ from optimality import shortfall
 REACHED, NO_OPTIMUM, SHORT, REFUSED = "reached", "no single optimum", "said why not", "refused"
 WRONG, CRASHED = "silently wrong", "crashed"
 OUTCOMES = (REACHED, NO_OPTIMUM, SHORT, REFUSED, WRONG, CRASHED)
+SECOND_SET = 1_000_000  # Seeds from here on draw the ridge estimators, LinearSVR and the CV forms.
+FOLDS = KFold(3, shuffle=True, random_state=0)
 PATIENCE = 60  # Seconds of processor time, which may include compilation. The timer needs a Unix.
 
 
@@ -51,15 +55,16 @@ class Size(NamedTuple):
 
 
 LINEAR = ("LogisticRegression", "LinearSVC")
-SQUARES = ("LinearRegression", "LeastSquaresClassifier")
+SQUARES = ("LinearRegression", "LeastSquaresClassifier", "Ridge", "RidgeClassifier")
+RIDGE_CV = ("RidgeCV", "RidgeClassifierCV")
 LDA = ("LinearDiscriminantAnalysis",)
 # Each range straddles a change of route.
 SIZES = {
     "small": Size(970, (12, 70), (1, 6)),
     "middling": Size(15, (150, 400), (3, 20)),
-    "tall": Size(6, (1500, 6000), (20, 70), (2, 3), only=LINEAR + SQUARES + LDA),
+    "tall": Size(6, (1500, 6000), (20, 70), (2, 3), only=LINEAR + SQUARES + RIDGE_CV + LDA),
     "many classes": Size(2, (400, 900), (10, 80), (4, 5), only=LINEAR[:1]),
-    "few rows": Size(6, (20, 60), (50, 330), (2, 3), only=LINEAR + SQUARES + LDA),
+    "few rows": Size(6, (20, 60), (50, 330), (2, 3), only=LINEAR + SQUARES + RIDGE_CV + LDA),
     "wide and sparse": Size(5, (40, 120), (1200, 3500), (2, 3), 0.01, LINEAR + SQUARES),
     "many rows for a kernel": Size(2, (2000, 3200), (2, 40), (2, 2), only=("SVC",)),
     "broad": Size(1, (2000, 3000), (170, 240), (2, 2), only=LINEAR + LDA),
@@ -68,7 +73,7 @@ SIZES = {
 }
 
 
-def draw_model(rng):
+def draw_model(rng, seed):
     """An estimator's name, and the settings in which it differs from the defaults."""
 
     def maybe(chance, *options):
@@ -77,7 +82,7 @@ def draw_model(rng):
     strength, free = 10.0 ** int(rng.integers(-6, 7)), maybe(0.1, {"fit_intercept": False})
     C, alpha = maybe(0.5, {"C": strength}), maybe(0.5, {"alpha": strength})
     penalties = {"l1_ratio": 1}, {"l1_ratio": 1}, {"l1_ratio": 0.5}, {"C": np.inf}
-    shares, names, settings = zip(
+    first = (
         (30, "LogisticRegression", C | free | maybe(0.5, *penalties, {"solver": "irls"})),
         (15, "LinearSVC", C | free | maybe(0.5, {"loss": "hinge"}, {"penalty": "l1"})),
         (12, "SVC", C | maybe(0.6, {"kernel": "linear"}, {"kernel": "poly"})),
@@ -86,8 +91,20 @@ def draw_model(rng):
         (10, "LeastSquaresClassifier", alpha | free),
         (10, "LinearRegression", alpha | free),
         (1, "DeltaRuleClassifier", {"max_iter": 300}),
-        strict=True,
     )
+    tube, squared = {"epsilon": 0.3}, {"loss": "squared_epsilon_insensitive"}
+    alphas = {"alphas": strength * np.array([1, 10, 1000])}
+    path = {"Cs": strength * np.array([1e-2, 1]), "cv": FOLDS, "use_legacy_attributes": False}
+    second = (
+        (3, "Ridge", alpha | free),
+        (3, "RidgeClassifier", alpha | free),
+        (3, "RidgeCV", alphas | free),
+        (3, "RidgeClassifierCV", alphas | free),
+        *((2, "LinearSVR", C | free | each) for each in ({}, tube, tube | squared)),
+        (1, "LogisticRegressionCV", path | free),
+        (1, "LogisticRegressionCV", path | free | {"l1_ratios": [0.5, 1]}),
+    )
+    shares, names, settings = zip(*(second if seed >= SECOND_SET else first), strict=True)
     chosen = rng.choice(len(names), p=np.divide(shares, sum(shares)))
     return names[chosen], settings[chosen]
 
@@ -95,7 +112,7 @@ def draw_model(rng):
 def draw(seed, large=False):
     """An estimator, a table, whether it is given in partitions, and a description."""
     rng = np.random.default_rng(seed)
-    name, settings = draw_model(rng)
+    name, settings = draw_model(rng, seed)
     shares = np.array([size.share * (name in (size.only or name)) for size in SIZES.values()])
     if large:  # Small tables are left out, and the rarer sizes are less rare.
         shares = np.sqrt(shares) * [each != "small" for each in SIZES]
@@ -108,6 +125,8 @@ def draw(seed, large=False):
         kinds = ["wild cells", "heavy tails", "a missing-value code"]
     kinds = rng.choice(kinds, rng.choice([0, 1, 1, 1, 2]), replace=False).tolist()
     X, y, _ = awkward(rng, *kinds, shape=shape, density=size.density)
+    if name == "LinearSVR" and rng.random() < 0.7:  # Otherwise most of its targets tie.
+        y = y + rng.standard_t(2, len(y))
 
     weights = 10.0 ** (rng.uniform(-1, 1, len(y)) * rng.choice([1, 6]) + rng.integers(-3, 4))
     weights = weights if rng.random() < 0.25 else None

@@ -13,7 +13,7 @@ LARGER += [23008, 23959, 24061]
 STAGES = {"newton", "newton-cg", "l-bfgs", "l-bfgs-float32", "active-set", "cholesky", "qr"}
 # Each was once wrong, or crashed, or did not end.
 FOUND = [3020, 3502, 5136, 6275, 12543, 14908, 30170, 47965, 83429, 98511, 100094]
-FOUND += [28876, 42304, 59500, 86357]
+FOUND += [28876, 42304, 59500, 86357, 56216]
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def tool():
 
 
 def test_no_fit_is_silently_wrong_on_any_route(tool):
-    records = list(tool.search([*range(200), *LARGER, *FOUND]))
+    records = list(tool.search([*range(200), *LARGER, *FOUND, *range(1_000_000, 1_000_060)]))
     records += tool.search([49, 65, 111], large=True)
     assert [each for each in records if each["outcome"] in {tool.WRONG, tool.CRASHED}] == []
     assert sum(each["outcome"] == tool.SHORT for each in records) <= 3
