@@ -131,6 +131,11 @@ def test_a_scorer_of_two_classes_sees_both():
     assert model.best_score_ == roc_auc_score(y, model.cv_results_.ravel())
 
 
+def test_scores_that_are_all_nan_are_reported():
+    with pytest.warns(riskbound.DataWarning, match="NaN"):
+        RidgeCV(scoring=lambda *_: np.nan).fit(*problem(20, 3))
+
+
 @pytest.mark.parametrize("model", [Ridge(), RidgeCV(), RidgeClassifier(), RidgeClassifierCV()])
 def test_float32_gives_float32(model):
     X, y = blobs(50, 4, 3)
@@ -177,7 +182,7 @@ def test_the_number_of_threads_changes_no_bit(model):
         (RidgeCV([1, 0]), r"alphas\[1\] == 0"),
         (RidgeCV([1, np.nan]), "finite"),
         (RidgeCV(cv=2, store_cv_results=True), "incompatible"),
-        (RidgeCV(scoring=lambda *_: np.nan), "NaN"),
+        (RidgeCV(cv=21), "cv cannot split"),
     ],
 )
 def test_a_wrong_argument_is_refused(model, message):

@@ -1,6 +1,7 @@
 """What the estimators that choose their own penalty share: folds, scorers and their metadata."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from riskbound.runtime.arrays import Floats, Ints, Matrix
-from riskbound.runtime.errors import InputError
+from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.sklearn_compat import StrOptions, metric_of
 
 SCORING = [StrOptions(set(get_scorer_names())), callable, None]
@@ -76,7 +77,10 @@ def _takes_weights(scorer: Scorer | None) -> bool:
 def folds_of(model: Any, X: Matrix, y: Any, metadata: Metadata) -> list[tuple[Ints, Ints]]:
     """The training rows and the test rows of each, as positions."""
     splitter, rows = check_cv(model.cv, y, classifier=is_classifier(model)), np.arange(len(y))
-    folds = [(rows[train], rows[test]) for train, test in splitter.split(X, y, **metadata.split)]
+    try:
+        folds = [(rows[a], rows[b]) for a, b in splitter.split(X, y, **metadata.split)]
+    except ValueError as error:
+        raise InputError(f"cv cannot split these rows. {error}") from None
     if not folds or not all(len(train) and len(test) for train, test in folds):
         raise InputError("cv must give at least one fold, each with training rows and test rows.")
     return folds
@@ -85,8 +89,10 @@ def folds_of(model: Any, X: Matrix, y: Any, metadata: Metadata) -> list[tuple[In
 def best_of(scores: Floats) -> Ints:
     """The position of the first best score along the first axis. NaN never wins."""
     if np.isnan(scores).all(axis=0).any():
-        raise InputError(
-            "Every candidate's score is NaN, so none can be chosen. Use fewer folds or another "
-            "scoring."
+        warnings.warn(
+            "Every candidate's score is NaN, so the first is taken. Use fewer folds or another "
+            "scoring.",
+            DataWarning,
+            stacklevel=4,
         )
     return np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
