@@ -20,10 +20,9 @@ from riskbound.runtime.arrays import Floats, Ints
 from riskbound.solvers.linalg import routes
 from riskbound.solvers.linalg.factors import ROUGHLY_CONDITIONED, WELL_CONDITIONED, cholesky
 from riskbound.solvers.linalg.least_squares import least_squares
-from riskbound.solvers.linalg.refinement import refine
+from riskbound.solvers.linalg.refinement import ROUGH_GOAL, refine
 from riskbound.solvers.solution import CLOSED_FORM, Solution
 
-ROUGH_GOAL = 1e-10
 REGRESSION_TOL = 1e-6
 TIED = 1e-7  # Axes whose separations agree this closely have no order of their own.
 NO_SEPARATION = 1e-10

@@ -16,10 +16,11 @@ from riskbound.design.storage import split
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.threads import parallel_map, spans_within, stop_if_cancelled
 from riskbound.solvers.linalg.factors import ROUGHLY_CONDITIONED, WELL_CONDITIONED, least_eigenvalue
-from riskbound.solvers.linalg.refinement import refine
+from riskbound.solvers.linalg.refinement import ROUGH_GOAL, refine
 from riskbound.solvers.solution import Solution, Status
 
 GOAL = 1e-12  # The error that may be left in the slopes of standardised columns and targets.
+ROUNDED_GOAL = 1e-8  # The same if X is float32, as the slopes then will be.
 GLIMPSE = 32  # Rows that show where the columns lie.
 NEAR_ZERO = 0.25  # Columns with squared means of this share of their variances need no centring.
 READING = 20  # What a value of X costs to read, in multiply-adds.
@@ -78,8 +79,9 @@ class NormalEquations:
 
         solution = Solution(solved(self._right), Status.CONVERGED, EPSILON / least, 1)
         if is_rough or solution.optimality > GOAL:
+            goal = max(GOAL, ROUGH_GOAL * is_rough, ROUNDED_GOAL * (self._X.dtype == np.float32))
             solution = refine(
-                lambda theta: solved(self._descent(theta * units, ridge)), solution.coef, GOAL
+                lambda theta: solved(self._descent(theta * units, ridge)), solution.coef, goal
             )
         coef = solution.coef * units
         if self._origin is not None:

@@ -10,6 +10,7 @@ from riskbound.runtime.threads import stop_if_cancelled
 from riskbound.solvers.solution import Solution, Status
 
 MAX_CORRECTIONS = 12
+ROUGH_GOAL = 1e-10  # After a factorisation in float32. Finer would cost what that has saved.
 SETTLING = 3  # The first solution may be mostly error, so progress is judged from here on.
 REFINED = 1e-6  # A last correction above this share of θ means that refinement has failed.
 
