@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from riskbound.models.svc import SVC as SVC
     from riskbound.models.svr import SVR as SVR
     from riskbound.models.svr import NuSVR as NuSVR
+    from riskbound.models.tuning.searches import GridSearchCV as GridSearchCV
+    from riskbound.models.tuning.searches import RandomizedSearchCV as RandomizedSearchCV
     from riskbound.objectives.priors import ElasticNetPrior as ElasticNetPrior
     from riskbound.objectives.priors import GaussianPrior as GaussianPrior
     from riskbound.objectives.priors import LaplacePrior as LaplacePrior
@@ -57,6 +59,7 @@ _HOMES = {
     "DeltaRuleClassifier": "models.delta_rule",
     "ElasticNetPrior": "objectives.priors",
     "GaussianPrior": "objectives.priors",
+    "GridSearchCV": "models.tuning.searches",
     "InputError": "runtime.errors",
     "LaplacePrior": "objectives.priors",
     "LeastSquaresClassifier": "models.least_squares_classifier",
@@ -70,6 +73,7 @@ _HOMES = {
     "NuSVR": "models.svr",
     "OneClassSVM": "models.one_class",
     "QuadraticDiscriminantAnalysis": "models.qda",
+    "RandomizedSearchCV": "models.tuning.searches",
     "Ridge": "models.ridge",
     "RidgeCV": "models.ridge_cv",
     "RidgeClassifier": "models.ridge",

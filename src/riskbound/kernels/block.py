@@ -7,6 +7,7 @@ import numpy as np
 from riskbound.kernels.tiles import RowSource
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
+from riskbound.runtime.simd import element
 from riskbound.runtime.threads import parallel_map, spans
 
 TASK_VALUES = 2**19
@@ -36,6 +37,16 @@ class KernelBlock(NamedTuple):
                 spans(len(sums), max(SHORTEST_RUN, TASK_VALUES // len(slots))),
             )
         return sums
+
+
+@jit
+def gather_rows(table: Floats, slots: Ints, chosen: Ints, block: Floats) -> None:
+    """The `chosen` columns of some rows, padded with zeros. A slot of −1 is passed over."""
+    for i in range(len(slots)):
+        for j in range(len(chosen) if slots[i] >= 0 else 0):
+            block[i, j] = element(table, slots[i] * table.shape[1] + chosen[j])
+        for j in range(len(chosen), block.shape[1]):
+            block[i, j] = 0.0
 
 
 @jit

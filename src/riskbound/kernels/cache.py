@@ -4,7 +4,7 @@ from typing import Self, TypeGuard
 
 import numpy as np
 
-from riskbound.kernels.block import add_rows
+from riskbound.kernels.block import add_rows, gather_rows
 from riskbound.kernels.gram import Gram, KernelGram
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
@@ -63,7 +63,7 @@ class CachedGram(Gram):
         width = len(chosen) + -len(chosen) % MAX_LANES
         block = aligned(corner, len(chosen) * width).reshape(len(chosen), width)
         parallel_map(
-            lambda part: _gather(self._table, slots[part], chosen, block[part]),
+            lambda part: gather_rows(self._table, slots[part], chosen, block[part]),
             spans(len(chosen), GATHERED_ROWS),
         )
         _complete(slots, missing, corner, block)
@@ -119,15 +119,6 @@ class CachedGram(Gram):
 
     def magnitude(self) -> float:
         return self._gram.magnitude()
-
-
-@jit
-def _gather(table: Floats, slots: Ints, chosen: Ints, block: Floats) -> None:
-    for i in range(len(slots)):
-        for j in range(len(chosen) if slots[i] >= 0 else 0):
-            block[i, j] = element(table, slots[i] * table.shape[1] + chosen[j])
-        for j in range(len(chosen), block.shape[1]):
-            block[i, j] = 0.0
 
 
 @jit

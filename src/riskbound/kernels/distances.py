@@ -1,24 +1,27 @@
 """Squared distances between rows, computed once for RBF kernels of any width."""
 
+import threading
+
 import numpy as np
 from scipy.sparse import issparse
 
-from riskbound.kernels.cache import WORTH_CACHING
-from riskbound.kernels.gram import Gram, padded
+from riskbound.kernels.gram import Gram, MatrixGram, padded
 from riskbound.kernels.kernel import Kernel
 from riskbound.kernels.points import FAR_APART, Points, choose_layout
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.jit import inlined, jit
-from riskbound.runtime.simd import LOG2_E, exp2, fma, lanes, load, store
+from riskbound.runtime.simd import LOG2_E, MAX_LANES, exp2, fma, lanes, load, store
 from riskbound.runtime.threads import parallel_map, spans
 
+WORTH_SHARING = 40  # Stored values in a row.
 STRIP = 256  # Rows in one task.
 
 
-def worth_sharing(X: Matrix, megabytes: float) -> bool:
-    """Whether the table fits, and reading a distance beats computing it again."""
+def kernels_that_fit(X: Matrix, megabytes: float) -> int:
+    """How many kernel matrices fit beside the distances. 0 if computing again beats reading."""
     stored = X.nnz / X.shape[0] if issparse(X) else X.shape[1]
-    return stored >= WORTH_CACHING and 8 * X.shape[0] ** 2 <= megabytes * 2**20
+    room = int(megabytes * 2**20 / (4 * X.shape[0] ** 2)) - 2
+    return max(room, 0) if stored >= WORTH_SHARING else 0
 
 
 class Distances:
@@ -38,11 +41,49 @@ class Distances:
         parallel_map(fill, spans(len(norms), STRIP))
         np.fill_diagonal(self.table, 0)
 
-    def gram(self, kernel: Kernel) -> Gram | None:
+    def gram(self, kernel: Kernel) -> "DistanceGram | None":
         """None if the kernel is so narrow that the distances have too few digits for it."""
         if kernel.factor * self._longest >= FAR_APART:
             return None
         return DistanceGram(self.table, -kernel.gamma * LOG2_E)
+
+
+class SharedKernel:
+    """The matrix of the kernel that was last asked for, for all the fits that have that kernel."""
+
+    def __init__(self, distances: Distances) -> None:
+        self._distances, self._lock = distances, threading.Lock()
+        self._rounded: dict[Kernel, Gram] = {}
+
+    def gram(self, kernel: Kernel, precise: bool) -> Gram | None:
+        exact = self._distances.gram(kernel)
+        if exact is None or precise:
+            return exact
+        with self._lock:
+            if kernel not in self._rounded:
+                self._rounded.clear()
+                self._rounded[kernel] = RoundedGram(exact)
+            return self._rounded[kernel]
+
+    def gram_over(self, rows: Ints, kernel: Kernel, precise: bool) -> Gram | None:
+        gram = self.gram(kernel, precise)
+        return gram and gram.take(rows)
+
+
+class RoundedGram(MatrixGram):
+    """A kernel matrix rounded to float32. That moves a gradient so little that few need a check."""
+
+    is_precise = False
+
+    def __init__(self, exact: "DistanceGram") -> None:
+        super().__init__(exact.rounded(), magnitude=1.0)
+        self._exact = exact
+
+    def rounding(self, weights: Floats) -> Floats:
+        return np.full(len(self.rows), np.finfo(np.float32).eps / 2 * np.abs(weights).sum())
+
+    def precise(self) -> Gram:
+        return self._exact.take(self.rows)
 
 
 class DistanceGram(Gram):
@@ -75,6 +116,15 @@ class DistanceGram(Gram):
     def magnitude(self) -> float:
         return 1.0
 
+    def rounded(self) -> Floats:
+        """The whole matrix, in float32."""
+        size = len(self._table)
+        matrix = np.empty((size, size), np.float32)
+        parallel_map(
+            lambda part: _round(self._table[part], self._rate, matrix[part]), spans(size, STRIP)
+        )
+        return matrix
+
 
 @inlined
 def _add_row(
@@ -91,6 +141,18 @@ def _values(table: Floats, rate: float, rows: Ints, columns: Ints, block: Floats
     spare = np.empty(len(columns))
     for i in range(len(rows)):
         _add_row(table[rows[i]], rate, columns, 1.0, spare, block[i])
+
+
+@jit
+def _round(table: Floats, rate: float, matrix: Floats) -> None:
+    spare = np.zeros(table.shape[1] + MAX_LANES)
+    for i in range(len(table)):
+        for j in range(table.shape[1]):
+            spare[j] = rate * table[i, j]
+        for j in range(0, table.shape[1], lanes(spare)):
+            store(spare, j, exp2(load(spare, j)))
+        for j in range(table.shape[1]):
+            matrix[i, j] = spare[j]
 
 
 @jit

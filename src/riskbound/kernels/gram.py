@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from riskbound.kernels.block import KernelBlock
+from riskbound.kernels.block import TASK_VALUES, KernelBlock, gather_rows
 from riskbound.kernels.expansion import Expansion
 from riskbound.kernels.kernel import Kernel
 from riskbound.kernels.points import Points, choose_layout, precise_points
@@ -27,6 +27,7 @@ VALUE_COST = 30  # Beside its product: the kernel function, and storing it.
 WORTH_MIRRORING = 200  # Multiply-adds: about twice what it costs to copy a value across.
 SMALLEST_TILE, TILES_PER_SIDE = 256, 6
 PIECE_VALUES = 2**23  # 64 MB in float64: the most that a check converts at once.
+GATHER_COST = 8  # Of reading one value of a row, in values that are read in order.
 LAZY_PANEL_VALUES = 3e6  # Filling a few rows reads the whole panel, which must stay in cache.
 
 Product = Callable[[Ints, Floats, Ints], Floats]
@@ -183,20 +184,33 @@ class KernelGram(Gram):
 
 
 class MatrixGram(Gram):
-    """A matrix that the user has computed."""
+    """A matrix that is in memory. Its rows may be padded."""
 
     cost = 16.0
 
-    def __init__(self, matrix: Floats) -> None:
-        self._matrix = np.ascontiguousarray(matrix, dtype=np.float64)
+    def __init__(self, matrix: Floats, magnitude: float | None = None) -> None:
+        """Without a `magnitude` it is the user's, and is converted to float64."""
+        self._matrix = matrix if magnitude else np.ascontiguousarray(matrix, dtype=np.float64)
         self.rows = np.arange(len(matrix))
-        self._magnitude = float(max(matrix.max(), -matrix.min()))
+        self._magnitude = magnitude or float(max(matrix.max(), -matrix.min()))
 
     def between(self, rows: Ints, columns: Ints) -> Floats:
-        return self._matrix[np.ix_(self.rows[rows], padded(self.rows[columns]))]
+        rows, columns = self.rows[rows], self.rows[columns]
+        width = len(columns) + -len(columns) % MAX_LANES
+        like = np.empty(0, self._matrix.dtype)
+        block = aligned(like, len(rows) * width).reshape(len(rows), width)
+        parallel_map(
+            lambda part: gather_rows(self._matrix, rows[part], columns, block[part]),
+            spans(len(rows), TASK_VALUES // max(1, width)),
+        )
+        return block
 
     def product(self, sources: Ints, weights: Floats, targets: Ints | None = None) -> Floats:
         rows, columns = self.rows[sources], self._in_data(targets)
+        if GATHER_COST * len(columns) > len(self._matrix):
+            every_row = np.arange(len(self._matrix))
+            whole = KernelBlock(self._matrix, np.empty(0), None, every_row)
+            return whole.product(rows, weights)[columns]
         parts = parallel_map(
             lambda task: _weighted_rows(self._matrix, rows, weights, columns[task]),
             spans(len(columns), max(256, 2**20 // max(1, len(rows)))),

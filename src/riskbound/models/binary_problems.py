@@ -33,9 +33,10 @@ class BinaryProblem:
     limits: Limits
 
     def solve(self, start: Floats) -> Solution:
-        """`start` must be within the bounds, and is overwritten."""
-        balance(start)
-        solution = self.limits.solve(self._box_qp(), start)
+        """`start` need not be feasible."""
+        problem = self._box_qp()
+        balance(start := start.clip(problem.lower, problem.upper))
+        solution = self.limits.solve(problem, start)
         if math.isfinite(self.hinge.C):
             require_digits(solution)
         return solution
@@ -131,13 +132,6 @@ def require_digits(solution: Solution) -> None:
             "the margin. Centre and scale the columns (with StandardScaler, say), remove any "
             "extreme values, or lower C."
         )
-
-
-def rescaled(old_C: float, beta: Floats, C: float, weights: Floats) -> Floats:
-    """A start from the β at another C. Rows that were at their bound mostly stay at it."""
-    sizes, bounds = np.abs(beta), C * weights
-    stay = (sizes >= (1 - 1e-9) * old_C * weights) & np.isfinite(bounds)
-    return np.sign(beta) * np.where(stay, bounds, np.minimum(sizes, bounds))
 
 
 def step_limit(max_iter: int, n_rows: int) -> int:

@@ -1,8 +1,9 @@
 """What every kernel machine shares: its Gram matrix, its support vectors, and their sums."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,8 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from riskbound.kernels.distances import Distances
-from riskbound.kernels.expansion import Expansion
+from riskbound.kernels.expansion import STAGING_VALUES, Expansion
 from riskbound.kernels.gamma import resolve_gamma
 from riskbound.kernels.gram import Gram, KernelGram, MatrixGram
 from riskbound.kernels.kernel import Kernel
@@ -22,18 +22,43 @@ from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.memory import usable_bytes
 from riskbound.runtime.sklearn_compat import Interval, StrOptions, num_samples, safe_indexing
-from riskbound.runtime.threads import threads
+from riskbound.runtime.threads import joining_threads, parallel_map, spans
 
 _HARMLESS_BYTES = 2**25
 _KERNELS = {"linear", "poly", "rbf", "sigmoid", "precomputed"}
 C_RANGE = [Interval(Real, 0, None, closed="right")]
 NU_RANGE = [Interval(Real, 0, 1, closed="right")]
 
-SharedDistances = Callable[[Matrix, float], Distances | None]  # Given the rows and the megabytes.
-Start = tuple[float, Floats]  # A C, and the multipliers there, with a column for each row.
+# Given an RBF kernel and whether float64 is needed: its matrix over X, if that is at hand.
+SharedGram = Callable[[Kernel, bool], Gram | None]
 
 # Kept outside the models, so that predicting changes nothing that is copied, pickled or saved.
 _EXPANSIONS: "WeakKeyDictionary[KernelMachine, tuple[Any, Any, Any]]" = WeakKeyDictionary()
+_KNOWN_SUMS: "WeakKeyDictionary[KernelMachine, tuple[Any, Any]]" = WeakKeyDictionary()
+
+
+class Start(NamedTuple):
+    """The multipliers at some C, from which a fit at another can begin."""
+
+    C: float
+    beta: Floats  # Its last axis is the rows that count.
+    holds_for_larger_C: bool = False  # As it does if no multiplier is at its bound.
+
+    def at(self, C: float, weights: Floats) -> Floats:
+        """Rows that were at their bound mostly stay there, so they move with it."""
+        sizes, bounds = np.abs(self.beta), C * weights
+        stay = (sizes >= (1 - 1e-9) * self.C * weights) & np.isfinite(bounds)
+        return np.sign(self.beta) * np.where(stay, bounds, np.minimum(sizes, bounds))
+
+
+@contextmanager
+def knowing_sums(model: "KernelMachine", X: Any, sums: Callable[[], Floats]) -> Iterator[None]:
+    """Let a scorer have the model's kernel sums on this very X, which a search can find sooner."""
+    _KNOWN_SUMS[model] = X, sums
+    try:
+        yield
+    finally:
+        del _KNOWN_SUMS[model]
 
 
 class KernelMachine(BaseEstimator):
@@ -98,7 +123,7 @@ class KernelMachine(BaseEstimator):
         X: Matrix,
         rows: Ints | slice,
         weights: Floats,
-        shared: SharedDistances | None = None,
+        shared: SharedGram | None = None,
         precise: bool = False,
     ) -> Gram:
         """The kernel between some `rows`, whose `weights` count in `gamma="scale"`.
@@ -112,11 +137,12 @@ class KernelMachine(BaseEstimator):
             if X.shape[0] != X.shape[1]:
                 raise InputError(f"A precomputed kernel matrix must be square, not {X.shape}.")
         else:
-            X = X if isinstance(rows, slice) else X[rows]
+            n_rows, X = X.shape[0], X if isinstance(rows, slice) else X[rows]
             if self.kernel != "linear":
                 self._gamma = resolve_gamma(self.gamma, X, weights)
-            table = shared(X, self._cache_megabytes(X)) if shared and self.kernel == "rbf" else None
-            return (table and table.gram(self._kernel())) or KernelGram(self._kernel(), X, precise)
+            if shared and self.kernel == "rbf" and (gram := shared(self._kernel(), precise)):
+                return gram.take(np.arange(n_rows)[rows])
+            return KernelGram(self._kernel(), X, precise)
         return _symmetric_gram(matrix).take(np.arange(len(matrix))[rows])
 
     def _cache_megabytes(self, X: Matrix) -> float:
@@ -138,8 +164,20 @@ class KernelMachine(BaseEstimator):
         """A column for each function."""
         if "support_" not in vars(self):
             check_is_fitted(self, "support_")
-        with threads(self.n_jobs):
-            return self._kernel_sums(X) + self.intercept_
+        rows, sums = _KNOWN_SUMS.get(self, (None, None))
+        with joining_threads(self.n_jobs):
+            return (sums() if sums and rows is X else self._kernel_sums(X)) + self.intercept_
+
+    def _sums_in(self, gram: Gram, support: Ints, rows: Ints) -> Floats:
+        """`_kernel_sums`, given where the support vectors and the rows are in a kernel matrix."""
+        dual_coef = self._dual_coef()
+        if len(dual_coef) == 1:
+            return gram.product(support, dual_coef[0], rows)[:, None]
+
+        def part(task: slice) -> Floats:
+            return self._reduce(gram.between(rows[task], support)[:, : len(support)], dual_coef)
+
+        return np.vstack(parallel_map(part, spans(len(rows), STAGING_VALUES // len(support))))
 
     def _kernel_sums(self, X: Matrix) -> Floats:
         if callable(self.kernel):

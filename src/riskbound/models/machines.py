@@ -10,7 +10,7 @@ import numpy as np
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import NotSeparableError
 from riskbound.runtime.progress import listening, report_progress
-from riskbound.runtime.threads import parallel_map, threads
+from riskbound.runtime.threads import joining_threads, parallel_map
 from riskbound.solvers.solution import Solution, Status
 
 SERIAL_WORK = 5e7  # About a millisecond, of which waking a thread would take a good part.
@@ -21,7 +21,8 @@ Result = TypeVar("Result")
 
 def threads_for(work: float, n_jobs: int | None) -> AbstractContextManager[None]:
     """`threads(n_jobs)`, or one thread if the `work`, in multiply-adds, is too little to share."""
-    return threads(1 if work <= SERIAL_WORK and n_jobs != 0 else n_jobs)  # 0 is left to be refused.
+    # 0 is left to be refused.
+    return joining_threads(1 if work <= SERIAL_WORK and n_jobs != 0 else n_jobs)
 
 
 def side_by_side(fit: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:

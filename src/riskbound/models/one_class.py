@@ -11,7 +11,7 @@ from riskbound.design.parts import by_partition, refuse_partitions
 from riskbound.kernels.gram import Gram
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.drop_in import DropInMixin
-from riskbound.models.kernel_machine import NU_RANGE, KernelMachine, Start
+from riskbound.models.kernel_machine import NU_RANGE, KernelMachine, SharedGram, Start
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.single_machine import SingleMachine
 from riskbound.runtime.arrays import Floats, Ints, Matrix
@@ -77,14 +77,24 @@ class OneClassSVM(DropInMixin, QuickCheckMixin, SingleMachine, svm.OneClassSVM):
 
     def fit(self, X: Matrix, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. `y` is ignored. An integer weight counts as that many copies of a row."""
+        self._fit(X, y, None, None, sample_weight)
+        return self
+
+    def _fit(
+        self,
+        X: Matrix,
+        y: Any,
+        start: Start | None,
+        shared: SharedGram | None,
+        sample_weight: ArrayLike | None = None,
+    ) -> None:
         self._validate_params()
         refuse_partitions(self, X)
         X, zeros = self._training_data(X, np.zeros(num_samples(X)))
-        solution = self._fit_rows(X, zeros, sample_weight)
+        solution, _ = self._fit_rows(X, zeros, sample_weight, None, shared)
         self.offset_ = -self.intercept_
         remedy = "Scale the columns (with StandardScaler, say), or raise tol."
         warn_unless_converged("OneClassSVM", solution, self.tol, remedy)
-        return self
 
     @by_partition
     def decision_function(self, X: Matrix) -> Floats:

@@ -12,10 +12,10 @@ from riskbound.models import platt
 from riskbound.models.binary_problems import (
     BinaryProblem,
     LinearBinaryProblem,
-    rescaled,
     step_limit,
 )
 from riskbound.models.inputs import Targets
+from riskbound.models.kernel_machine import Start
 from riskbound.models.machines import require_separated, side_by_side
 from riskbound.models.pair_batch import ROUNDING, Settings, fit_batch
 from riskbound.objectives.hinges import Hinge
@@ -84,15 +84,12 @@ class OneVsOne:
     max_iter: int
     cache_megabytes: float
 
-    def fit(self, start: tuple[float, Floats] | None) -> PairFits:
-        """The pairs of `batched` classes together, then one by one those that are left.
-
-        `start` is another C, and `PairFits.betas` there.
-        """
+    def fit(self, start: Start | None) -> PairFits:
+        """The pairs of `batched` classes together, then one by one those that are left."""
         labels, weights, batched = self.targets.labels, self.targets.weights, self.batched
         fits = PairFits(len(labels), len(batched))
-        if start:
-            fits.betas[:] = rescaled(*start, self.C, weights)
+        if start and start.beta.shape == fits.betas.shape:
+            fits.betas[:] = start.at(self.C, weights)
         if self.gram and batched.any():
             steps = step_limit(self.max_iter, len(labels))
             settings = Settings(self.C, self.totals, self.targets.sample_weights, self.tol, steps)
@@ -144,8 +141,7 @@ class OneVsOne:
         if not solution.converged or np.array_equal(plain.weights, hinge.weights):
             return problem, solution
         problem = replace(problem, hinge=hinge._replace(C=problem.hinge.C))
-        bounds = problem.hinge.C * hinge.weights
-        return problem, problem.solve(solution.coef.clip(-bounds, bounds))
+        return problem, problem.solve(solution.coef)
 
     def _solve(
         self, hinge: Hinge, rows: Ints, start: Floats

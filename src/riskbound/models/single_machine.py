@@ -9,7 +9,7 @@ from riskbound.design.parts import refuse_unpaired
 from riskbound.kernels.gram import VALUE_COST, Gram
 from riskbound.models.binary_problems import require_digits, step_limit
 from riskbound.models.convergence import record_solution
-from riskbound.models.kernel_machine import KernelMachine, SharedDistances, Start
+from riskbound.models.kernel_machine import KernelMachine, SharedGram, Start
 from riskbound.models.machines import threads_for
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
@@ -32,8 +32,9 @@ class SingleMachine(KernelMachine, ABC):
         y: Floats,
         sample_weight: Any,
         start: Start | None = None,
-        shared: SharedDistances | None = None,
-    ) -> Solution:
+        shared: SharedGram | None = None,
+    ) -> tuple[Solution, Floats]:
+        """The solution, and the weights of the rows that count."""
         refuse_unpaired(sample_weight=sample_weight)
         weights = check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
         if not weights.any():
@@ -52,4 +53,4 @@ class SingleMachine(KernelMachine, ABC):
         self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), solution.iterations
         self.fit_status_ = int(solution.status is not Status.CONVERGED)
         record_solution(self, solution)
-        return solution
+        return solution, weights[rows]

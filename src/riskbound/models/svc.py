@@ -18,7 +18,7 @@ from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import Targets, counted_rows, read_targets
-from riskbound.models.kernel_machine import C_RANGE, KernelMachine, SharedDistances, Start
+from riskbound.models.kernel_machine import C_RANGE, KernelMachine, SharedGram, Start
 from riskbound.models.machines import in_class_order, one_or_each, threads_for, worst_of
 from riskbound.models.one_vs_one import OneVsOne, PairFits
 from riskbound.models.pair_batch import ROUNDING
@@ -65,7 +65,7 @@ class KernelClassifier(OneVsOneMachine, ABC):
         X: Matrix,
         y: ArrayLike,
         start: Start | None,
-        shared: SharedDistances | None,
+        shared: SharedGram | None,
         sample_weight: ArrayLike | None = None,
     ) -> Start:
         """Fit from the multipliers at another C, if given, and return this fit's own."""
@@ -79,9 +79,11 @@ class KernelClassifier(OneVsOneMachine, ABC):
             fits = pairs.fit(start)
             worst = self._keep(X, targets, fits)
         warn_unless_converged(type(self).__name__, worst, self.tol, self._remedy)
-        return pairs.C, fits.betas
+        # The folds of a sigmoid have multipliers of their own.
+        is_inside = bool((np.abs(fits.betas) < pairs.C * targets.weights).all())
+        return Start(pairs.C, fits.betas, is_inside and worst.converged and not self._calibrates)
 
-    def _one_vs_one(self, X: Matrix, targets: Targets, shared: SharedDistances | None) -> OneVsOne:
+    def _one_vs_one(self, X: Matrix, targets: Targets, shared: SharedGram | None) -> OneVsOne:
         C, totals = self._constraint(targets)
         megabytes, sizes = self._cache_megabytes(X), np.bincount(targets.labels)
         width = 0 if callable(self.kernel) or self.kernel == "precomputed" else X.shape[1]

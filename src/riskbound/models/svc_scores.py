@@ -14,7 +14,7 @@ from riskbound.models.kernel_machine import KernelMachine
 from riskbound.models.linear_scores import AccuracyMixin, keeping_winner
 from riskbound.models.one_vs_one import pair_sums, votes
 from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix
-from riskbound.runtime.threads import threads
+from riskbound.runtime.threads import joining_threads
 
 
 class OneVsOneMachine(AccuracyMixin, KernelMachine):
@@ -117,7 +117,7 @@ class OneVsOneMachine(AccuracyMixin, KernelMachine):
     def _class_scores(self, scores: Floats) -> Floats:
         if not len(self.probA_):
             return votes(scores, len(self.classes_))
-        with threads(self.n_jobs):
+        with joining_threads(self.n_jobs):
             return np.log(platt.couple(scores, len(self.classes_)))
 
     def _reduce(self, values: Matrix, dual_coef: Floats) -> Floats:

@@ -13,10 +13,10 @@ from sklearn.base import RegressorMixin
 
 from riskbound.design.parts import by_partition
 from riskbound.kernels.gram import Gram
-from riskbound.models.binary_problems import balance, rescaled
+from riskbound.models.binary_problems import balance
 from riskbound.models.convergence import warn_unless_converged
 from riskbound.models.drop_in import DropInMixin
-from riskbound.models.kernel_machine import C_RANGE, NU_RANGE, KernelMachine, SharedDistances, Start
+from riskbound.models.kernel_machine import C_RANGE, NU_RANGE, KernelMachine, SharedGram, Start
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.scoring import score
 from riskbound.models.single_machine import SingleMachine
@@ -52,15 +52,16 @@ class KernelRegressor(RegressorMixin, SingleMachine):
         X: Matrix,
         y: ArrayLike,
         start: Start | None,
-        shared: SharedDistances | None,
+        shared: SharedGram | None,
         sample_weight: ArrayLike | None = None,
     ) -> Start:
         """Fit from the multipliers at another C, if given, and return this fit's own."""
         self._validate_params()
         X, given = self._training_data(X, y)
-        solution = self._fit_rows(X, _as_numbers(given), sample_weight, start, shared)
+        solution, weights = self._fit_rows(X, _as_numbers(given), sample_weight, start, shared)
         warn_unless_converged(type(self).__name__, solution, self.tol, _REMEDY)
-        return self.C, solution.coef
+        is_inside = bool((np.abs(solution.coef) < self.C * weights).all())
+        return Start(self.C, solution.coef, is_inside and solution.converged)
 
     def _solve(
         self, gram: Gram, y: Floats, weights: Floats, limits: Limits, start: Start | None
@@ -68,7 +69,8 @@ class KernelRegressor(RegressorMixin, SingleMachine):
         centre = float(np.median(y))  # The intercept takes up any offset, which would cost digits.
         residuals, upper = y - centre, self.C * weights
         limits = limits.for_scores_of(float(np.abs(residuals).mean()))
-        beta = rescaled(*start, self.C, weights) if start else np.zeros(len(y))
+        is_warm = start and start.beta.shape == y.shape
+        beta = start.at(self.C, weights) if start and is_warm else np.zeros(len(y))
         solution = self._solve_centred(BoxQP(gram, residuals, -upper, upper), beta, limits)
         if solution.status is Status.UNBOUNDED:
             raise InputError(

@@ -1,15 +1,21 @@
 """Several models fitted to the same rows, sharing what work they can."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from riskbound.kernels.distances import Distances, worth_sharing
+from riskbound.kernels.distances import Distances, SharedKernel, kernels_that_fit
+from riskbound.kernels.gram import Gram
+from riskbound.kernels.kernel import Kernel
 from riskbound.models.absent_classes import keeping_absent_classes
+from riskbound.models.inputs import training_data
+from riskbound.models.kernel_machine import SharedGram, Start
 from riskbound.models.logistic import LogisticRegression
 from riskbound.models.svc import SVC
-from riskbound.runtime.arrays import Matrix
+from riskbound.models.svr import SVR
 
 FEWEST_SHARERS = 4  # The table of distances costs about as much as three fits.
 
@@ -19,7 +25,21 @@ def follows_a_path(model: Any) -> bool:
     if type(model) is LogisticRegression:
         # With a penalty the optimum is unique, so the start changes nothing but the time.
         return model.prior is None and not model.firth and model.penalty is not None
-    return type(model) is SVC and model.kernel in ("rbf", "poly")
+    if type(model) not in (SVC, SVR):
+        return False
+    # With an indefinite kernel, another start may lead to another local optimum.
+    return model.kernel == "rbf" or (model.kernel == "poly" and model.coef0 >= 0)
+
+
+def fit_from(
+    model: Any, X: Any, y: Any, start: Start | None, shared: SharedGram | None, sample_weight: Any
+) -> Start | None:
+    """Fit a kernel machine as its `fit` would, and return a start for others if it has one."""
+    if not is_classifier(model):
+        return model._fit(X, y, start, shared, sample_weight)
+    with keeping_absent_classes(model, y, sample_weight):
+        return model._fit(X, y, start, shared, sample_weight)
+    return None  # One class was left.
 
 
 class WarmStartPath:
@@ -28,19 +48,14 @@ class WarmStartPath:
     def __init__(self, X: Any, y: np.ndarray, models: Sequence[Any]) -> None:
         self._X, self._y = X, y
         sharers = [each for each in models if type(each) is SVC and each.kernel == "rbf"]
-        # A class of weight 0 loses its rows, and the table would no longer match them.
-        self._may_share = len(sharers) >= FEWEST_SHARERS and not any(
-            isinstance(each.class_weight, dict) and not all(each.class_weight.values())
-            for each in sharers
-        )
-        self._distances: Distances | None = None
+        self._may_share = len(sharers) >= FEWEST_SHARERS
+        self._kernel: SharedKernel | None = None
 
     def fit(self, model: Any, start: Any, arguments: dict[str, Any]) -> Any:
         """Fit a model that `follows_a_path` from an earlier call's result, and return its own."""
         if type(model) is SVC:
-            with keeping_absent_classes(model, self._y, arguments.get("sample_weight")):
-                return model._fit(self._X, self._y, start, self._shared_distances, **arguments)
-            return None  # One class was left.
+            shared = partial(self._gram, model) if self._may_share else None
+            return fit_from(model, self._X, self._y, start, shared, arguments.get("sample_weight"))
         asked = model.warm_start
         if start is not None:
             model.coef_, model.intercept_ = start
@@ -48,9 +63,10 @@ class WarmStartPath:
         model.set_params(warm_start=asked)
         return model.coef_, model.intercept_
 
-    def _shared_distances(self, X: Matrix, megabytes: float) -> Distances | None:
-        if not (self._may_share and worth_sharing(X, megabytes)):
-            return None
-        if self._distances is None:
-            self._distances = Distances(X)
-        return self._distances
+    def _gram(self, model: SVC, kernel: Kernel, precise: bool) -> Gram | None:
+        if self._kernel is None:
+            X = training_data(model, self._X, self._y)[0]
+            if not kernels_that_fit(X, model._cache_megabytes(X)):
+                return None
+            self._kernel = SharedKernel(Distances(X))
+        return self._kernel.gram(kernel, precise)

@@ -2,6 +2,7 @@
 
 import inspect
 from copy import copy
+from types import SimpleNamespace
 from typing import Any
 
 from sklearn.linear_model._base import SparseCoefMixin
@@ -27,9 +28,12 @@ __all__ = [
     "check_feature_names_in",
     "check_sample_weight",
     "fill_dtype",
+    "has_callbacks",
+    "is_plain_scorer",
     "metric_of",
     "num_samples",
     "safe_indexing",
+    "search_helpers",
     "validate_parameter_constraints",
     "with_labels",
 ]
@@ -45,6 +49,39 @@ def fill_dtype(imputer: Any) -> Any:
 def metric_of(scorer: Any) -> Any:
     """The function to which a scorer passes its keyword arguments."""
     return getattr(scorer, "_score_func", scorer)
+
+
+def has_callbacks(estimator: Any) -> bool:
+    return bool(getattr(estimator, "_skl_callbacks", None))
+
+
+def is_plain_scorer(scorer: Any) -> bool:
+    """Whether it, or each of its parts, is a metric of a model's predictions."""
+    parts = getattr(scorer, "_scorers", {"": scorer}).values()
+    return all(hasattr(each, "_score_func") for each in parts)
+
+
+def search_helpers() -> SimpleNamespace:
+    """What `GridSearchCV` does around each fit. It takes long to import."""
+    from sklearn.model_selection import _validation
+    from sklearn.utils.metaestimators import _safe_split
+    from sklearn.utils.validation import _check_method_params
+
+    def failed(scorer: Any, score: Any) -> Any:
+        return dict.fromkeys(scorer._scorers, score) if hasattr(scorer, "_scorers") else score
+
+    def settle_failures(outcomes: list[dict[str, Any]], score: Any) -> None:
+        _validation._warn_or_raise_about_fit_failures(outcomes, score)
+        _validation._insert_error_scores(outcomes, score)
+
+    return SimpleNamespace(
+        split=_safe_split,
+        params_of=_check_method_params,
+        score=_validation._score,
+        failed=failed,
+        settle_failures=settle_failures,
+        unwrapped=lambda scorer: getattr(scorer, "_scorers", scorer),
+    )
 
 
 def with_labels(scorer: Any, classes: Any) -> Any:

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
@@ -95,6 +95,11 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
             yield
     finally:
         _pool.reset(token)
+
+
+def joining_threads(n_jobs: int | None) -> AbstractContextManager[None]:
+    """`threads(n_jobs)`. But by default, work inside a search shares the threads of the search."""
+    return nullcontext() if n_jobs is None and _pool.get(None) else threads(n_jobs)
 
 
 def thread_count() -> int:

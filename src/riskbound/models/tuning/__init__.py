@@ -1,0 +1,1 @@
+"""Cross-validated searches that share work among the fits of a kernel machine."""
