@@ -7,7 +7,6 @@ import numpy as np
 from riskbound.kernels.tiles import RowSource
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
-from riskbound.runtime.simd import element
 from riskbound.runtime.threads import parallel_map, spans
 
 TASK_VALUES = 2**19
@@ -40,11 +39,18 @@ class KernelBlock(NamedTuple):
 
 
 @jit
-def gather_rows(table: Floats, slots: Ints, chosen: Ints, block: Floats) -> None:
-    """The `chosen` columns of some rows, padded with zeros. A slot of −1 is passed over."""
+def gather_rows(table: Floats, slots: Ints, chosen: Ints, order: Ints, block: Floats) -> None:
+    """The `chosen` columns of some rows, padded with zeros. A slot of −1 is passed over.
+
+    `order` sorts the columns, so that the processor can prefetch them.
+    """
+    columns, places = np.empty(len(order), np.uintp), np.empty(len(order), np.uintp)
+    for j in range(len(order)):
+        columns[j], places[j] = chosen[order[j]], order[j]
     for i in range(len(slots)):
+        row, into = table[max(slots[i], 0)], block[i]
         for j in range(len(chosen) if slots[i] >= 0 else 0):
-            block[i, j] = element(table, slots[i] * table.shape[1] + chosen[j])
+            into[places[j]] = row[columns[j]]
         for j in range(len(chosen), block.shape[1]):
             block[i, j] = 0.0
 

@@ -60,10 +60,11 @@ class CachedGram(Gram):
         slots = self._slot_of[chosen]
         missing = np.flatnonzero(slots < 0)
         corner = self._gram.block(chosen[missing])
+        order = np.argsort(chosen)
         width = len(chosen) + -len(chosen) % MAX_LANES
         block = aligned(corner, len(chosen) * width).reshape(len(chosen), width)
         parallel_map(
-            lambda part: gather_rows(self._table, slots[part], chosen, block[part]),
+            lambda part: gather_rows(self._table, slots[part], chosen, order, block[part]),
             spans(len(chosen), GATHERED_ROWS),
         )
         _complete(slots, missing, corner, block)

@@ -5,15 +5,15 @@ import threading
 import numpy as np
 from scipy.sparse import issparse
 
+from riskbound.kernels.cache import WORTH_CACHING
 from riskbound.kernels.gram import Gram, MatrixGram, padded
 from riskbound.kernels.kernel import Kernel
 from riskbound.kernels.points import FAR_APART, Points, choose_layout
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.jit import inlined, jit
-from riskbound.runtime.simd import LOG2_E, MAX_LANES, exp2, fma, lanes, load, store
+from riskbound.runtime.simd import LOG2_E, MAX_LANES, element, exp2, fma, lanes, load, store
 from riskbound.runtime.threads import parallel_map, spans
 
-WORTH_SHARING = 40  # Stored values in a row.
 STRIP = 256  # Rows in one task.
 
 
@@ -21,7 +21,7 @@ def kernels_that_fit(X: Matrix, megabytes: float) -> int:
     """How many kernel matrices fit beside the distances. 0 if computing again beats reading."""
     stored = X.nnz / X.shape[0] if issparse(X) else X.shape[1]
     room = int(megabytes * 2**20 / (4 * X.shape[0] ** 2)) - 2
-    return max(room, 0) if stored >= WORTH_SHARING else 0
+    return max(room, 0) if stored >= WORTH_CACHING else 0
 
 
 class Distances:
@@ -76,11 +76,14 @@ class RoundedGram(MatrixGram):
     is_precise = False
 
     def __init__(self, exact: "DistanceGram") -> None:
-        super().__init__(exact.rounded(), magnitude=1.0)
+        matrix, self._row_sums = exact.rounded()
+        super().__init__(matrix, magnitude=1.0)
         self._exact = exact
 
     def rounding(self, weights: Floats) -> Floats:
-        return np.full(len(self.rows), np.finfo(np.float32).eps / 2 * np.abs(weights).sum())
+        sizes = np.abs(weights)
+        sums = np.minimum(sizes.sum(), sizes.max() * self._row_sums[self.rows])
+        return float(np.finfo(np.float32).eps) / 2 * sums
 
     def precise(self) -> Gram:
         return self._exact.take(self.rows)
@@ -116,14 +119,15 @@ class DistanceGram(Gram):
     def magnitude(self) -> float:
         return 1.0
 
-    def rounded(self) -> Floats:
-        """The whole matrix, in float32."""
+    def rounded(self) -> tuple[Floats, Floats]:
+        """The whole matrix in float32, and the sum of each row."""
         size = len(self._table)
-        matrix = np.empty((size, size), np.float32)
+        matrix, sums = np.empty((size, size), np.float32), np.empty(size)
         parallel_map(
-            lambda part: _round(self._table[part], self._rate, matrix[part]), spans(size, STRIP)
+            lambda part: _round(self._table[part], self._rate, matrix[part], sums[part]),
+            spans(size, STRIP),
         )
-        return matrix
+        return matrix, sums
 
 
 @inlined
@@ -131,7 +135,7 @@ def _add_row(
     distances: Floats, rate: float, columns: Ints, weight: float, spare: Floats, sums: Floats
 ) -> None:
     for j in range(len(columns)):
-        spare[j] = rate * distances[columns[j]]
+        spare[j] = rate * element(distances, columns[j])
     for j in range(0, len(columns), lanes(sums)):
         store(sums, j, fma(exp2(load(spare, j)), weight, load(sums, j)))
 
@@ -144,15 +148,17 @@ def _values(table: Floats, rate: float, rows: Ints, columns: Ints, block: Floats
 
 
 @jit
-def _round(table: Floats, rate: float, matrix: Floats) -> None:
+def _round(table: Floats, rate: float, matrix: Floats, sums: Floats) -> None:
     spare = np.zeros(table.shape[1] + MAX_LANES)
     for i in range(len(table)):
         for j in range(table.shape[1]):
             spare[j] = rate * table[i, j]
         for j in range(0, table.shape[1], lanes(spare)):
             store(spare, j, exp2(load(spare, j)))
+        total = 0.0
         for j in range(table.shape[1]):
-            matrix[i, j] = spare[j]
+            matrix[i, j], total = spare[j], total + spare[j]
+        sums[i] = total
 
 
 @jit

@@ -197,10 +197,10 @@ class MatrixGram(Gram):
     def between(self, rows: Ints, columns: Ints) -> Floats:
         rows, columns = self.rows[rows], self.rows[columns]
         width = len(columns) + -len(columns) % MAX_LANES
-        like = np.empty(0, self._matrix.dtype)
+        like, order = np.empty(0, self._matrix.dtype), np.argsort(columns)
         block = aligned(like, len(rows) * width).reshape(len(rows), width)
         parallel_map(
-            lambda part: gather_rows(self._matrix, rows[part], columns, block[part]),
+            lambda part: gather_rows(self._matrix, rows[part], columns, order, block[part]),
             spans(len(rows), TASK_VALUES // max(1, width)),
         )
         return block

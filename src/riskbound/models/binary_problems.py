@@ -14,6 +14,7 @@ from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import MAX_THREADS
 from riskbound.solvers.linear_svm.primal_dual import PrimalDualPoint, StoppingRule
 from riskbound.solvers.linear_svm.solver import LinearSVMSolver
+from riskbound.solvers.smo.pairs import ROUNDED
 from riskbound.solvers.smo.solver import FINEST, BoxQP, Limits, Multipliers
 from riskbound.solvers.smo.starts import start_with_sums
 from riskbound.solvers.solution import Solution, Status
@@ -140,13 +141,17 @@ def step_limit(max_iter: int, n_rows: int) -> int:
 
 @jit
 def balance(beta: Floats) -> None:
-    """Bring the sum of β back to 0, by moving as few entries as possible towards 0."""
-    excess = 0.0
+    """Bring the sum of β back to 0, by moving as few entries as possible towards 0.
+
+    What rounding leaves is left. It would free a variable, which would then set the intercept.
+    """
+    excess = lost = 0.0
     for value in beta:
-        excess += value
+        excess, lost = excess + value, max(lost, abs(value))
+    lost *= ROUNDED / 2
     for i in range(len(beta)):
-        if beta[i] * excess > 0:
-            taken = beta[i] if abs(beta[i]) < abs(excess) else excess
+        if beta[i] * excess > 0 and abs(excess) > lost:
+            taken = beta[i] if abs(beta[i]) < abs(excess) + lost else excess
             beta[i], excess = beta[i] - taken, excess - taken
 
 

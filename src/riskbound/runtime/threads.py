@@ -99,7 +99,8 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
 
 def joining_threads(n_jobs: int | None) -> AbstractContextManager[None]:
     """`threads(n_jobs)`. But by default, work inside a search shares the threads of the search."""
-    return nullcontext() if n_jobs is None and _pool.get(None) else threads(n_jobs)
+    is_inside = _pool.get(None) is not None
+    return nullcontext() if is_inside and n_jobs is None else threads(n_jobs)
 
 
 def thread_count() -> int:

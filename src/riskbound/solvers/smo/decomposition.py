@@ -13,7 +13,7 @@ import numpy as np
 
 from riskbound.kernels.block import KernelBlock
 from riskbound.kernels.cache import with_cache
-from riskbound.kernels.gram import Gram
+from riskbound.kernels.gram import Gram, MatrixGram
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.progress import report_progress
 from riskbound.runtime.simd import MAX_LANES
@@ -77,7 +77,8 @@ class Decomposition:
         # A start counts as gain, or beside one that is already optimal rounding would look like it.
         terms = variables.beta @ linear_term, variables.beta @ variables.neg_gradient
         self._total_gain, self._last = float(max(map(abs, terms))), _Outcome()
-        # The rows in whose gradient a subspace step has magnified the rounding.
+        # The rows in whose gradient a subspace step has magnified the rounding of a sum. Those
+        # over a stored matrix are in float64.
         self.extrapolated = np.zeros(len(linear_term), bool)
         self._full: Gram | None = None
         self._cached: Gram  # Kept from one pass to the next, unless shrinking has narrowed it.
@@ -146,7 +147,7 @@ class Decomposition:
                 mostly_free = 2 * n_free > len(rows) > LARGEST_SET
                 if mostly_free and moves > MOVES_PER_FREE * n_free * subspace.back_off:
                     subspace.step()
-                    self.extrapolated[rows], moves = True, 0
+                    self.extrapolated[rows], moves = not isinstance(gram, MatrixGram), 0
 
         self._write_back(rows, active)
         for inactive, old_beta in shrunk:

@@ -23,6 +23,7 @@ from riskbound.solvers.smo.subspace import SubspaceAcceleration
 from riskbound.solvers.smo.working_set import Variables
 
 MASKED = -1e30  # Added to the key of a variable at its bound. Finite, so that it can be tagged.
+ROUNDED = 1e-13  # The share of a number that may be rounding error.
 DRIFT = 8.0  # In violations: how far the gradient may drift from 0 before it is centred again.
 STEPS_PER_VARIABLE = 0.3  # Between two subspace steps,
 FEWEST_STEPS = 800  # each of which takes as long as a few hundred steps of SMO.
@@ -84,9 +85,10 @@ def optimise_pairs(
     masks, batch = aligned(table, 2 * sides * stride), np.empty(DENSE_TARGETS, np.intp)
     box = beta, lower, upper, epsilon, sides, stride
     flat = 1e-30  # Less curvature than this is rounding error, or an indefinite kernel.
-    used = slots[0] + 1
+    used, largest = slots[0] + 1, 0.0
     for k in range(size):
         diagonals[k], used = diagonal[k], max(used, slots[k] + 1)
+        largest = max(largest, abs(beta[k]))
         _set_masks(box, k, masks)
         flat = max(flat, abs(diagonal[k]) * (1e-7 if table.itemsize == 4 else 1e-16))
     # Gradients are measured from a side's highest, where float32 has digits to spare.
@@ -143,7 +145,8 @@ def optimise_pairs(
             row_j = slots[j] * stride
             own = np.float64(table[slots[i], i]) + table[slots[j], j]
             curved = max(own - 2.0 * table[slots[i], j], flat)
-            length = _move(box, i, j, (top - slopes[j] + masks[low + j]) / curved)
+            lost = ROUNDED * min(largest, 1 / max(abs(own), flat))
+            length = _move(box, i, j, (top - slopes[j] + masks[low + j]) / curved, lost)
             _set_masks(box, i, masks)
             _set_masks(box, j, masks)
             steps += 1
@@ -167,8 +170,11 @@ def _highest(neg_gradient: Floats, up_mask: Floats) -> float:
 
 
 @inlined
-def _move(box: Box, i: int, j: int, wanted: float) -> float:
-    """Raise one variable and lower another, no further than a bound or the corner of |β|."""
+def _move(box: Box, i: int, j: int, wanted: float, lost: float) -> float:
+    """Raise one variable and lower another, no further than a bound or the corner of |β|.
+
+    `lost` is what rounding may have added to the sum of the start.
+    """
     beta, lower, upper, epsilon, sides, _ = box
     has_corner = (epsilon > 0) | (sides == 2)
     ceiling = 0.0 if has_corner & (beta[i] < 0) else upper[i]
@@ -176,8 +182,10 @@ def _move(box: Box, i: int, j: int, wanted: float) -> float:
     room_i, room_j = ceiling - beta[i], beta[j] - floor
     length = min(wanted, room_i, room_j)
     # A variable a rounding error from its bound is put on it, lest it count as free.
-    beta[i] = ceiling if length >= room_i * (1 - 1e-13) else beta[i] + length
-    beta[j] = floor if length >= room_j * (1 - 1e-13) else beta[j] - length
+    slack_i = max(ROUNDED * room_i, min(lost, 1e-9 * (upper[i] - lower[i])))
+    slack_j = max(ROUNDED * room_j, min(lost, 1e-9 * (upper[j] - lower[j])))
+    beta[i] = ceiling if length >= room_i - slack_i else beta[i] + length
+    beta[j] = floor if length >= room_j - slack_j else beta[j] - length
     return length
 
 
