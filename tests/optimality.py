@@ -304,7 +304,7 @@ def duel_scores(model, X, y, weights, at):
 
 def _svc(model, X, y, weights):
     """A row that could push harder is not inside its margin; one that pushes is not outside."""
-    worst, costs = 0.0, model.C * np.where(weights > 0, weights, np.nan)
+    worst = 0.0
     duels = duel_scores(model, X, y, weights, X)
     if model.kernel == "linear":
         duels = _by_slopes(model, X, duels)
@@ -312,11 +312,45 @@ def _svc(model, X, y, weights):
         rows = np.isin(y, [first, second]) & (weights > 0)
         signs = np.where(y[rows] == first, 1, -1)
         alpha, excess = signs * beta[rows], signs * scores[rows] - 1
+        costs = weights * (model.C if hasattr(model, "C") else _C_of(model, alpha, weights[rows]))
         if beta[~rows].any() or not _feasible(alpha, costs[rows], beta.sum()):
             return np.inf
         wrong = np.where(excess < 0, alpha < costs[rows] * (1 - ROUNDING), alpha > 0)
         worst = max(worst, np.max(wrong * np.abs(excess) / (model.tol + noise[rows])))
     return worst
+
+
+def _C_of(model, alpha, weights):
+    """The C at which the multipliers have the sum that nu asks for."""
+    C, largest = alpha.sum() / (model.nu * weights.sum()), np.max(alpha / weights)
+    return largest if abs(largest / C - 1) < model.tol else C
+
+
+def _single_machine(model, X, y, weights):
+    """A row that could push harder is within the tube on that side, and the sums are as set."""
+    beta, support = np.bincount(model.support_, dense(model.dual_coef_)[0], len(y)), model.support_
+    gamma = gamma_of(model, X, weights)
+    values, sizes = kernel_values(model, gamma, X, X[support])
+    if hasattr(model, "offset_"):
+        y, total, lower, upper = 0 * beta, model.nu * weights.sum(), 0 * weights, weights
+        longest = X[np.sum(X**2, axis=1).argmax(keepdims=True)]
+        scale = total * kernel_values(model, gamma, longest, longest)[0].item()
+    else:
+        total, lower, upper = 0.0, -model.C * weights, model.C * weights
+        scale = np.abs(y - np.median(y)).mean()
+    epsilon, norm = getattr(model, "epsilon_", getattr(model, "epsilon", 0.0)), np.abs(beta).sum()
+    feasible = np.all((beta >= lower * (1 + ROUNDING)) & (beta <= upper * (1 + ROUNDING)))
+    if hasattr(model, "epsilon_"):
+        share = norm / (model.nu * upper.sum())
+        feasible &= share <= 1 + 1e-9 and (share >= 1 - 1e-9 or epsilon <= model.tol)
+    if not (feasible and abs(beta.sum() - total) <= 1e-9 * norm):
+        return np.inf
+    errors = y - values @ beta[support] - model.intercept_
+    noise = ROUNDING * (sizes @ np.abs(beta[support]) + np.abs(model.intercept_))
+    rising = (beta < upper * (1 - ROUNDING)) * (errors - np.where(beta >= 0, epsilon, -epsilon))
+    falling = (beta > lower * (1 - ROUNDING)) * (np.where(beta > 0, epsilon, -epsilon) - errors)
+    allowed = model.tol * min(1, scale or 1) + 2e-12 * scale
+    return np.max(np.maximum(rising, falling) / (allowed + noise))
 
 
 def _by_slopes(model, X, duels):
@@ -384,6 +418,10 @@ _JUDGES = {
     "LinearSVC": _linear_svc,
     "LinearSVR": _linear_svr,
     "SVC": _svc,
+    "NuSVC": _svc,
+    "SVR": _single_machine,
+    "NuSVR": _single_machine,
+    "OneClassSVM": _single_machine,
     "LinearRegression": _least_squares,
     "LeastSquaresClassifier": _least_squares,
     **dict.fromkeys(("Ridge", "RidgeCV", "RidgeClassifier", "RidgeClassifierCV"), _least_squares),

@@ -3,6 +3,7 @@
     nice python tools/optimum_search.py 0 100000 --log search.jsonl
     nice python tools/optimum_search.py 0 3000 --large --log large.jsonl
     nice python tools/optimum_search.py 1000000 1020000 --log second.jsonl
+    nice python tools/optimum_search.py 2000000 2020000 --log third.jsonl
     python tools/optimum_search.py 4711 4712 --verbose
 
 A seed fixes the table, its storage and the estimator. The tables are those of `tests/awkward.py`,
@@ -41,6 +42,7 @@ REACHED, NO_OPTIMUM, SHORT, REFUSED = "reached", "no single optimum", "said why 
 WRONG, CRASHED = "silently wrong", "crashed"
 OUTCOMES = (REACHED, NO_OPTIMUM, SHORT, REFUSED, WRONG, CRASHED)
 SECOND_SET = 1_000_000  # Seeds from here on draw the ridge estimators, LinearSVR and the CV forms.
+THIRD_SET = 2_000_000  # And from here on, the kernel machines other than SVC.
 FOLDS = KFold(3, shuffle=True, random_state=0)
 PATIENCE = 60  # Seconds of processor time, which may include compilation. The timer needs a Unix.
 
@@ -57,6 +59,7 @@ class Size(NamedTuple):
 LINEAR = ("LogisticRegression", "LinearSVC")
 SQUARES = ("LinearRegression", "LeastSquaresClassifier", "Ridge", "RidgeClassifier")
 RIDGE_CV = ("RidgeCV", "RidgeClassifierCV")
+KERNELS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 LDA = ("LinearDiscriminantAnalysis",)
 # Each range straddles a change of route.
 SIZES = {
@@ -66,7 +69,7 @@ SIZES = {
     "many classes": Size(2, (400, 900), (10, 80), (4, 5), only=LINEAR[:1]),
     "few rows": Size(6, (20, 60), (50, 330), (2, 3), only=LINEAR + SQUARES + RIDGE_CV + LDA),
     "wide and sparse": Size(5, (40, 120), (1200, 3500), (2, 3), 0.01, LINEAR + SQUARES),
-    "many rows for a kernel": Size(2, (2000, 3200), (2, 40), (2, 2), only=("SVC",)),
+    "many rows for a kernel": Size(2, (2000, 3200), (2, 40), (2, 2), only=KERNELS),
     "broad": Size(1, (2000, 3000), (170, 240), (2, 2), only=LINEAR + LDA),
     "very tall": Size(0.2, (200_000, 350_000), (6, 14), (2, 2), only=LINEAR),
     "large and sparse": Size(0.03, (4000, 4400), (4000, 4400), (2, 2), 0.002, SQUARES),
@@ -104,7 +107,17 @@ def draw_model(rng, seed):
         (1, "LogisticRegressionCV", path | free),
         (1, "LogisticRegressionCV", path | free | {"l1_ratios": [0.5, 1]}),
     )
-    shares, names, settings = zip(*(second if seed >= SECOND_SET else first), strict=True)
+    drawn = second if seed >= SECOND_SET else first
+    if seed >= THIRD_SET:
+        kernel = maybe(0.5, {"kernel": "linear"}, {"kernel": "poly"})
+        nu = maybe(0.7, *({"nu": each} for each in (0.02, 0.2, 0.4, 0.9, 1.0)))
+        drawn = (
+            (1, "SVR", C | kernel | maybe(0.5, {"epsilon": 0}, {"epsilon": 1.0})),
+            (1, "NuSVR", C | kernel | nu),
+            (1, "NuSVC", kernel | nu),
+            (1, "OneClassSVM", kernel | nu),
+        )
+    shares, names, settings = zip(*drawn, strict=True)
     chosen = rng.choice(len(names), p=np.divide(shares, sum(shares)))
     return names[chosen], settings[chosen]
 
@@ -125,7 +138,7 @@ def draw(seed, large=False):
         kinds = ["wild cells", "heavy tails", "a missing-value code"]
     kinds = rng.choice(kinds, rng.choice([0, 1, 1, 1, 2]), replace=False).tolist()
     X, y, _ = awkward(rng, *kinds, shape=shape, density=size.density)
-    if name == "LinearSVR" and rng.random() < 0.7:  # Otherwise most of its targets tie.
+    if name.endswith("SVR") and rng.random() < 0.7:  # Otherwise most of its targets tie.
         y = y + rng.standard_t(2, len(y))
 
     weights = 10.0 ** (rng.uniform(-1, 1, len(y)) * rng.choice([1, 6]) + rng.integers(-3, 4))

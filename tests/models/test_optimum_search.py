@@ -23,6 +23,7 @@ def tool():
 
 def test_no_fit_is_silently_wrong_on_any_route(tool):
     records = list(tool.search([*range(200), *LARGER, *FOUND, *range(1_000_000, 1_000_060)]))
+    records += tool.search(range(2_000_000, 2_000_060))
     records += tool.search([49, 65, 111], large=True)
     assert [each for each in records if each["outcome"] in {tool.WRONG, tool.CRASHED}] == []
     assert sum(each["outcome"] == tool.SHORT for each in records) <= 3
