@@ -10,6 +10,7 @@ from benchmarks.workloads import WORKLOADS
 
 KINDS = ("svm", "logistic", "embeddings/logistic", "embeddings/svm", "linear-svm", "predict")
 KINDS += ("more-svm", "more-logistic", "ridge/", "ridge-cv/", "linear-svr/", "tuned-logistic/")
+KINDS += ("machines", "grid-search")
 
 
 def main(prefixes):

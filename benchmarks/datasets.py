@@ -9,7 +9,7 @@ import polars as pl
 from scipy.signal import lfilter
 from scipy.sparse import load_npz
 from scipy.special import expit
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import load_svmlight_file, make_friedman1
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize, scale
 
@@ -72,6 +72,17 @@ def noisy(rows=30_000):
     X = rng.standard_normal((rows, 20))
     signal = X[:, 0] * X[:, 1] + X[:, 2] + np.sin(2 * X[:, 3])
     return X, _numbered(signal + 0.7 * rng.standard_normal(len(X)) > 0)
+
+
+def friedman(rows):
+    X, y = make_friedman1(rows, noise=1.0, random_state=0)
+    return scale(X), scale(y)
+
+
+def credit_limits():
+    """Each card holder's limit, from the other columns."""
+    X, _ = _table("taiwan.csv.gz", "Y")
+    return np.ascontiguousarray(X[:, 1:]), X[:, 0]
 
 
 def a9a():

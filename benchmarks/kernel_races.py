@@ -60,7 +60,10 @@ def kkt_and_scores(model, X, y):
         sums = [rbf_kernel(X[part], vectors, gamma) @ beta[beta != 0] for part in parts]
         pull, slack = targets - np.concatenate(sums), 1e-12 * np.abs(beta).max()
         rising = (pull - np.where(beta >= 0, epsilon, -epsilon))[beta < upper - slack]
-        return rising.max() - (pull - np.where(beta > 0, epsilon, -epsilon))[beta > lower + slack].min()
+        return (
+            rising.max()
+            - (pull - np.where(beta > 0, epsilon, -epsilon))[beta > lower + slack].min()
+        )
 
     everyone = np.arange(len(y))
     if is_regressor(model):
@@ -80,7 +83,11 @@ def kkt_and_scores(model, X, y):
 
 def searching(module, name, X, y, scaled, C_values):
     """Five values of C, five of gamma around `"scale"`, and five folds, on both cores."""
-    homes = (module, module) if module == "riskbound" else (f"{module}.svm", f"{module}.model_selection")
+    homes = (
+        (module, module)
+        if module == "riskbound"
+        else (f"{module}.svm", f"{module}.model_selection")
+    )
     model = getattr(import_module(homes[0]), name)()
     variance = X.multiply(X).mean() - X.mean() ** 2 if issparse(X) else X.var()
     grid = {"C": C_values, "gamma": [width / float(X.shape[1] * variance) for width in WIDTHS]}

@@ -27,6 +27,10 @@ PEERS = {
     "SVC\npolynomial": svm.SVC(kernel="poly"),
     "SVC\nlinear": svm.SVC(kernel="linear"),
     "SVC\nprobability": svm.SVC(probability=True),
+    "NuSVC": svm.NuSVC(),
+    "SVR": svm.SVR(),
+    "NuSVR": svm.NuSVR(),
+    "One\nclass": svm.OneClassSVM(),
     "LinearSVC": svm.LinearSVC(),
     "LDA": discriminant_analysis.LinearDiscriminantAnalysis(),
     "QDA": discriminant_analysis.QuadraticDiscriminantAnalysis(reg_param=0.1),
@@ -81,7 +85,7 @@ def ours_for(peer):
 def ratio(peer, X, y, key, peer_times):
     """NaN if scikit-learn refuses the problem, or is not tried on it."""
     if key not in peer_times:
-        is_too_long = isinstance(peer, svm.SVC) and len(y) > MOST_KERNEL_ROWS
+        is_too_long = hasattr(peer, "kernel") and len(y) > MOST_KERNEL_ROWS
         try:
             peer_times[key] = np.nan if is_too_long else timed(peer, X, y)[0]
         except (TypeError, ValueError, np.linalg.LinAlgError):

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from benchmarks import datasets, linear_races, races
+from benchmarks import datasets, kernel_races, linear_races, races
 
 # A peer is left out where it has no such model, or would need a Hessian too large to hold.
 # The likeliest winner goes first, so that the others can be stopped early.
@@ -24,6 +24,15 @@ RIDGE_CLASSIFIER = partial(linear_races.ridge, name="RidgeClassifier")
 CLASSIFIER_CV = partial(linear_races.ridge_cv, name="RidgeClassifierCV")
 THIRTEEN_ALPHAS = [10 ** (power / 2) for power in range(-6, 7)]
 SQUARED_SVR = partial(linear_races.linear_svr, loss=linear_races.SQUARED, epsilon=0.1)
+
+FRIEDMAN = partial(datasets.friedman, 10_000)
+LIMITS = partial(datasets.some_rows, datasets.credit_limits, 10_000)
+SVR, NU_SVR, NU_SVC = (partial(kernel_races.machine, name=n) for n in ("SVR", "NuSVR", "NuSVC"))
+ONE_CLASS = partial(kernel_races.machine, name="OneClassSVM", peers=("scikit-learn",))
+
+
+def _5000(load):
+    return partial(datasets.some_rows, load, 5_000)
 
 
 WORKLOADS = {
@@ -93,6 +102,32 @@ WORKLOADS = {
     "tuned-logistic/letter-26": (
         partial(datasets.some_rows, datasets.letter_26, 5_000),
         linear_races.logistic_cv,
+    ),
+    "machines/svr-wine": (datasets.wine, partial(SVR, peers=LIBSVM_FIRST)),
+    "machines/svr-friedman": (FRIEDMAN, SVR),
+    "machines/svr-limits": (LIMITS, SVR),
+    "machines/svr-embeddings": (partial(datasets.measured, _5000(datasets.banking)), SVR),
+    "machines/nu-svr-friedman": (FRIEDMAN, NU_SVR),
+    "machines/nu-svr-limits": (LIMITS, NU_SVR),
+    "machines/nu-svc-letter-2": (LETTERS, partial(NU_SVC, nu=0.2)),
+    "machines/nu-svc-letter-26": (
+        _5000(datasets.letter_26),
+        partial(NU_SVC, nu=0.2, peers=LIBSVM_FIRST),
+    ),
+    "machines/nu-svc-noisy": (NOISY, NU_SVC),
+    "machines/one-class-shuttle": (datasets.shuttle_2, partial(ONE_CLASS, nu=0.05)),
+    "machines/one-class-noisy": (NOISY, ONE_CLASS),
+    "machines/one-class-embeddings": (_5000(datasets.banking), partial(ONE_CLASS, nu=0.1)),
+    "grid-search/letter-2": (_5000(datasets.letter_2), kernel_races.search),
+    "grid-search/letter-26": (_5000(datasets.letter_26), kernel_races.search),
+    "grid-search/noisy-pipeline": (
+        partial(datasets.noisy, 5_000),
+        partial(kernel_races.search, scaled=True),
+    ),
+    "grid-search/embeddings": (_5000(datasets.banking_2), kernel_races.search),
+    "grid-search/svr-friedman": (
+        partial(datasets.friedman, 5_000),
+        partial(kernel_races.search, name="SVR", C_values=(0.1, 0.3, 1, 3, 10)),
     ),
     "lda/fashion-10": (partial(datasets.fashion_10, 60_000), races.lda),
     "predict/letter-2": (datasets.letter_2, partial(races.prediction, C=10)),
