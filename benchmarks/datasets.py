@@ -82,7 +82,7 @@ def friedman(rows):
 def credit_limits():
     """Each card holder's limit, from the other columns."""
     X, _ = _table("taiwan.csv.gz", "Y")
-    return np.ascontiguousarray(X[:, 1:]), X[:, 0]
+    return np.ascontiguousarray(X[:, 2:]), X[:, 1]  # The first is an identifier.
 
 
 def a9a():
