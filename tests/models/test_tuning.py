@@ -123,7 +123,9 @@ def test_a_scorer_of_the_users_sees_the_whole_pipeline_and_the_raw_rows():
         }
 
     model = scaled(rb.SVC()).set_params(scale__copy=False)
-    ours, _ = compare(model, STEP_GRID, X, y, {"scoring": scorer, "refit": "fit"})
+    ours, _ = compare(
+        model, STEP_GRID, X, y, {"scoring": scorer, "refit": "fit", "return_train_score": False}
+    )
     assert list(ours.feature_names_in_) == list("abcd")
 
 

@@ -228,7 +228,7 @@ def _within_norm(problem: BoxQP, norm: float, limits: Limits) -> Solution:
     is_full = np.abs(start).sum() >= (1 - 1e-9) * norm
     if not solution.converged or (is_full and solution.state.epsilon >= 0):
         return solution
-    free = limits.after(solution).solve(problem, solution.coef)
+    free = limits.after(solution).solve(problem)
     free = replace(free, iterations=solution.iterations + free.iterations)
     if not free.converged or np.abs(free.coef).sum() <= norm:
         return free

@@ -140,8 +140,8 @@ def _gradient_unit(problem: BoxQP, start: Floats, neg_gradient: Floats) -> float
 def _refine(run: Decomposition, gram: Gram, goal: float, tol: float) -> Status:
     """Descend in the precision of `gram`, and correct the gradient in float64, until they agree."""
     variables, best, setbacks = run.variables, math.inf, 0
-    error = np.zeros(len(variables.beta))  # A bound on the rounding in each gradient,
-    checked: Floats = np.zeros(len(error))  # as of this β.
+    checked = variables.beta.copy()
+    error = gram.rounding(checked)  # A bound on the rounding in each gradient, as of that β.
     while True:
         status = run.descend(gram, AIM * goal)
         error += gram.rounding(variables.beta - checked)
