@@ -68,6 +68,8 @@ nav:
       - Following the lectures: guides/student.md
   - Models:
       - estimators.md
+      - SVR, outliers and ν: kernel-machines.md
+      - tuning.md
       - Linear SVMs: linear-svm.md
       - Discriminants, least squares: discriminants.md
       - delta-rule.md
