@@ -36,7 +36,7 @@ from riskbound.solvers.linalg.refinement import refine
 from riskbound.solvers.linalg.row_equations import row_amounts
 from riskbound.solvers.solution import Solution, Status
 
-CHEAP_PRECISION = 1e5  # Values in Z, for which extra digits cost nothing worth saving.
+CHEAP_PRECISION = 1e4  # Values in Z, for which extra digits cost nothing worth saving.
 # A ridge gives most directions of wide data one eigenvalue, so only heavy columns are scaled.
 DATA_SHARE = 0.1
 PLAIN_STEPS = 1000  # Of conjugate gradients, before they give up the least norm for speed.

@@ -19,7 +19,7 @@ from riskbound.solvers.linalg.factors import ROUGHLY_CONDITIONED, WELL_CONDITION
 from riskbound.solvers.linalg.refinement import ROUGH_GOAL, refine
 from riskbound.solvers.solution import Solution, Status
 
-GOAL = 1e-12  # The error that may be left in the slopes of standardised columns and targets.
+GOAL = 1e-13  # The error that may be left in the slopes of standardised columns and targets.
 ROUNDED_GOAL = 1e-8  # The same if X is float32, as the slopes then will be.
 GLIMPSE = 32  # Rows that show where the columns lie.
 NEAR_ZERO = 0.25  # Columns with squared means of this share of their variances need no centring.
@@ -57,8 +57,11 @@ class NormalEquations:
         gram[1:, 1:], right[:, 0], right[:, 1:] = sums[:width], targets @ weights, sums[width + 1 :]
         self._gram, self._right = gram[first:, first:], right[:, first:]
 
-    def solve(self, ridge: float) -> Solution | None:
-        """The intercept, if there is one, and the slopes. The state is a root of X's scatter."""
+    def solve(self, ridge: float, may_refine: bool = True) -> Solution | None:
+        """The intercept, if there is one, and the slopes. The state is a root of X's scatter.
+
+        Refinement here is in float64, and leaves fewer digits than that of `least_squares`.
+        """
         ones, diagonal = self._ones, self._gram.diagonal().copy()
         diagonal[ones:] += ridge
         lengths = np.sqrt(diagonal)
@@ -79,6 +82,8 @@ class NormalEquations:
 
         solution = Solution(solved(self._right), Status.CONVERGED, EPSILON / least, 1)
         if is_rough or solution.optimality > GOAL:
+            if not may_refine:
+                return None
             goal = max(GOAL, ROUGH_GOAL * is_rough, ROUNDED_GOAL * (self._X.dtype == np.float32))
             solution = refine(
                 lambda theta: solved(self._descent(theta * units, ridge)), solution.coef, goal

@@ -10,7 +10,12 @@ from riskbound.design.design import Design
 from riskbound.design.moments import WeightedRows
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.solvers.linalg import routes
-from riskbound.solvers.linalg.least_squares import Spectrum, least_squares, standardised
+from riskbound.solvers.linalg.least_squares import (
+    CHEAP_PRECISION,
+    Spectrum,
+    least_squares,
+    standardised,
+)
 from riskbound.solvers.linalg.normal_equations import NormalEquations
 from riskbound.solvers.solution import Solution
 
@@ -74,7 +79,8 @@ class RidgeSolver:
                 problem = self.X, targets, self.weights, self.intercept
                 self._equations[stage.name] = NormalEquations(*problem, dtype)
             names += (stage.name,)
-            if found := self._equations[stage.name].solve(ridge):
+            wants_digits = not ridge and self.X.size <= CHEAP_PRECISION
+            if found := self._equations[stage.name].solve(ridge, may_refine=not wants_digits):
                 coef = found.coef * sizes
                 coef[:, : int(self.intercept)] += levels
                 state = None if ridge else Spectrum(len(found.state), found.state)
