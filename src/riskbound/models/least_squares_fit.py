@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from riskbound.models.machines import threads_for
 from riskbound.models.precision import match_precision
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval
-from riskbound.runtime.threads import threads
 from riskbound.solvers.linalg.ridge import RidgeSolver
 from riskbound.solvers.solution import Solution
 
@@ -21,15 +21,24 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "verbose": ["verbose"],
 }
 REMEDY = "Raise alpha, or drop columns that nearly repeat others."
+_VALUE_COST = 50
 
 
 def solve_least_squares(
     model: Any, X: Matrix, targets: Floats, weights: Floats, ridge: float | Floats
 ) -> Solution:
     """For each row of `targets`, an intercept and slopes. There may be a ridge for each."""
-    with threads(model.n_jobs), progress_bar("Fitting", shown=bool(model.verbose)):
+    with (
+        threads_for(work_of(X, targets), model.n_jobs),
+        progress_bar("Fitting", shown=bool(model.verbose)),
+    ):
         solver = RidgeSolver(X, targets, weights, bool(model.fit_intercept))
         return solver.solve(ridge, model.tol, bool(getattr(model, "positive", False)))
+
+
+def work_of(X: Matrix, targets: Floats) -> float:
+    """Roughly, in multiply-adds."""
+    return float(X.size * (min(X.shape) / 2 + len(targets) + _VALUE_COST))
 
 
 def in_rows(outputs: Floats) -> Floats:

@@ -29,15 +29,16 @@ from riskbound.models.fold_fits import FoldFits
 from riskbound.models.inputs import read_targets, training_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, winners
 from riskbound.models.logistic import LogisticRegression
+from riskbound.models.machines import threads_for
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.scoring import score
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval, StrOptions, with_labels
-from riskbound.runtime.threads import threads
 
 _REMEDY = "Lower the largest of Cs, or remove extreme values."
+_VALUE_COST = 100  # In multiply-adds, for each class.
 _WARN = StrOptions({"warn"})  # scikit-learn's name for a default that it means to change.
 
 
@@ -142,7 +143,9 @@ class LogisticRegressionCV(
             targets = read_targets(labels, sample_weight, self.class_weight)
             folds = folds_of(self, X, labels, metadata)
             self.classes_, self.Cs_ = targets.classes, Cs
-            with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
+            # Only one thread can run Python, so it is each pass that must be worth sharing.
+            work = _VALUE_COST * X.size * len(self.classes_)
+            with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
                 fits = FoldFits(self, X, targets, [train for train, _ in folds], ratios)
                 scores = self._scores(X, labels, folds, fits.coef[:-1], metadata)
             self._keep(fits, scores, ratios)

@@ -25,21 +25,21 @@ from riskbound.models.cross_validation import (
 )
 from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import read_weights, regression_data
-from riskbound.models.least_squares_fit import in_rows, keep_regression
+from riskbound.models.least_squares_fit import in_rows, keep_regression, work_of
 from riskbound.models.linear_regressor import LinearRegressorMixin
-from riskbound.models.machines import side_by_side
+from riskbound.models.machines import side_by_side, threads_for
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.ridge import CLASS_WEIGHT, Ridge, RidgeClassifier, Rows, SignScoresMixin
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval, StrOptions
-from riskbound.runtime.threads import threads
 from riskbound.solvers.linalg.leave_one_out import LeaveOneOut
 from riskbound.solvers.linalg.ridge import RidgeSolver
 from riskbound.solvers.solution import Solution, Status
 
 _TOL = 1e-6  # For conjugate gradients, on large sparse data.
+_FITS_WORTH = 3  # What choosing alpha costs, at the least.
 _REMEDY = "Raise the least of alphas, or drop columns that nearly repeat others."
 _CONSTRAINTS: dict[str, list[Any]] = {
     "alphas": ["array-like", Interval(Real, 0, None, closed="neither")],
@@ -72,7 +72,8 @@ class _ChoosesAlpha:
         scorer = None if self.scoring is None else self._scorer()
         metadata = routed(self, "fit", scorer, rows.weights if is_weighted else None, params)
         vars(self).pop("cv_results_", None)
-        with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
+        work = _FITS_WORTH * work_of(rows.X, rows.targets)
+        with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
             solver, path = RidgeSolver(*rows.counted(), bool(self.fit_intercept)), None
             if self.cv is None:
                 if len(solver.weights) < 2:

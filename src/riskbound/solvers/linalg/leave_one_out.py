@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.sparse import issparse
 
 from riskbound.design.design import Design
 from riskbound.design.moments import BLOCK_VALUES, EPSILON, WeightedRows
@@ -130,7 +129,7 @@ class _ByColumns:
     def _positions(self, block: slice) -> Floats:
         """Along the axes, from the mean."""
         rows, design = self._rows, self._rows.design
-        if issparse(rows.X) and not design.is_shifted:
+        if not design.is_shifted and (design.is_sparse or self.eigen.rounding <= ROUGHEST_FIT):
             positions = design.storage.matrix[block] @ self.eigen.axes
             positions -= (design.centre + rows.mean * design.scale) @ self.eigen.axes
         else:
