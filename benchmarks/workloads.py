@@ -101,7 +101,7 @@ WORKLOADS = {
     "tuned-logistic/tall": (LESS_TALL, linear_races.logistic_cv),
     "tuned-logistic/letter-26": (
         partial(datasets.some_rows, datasets.letter_26, 5_000),
-        linear_races.logistic_cv,
+        partial(linear_races.logistic_cv, solvers=("newton-cg", "lbfgs")),
     ),
     "machines/svr-wine": (datasets.wine, partial(SVR, peers=LIBSVM_FIRST)),
     "machines/svr-friedman": (FRIEDMAN, SVR),
