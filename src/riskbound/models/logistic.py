@@ -260,7 +260,8 @@ class LogisticRegression(
             )
 
         self._keep(targets.classes, design, coef, solution)
-        if self.solver != "liblinear":  # In scikit-learn that one always gives float64.
+        # scikit-learn's liblinear always gives float64, and a wild row's scores need its digits.
+        if self.solver != "liblinear" and not design.is_wild:
             match_precision(self, X)
         return solution
 
