@@ -238,6 +238,14 @@ def shortcuts(rng):
         return error_rate(RING, 200, SVC(), {"C": [0.1, 1, 10], "gamma": [0.01, 1]}, rng)
 
 
+def by_default(source, rng, size=1):
+    """Every statement of the default search's certificate. A group is `size` copies of a row."""
+    X, y = source.draw(rng, 200)
+    groups = np.arange(200).repeat(size)
+    model = OnDraws().fit(X[groups], y[groups], groups=groups if size > 1 else None)
+    return together(model, source)
+
+
 def scenario(source, rows, estimator=None, grid=None, **settings):
     return partial(error_rate, source, rows, estimator, grid, **settings)
 
@@ -265,7 +273,8 @@ SCENARIOS = {
     "occam-copies": copied_for_a_theorem,
     "after-the-outcome": after_the_outcome,
     "sorted-by-class": sorted_by_class,
-    "default-search": scenario(RING, 200),
+    "default-search": partial(by_default, RING),
+    "default-groups": partial(by_default, FOUR, size=4),
     "shortcuts": shortcuts,
     "disagreement": disagreement,
     "vc": scenario(PLANE, 300, scaled(LogisticRegression()), method="vc"),

@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, TableEncoder
-from riskbound.certification.search import defaults
+from riskbound.certification.fitting import choosing
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.progress import listening
 
@@ -198,13 +198,14 @@ def test_progress_runs_to_the_end():
     assert {1 / 3, 2 / 3, 1} <= set(reports)
 
 
-def test_on_many_rows_the_default_svms_take_a_sample(monkeypatch):
-    monkeypatch.setattr(defaults, "_RBF_ALLOWANCE", 2e6)
+def test_on_many_rows_the_candidates_are_compared_on_a_sample(monkeypatch):
+    monkeypatch.setattr(choosing, "MOST_COMPARED", 100)
     rings = np.random.default_rng(0).normal(size=(1000, 2))
     labels = (np.hypot(*rings.T) > 1.2).astype(int)
     labels[split_rows(1000, 0.2, 0)[0][0]] = 2
-    model = CertifiedClassifier().fit(rings, labels)
-    assert model.best_estimator_[-1].estimator_.shape_fit_[0] < 150
+    model = CertifiedClassifier(family="additive").fit(rings, labels)
+    assert len(model.best_estimator_["basis"].knots_[0]) < 8  # As suits a fold of 100 rows.
+    assert model._n_fitted == 800
     assert model.classes_.tolist() == [0, 1, 2]
     assert model.certificate_.bound < 0.2
 

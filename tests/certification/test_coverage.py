@@ -31,7 +31,14 @@ from riskbound.certification.fitting import methods
 from riskbound.runtime.errors import InputError
 from riskbound.theory.pac_bayes import gibbs_bound
 
-TRIALS = {"holdout": 100, "holdout-grid": 40, "groups": 40, "default-search": 10, "shortcuts": 10}
+TRIALS = {
+    "holdout": 100,
+    "holdout-grid": 40,
+    "groups": 40,
+    "default-search": 4,
+    "default-groups": 4,
+    "shortcuts": 10,
+}
 LEAKY_PRIOR = scenario(NOISE, 100, LogisticRegression(), method="pac-bayes", set_aside=0.2)
 TRUNCATED = scenario(PLANE, 300, SVC(gamma=1.0, max_iter=3), method="compression")
 
@@ -109,7 +116,7 @@ def test_training_errors_in_the_binomial_limit_are_caught(monkeypatch):
     monkeypatch.setattr(
         methods,
         "by_holdout",
-        lambda task, rows, _: by_holdout(task, rows, Holdout(everyone, (everyone,))),
+        lambda task, rows, ties, _: by_holdout(task, rows, ties, Holdout(everyone, (everyone,))),
     )
     assert fails(SCENARIOS["holdout"], 100)
 

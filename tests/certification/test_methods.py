@@ -7,10 +7,11 @@ from numpy.testing import assert_array_equal
 from scipy.stats import beta, chisquare
 from sklearn.base import clone
 from sklearn.datasets import make_classification
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, certify
 from riskbound.certification.data.dependence import Dependence
+from riskbound.certification.data.folds import folds_of
 from riskbound.certification.data.groups import Groups
 from riskbound.runtime.errors import DataWarning, InputError
 
@@ -77,7 +78,9 @@ def test_disagreement_deploys_the_refit_and_pays_for_it():
 
 def test_none_chooses_as_grid_search_does_and_promises_nothing():
     model = CertifiedClassifier(SVC(), GRID, method="none").fit(X, y)
-    peer = GridSearchCV(SVC(), GRID, cv=StratifiedKFold(shuffle=True, random_state=0)).fit(X, y)
+    truth = np.unique(y, return_inverse=True)[1]
+    folds = folds_of(truth, Dependence.of(X, truth, None, 0))
+    peer = GridSearchCV(SVC(), GRID, cv=[(f.training, f.judged) for f in folds]).fit(X, y)
     risks = [result["empirical_risk"] for result in model.results_]
     assert risks == pytest.approx(1 - peer.cv_results_["mean_test_score"])
     assert_array_equal(model.decision_function(X), peer.decision_function(X))

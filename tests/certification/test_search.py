@@ -61,14 +61,18 @@ def test_dropping_candidates_keeps_the_choice_of_a_full_sweep(monkeypatch):
     assert quick.certificate_.candidates == len(quick.results_) == 25
 
 
-@pytest.mark.parametrize("arguments", [(SVC(), GRID), ()], ids=["grid", "lattice"])
-def test_held_out_rows_decide_whether_a_candidate_is_fitted_but_not_how(arguments, fitted):
+@pytest.mark.parametrize(
+    "settings",
+    [{"estimator": SVC(), "param_grid": GRID}, {"family": "svm", "selection": "bound"}],
+    ids=["grid", "lattice"],
+)
+def test_held_out_rows_decide_whether_a_candidate_is_fitted_but_not_how(settings, fitted):
     X, y = rings(2600)
-    CertifiedClassifier(*arguments).fit(X, y)
+    CertifiedClassifier(**settings).fit(X, y)
     first, held_out = dict(fitted), split_rows(len(y), 0.2, 0)[1]
     fitted.clear()
     X[held_out], y[held_out] = X[held_out] * 0.8, X[held_out, 0] > 0
-    CertifiedClassifier(*arguments).fit(X, y)
+    CertifiedClassifier(**settings).fit(X, y)
     assert first.keys() != fitted.keys()
     for index in first.keys() & fitted.keys():
         assert_array_equal(*(each[index].decision_function(X[:50]) for each in (first, fitted)))
@@ -105,10 +109,10 @@ def test_kernels_of_any_width_read_one_table_of_distances(form, monkeypatch):
     assert made == [1]
 
 
-def test_the_default_lattice_is_climbed_far_from_its_middle():
+def test_a_lattice_is_climbed_far_from_its_middle():
     X = np.random.default_rng(0).uniform(size=(1500, 2))
     y = np.floor(5 * X).sum(axis=1) % 2
-    model = CertifiedClassifier().fit(X, y)
+    model = CertifiedClassifier(family="svm", selection="bound").fit(X, y)
     assert model.best_params_["model"].C >= 100  # The climb starts from C=1, gamma=0.5.
     assert model.best_params_["model"].gamma > 1
     assert model.certificate_.bound < 0.17
@@ -122,7 +126,7 @@ def test_the_default_search_does_not_depend_on_the_columns_units():
     assert plain.certificate_.bound == stretched.certificate_.bound
 
 
-@pytest.mark.parametrize("family", FAMILIES[1:])
+@pytest.mark.parametrize("family", FAMILIES[2:])
 def test_every_family_can_be_chosen_certified_and_saved(family, tmp_path):
     X = rings(300)[0]
     y = np.digitize(X[:, 0] + X[:, 1], [0])

@@ -53,15 +53,15 @@ def scores_of_every_candidate(monkeypatch, search, X, y, **arguments):
 @pytest.mark.parametrize(
     "settings",
     [
-        {},
-        {"cost": {"fn": 4, "fp": 1}},
-        {"method": "disagreement"},
+        {"selection": "bound"},
+        {"selection": "bound", "family": "svm", "cost": {"fn": 4, "fp": 1}},
+        {"method": "disagreement", "family": "svm"},
         {
             "estimator": make_pipeline(StandardScaler(), SVC(class_weight="balanced")),
             "param_grid": {"svc__C": [0.1, 1, 10, 100], "svc__gamma": ["scale", 0.01, 1.0]},
         },
     ],
-    ids=["default", "cost", "disagreement", "grid"],
+    ids=["bases", "cost", "disagreement", "grid"],
 )
 def test_held_out_rows_decide_whether_a_candidate_is_fitted_and_never_how(
     monkeypatch, settings, shortcuts
@@ -145,7 +145,7 @@ def test_a_saved_model_repeats_its_certificate(method, tmp_path):
     assert issued.bound == pytest.approx(recomputed(issued), rel=1e-9)
     assert issued.bound < 0.5
     if method == "disagreement":  # Its counts are of the model that the same search holds out.
-        before = CertifiedClassifier(confidence=0.95).fit(X, y)
+        before = CertifiedClassifier(confidence=0.95, selection="bound").fit(X, y)
         changed = before.predict(PLANE.X[400:]) != model.predict(PLANE.X[400:])
         assert issued.details["disagreements"] == changed.sum()
         model = before

@@ -128,7 +128,7 @@ def test_groups_count_once_and_only_new_ones_renew_the_bound(run, fit):
 
 
 def test_a_spent_budget_pays_for_the_candidates_never_tried(fit):
-    issued = fit("--budget 0.000001s --json").json
+    issued = fit("--budget 0.000001s --selection bound --json").json
     certificate, (only,) = issued["certificate"], issued["results"]
     assert only["weight"] == certificate["weight"] < 0.2
     k = certificate["errors"]

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -51,20 +52,29 @@ def fitted(run, first_fit):
     return first_fit["printed"]
 
 
-def test_fit_keeps_the_least_bound_and_show_repeats_it(run, fitted):
-    certificate = fitted["certificate"]
-    errors, weight = certificate["errors"], certificate["weight"]
-    weights = [result["weight"] for result in fitted["results"]]
-    assert weight in weights
-    assert sum(weights) <= 1 + 1e-12
-    assert (fitted["model"], fitted["rows"], fitted["classes"]) == ("svm", 300, ["[red]yes", "no"])
+def test_fit_tests_one_model_and_show_repeats_it(run, fitted):
+    certificate, errors = fitted["certificate"], fitted["certificate"]["errors"]
+    assert (fitted["model"], fitted["selection"]) == ("logistic", "validation")
+    assert (fitted["rows"], fitted["classes"]) == (300, ["[red]yes", "no"])
     assert (fitted["dropped"], fitted["seed"]) == ({"id": "identifier"}, 0)
-    assert certificate["bound"] == pytest.approx(beta.isf(0.04 * weight, errors + 1, 60 - errors))
-    assert certificate["bound"] == min(result["bound"] for result in fitted["results"])
+    assert certificate["bound"] == pytest.approx(beta.isf(0.04, errors + 1, 60 - errors))
+    assert certificate["bound"] < 0.2
+    assert {each.get("basis") for each in fitted["results"]} >= {None, "additive", "kernel"}
     assert run("show", "m.rbm", "--json").json == fitted
     words = run("show", "m.rbm").out
-    for expected in ("Chosen: RBF SVM", str(load("m.rbm").certificate_), "[/bold]z", "[red]yes"):
+    for expected in ("Log loss", str(load("m.rbm").certificate_), "[/bold]z", "[red]yes"):
         assert expected in words
+
+
+def test_a_choice_by_the_bound_keeps_the_least(run):
+    options = "--model", "svm", "--selection", "bound", "--json"
+    fitted = run("fit", "old.csv", "--target", "left", *options).json
+    certificate, weights = fitted["certificate"], [each["weight"] for each in fitted["results"]]
+    errors, weight = certificate["errors"], certificate["weight"]
+    assert weight in weights
+    assert sum(weights) <= 1 + 1e-12
+    assert certificate["bound"] == pytest.approx(beta.isf(0.04 * weight, errors + 1, 60 - errors))
+    assert certificate["bound"] == min(result["bound"] for result in fitted["results"])
 
 
 def test_python_gives_the_same_model(fitted):
@@ -303,3 +313,18 @@ def test_version_and_demo(run):
     assert (outcome.status, outcome.err) == (0, "")
     assert "With 95% confidence" in outcome.out
     assert "does not beat" not in outcome.out
+
+
+def test_a_scorecard_is_printed_and_scores_with_reasons(run):
+    scale = "--points", "base=500,double=40", "--positive", "[red]yes"
+    words = run("fit", "old.csv", "--target", "left", "--model", "scorecard", *scale, "-o", "m.rbm")
+    assert "At 500 points the odds against '[red]yes' are 50 to 1, and each 40 points" in words.out
+    assert re.search(r"Every row +starts with +\d+\n\S+ +\S.* [-+]\d+\n", words.out)
+    for _ in range(2):  # The second replaces the first.
+        assert run("predict", "m.rbm", "new.csv", "--reasons", 2, "-o", "s.csv").status == 0
+    scores, card = pl.read_csv("s.csv"), run("show", "m.rbm", "--json").json["scorecard"]
+    assert scores.columns[-3:] == ["points", "reason_1", "reason_2"]
+    odds = scores["p_no"] / scores["p_[red]yes"]
+    assert odds.to_numpy() == pytest.approx(50 * 2 ** ((scores["points"].to_numpy() - 500) / 40))
+    assert set(scores["reason_1"].drop_nulls()) <= set(card["columns"])
+    assert "needs --reasons" in run("predict", "m.rbm", "new.csv", "--reasons-for", "no").err

@@ -46,7 +46,8 @@ def test_a_rare_class_is_not_passed_off_as_learnt(run, data):
     outcome = run(
         "fit", data / "tables/ticdata.csv.gz", "--target", "CARAVAN", "--model", "logistic"
     )
-    assert "does not beat the majority class" in outcome.out
+    assert "the tenth of the rows that the model rates highest" in outcome.out.splitlines()[1]
+    assert "not shown to beat guessing, but the model ranks the rows well" in outcome.out
     assert "--cost" in outcome.out
 
 

@@ -1,5 +1,7 @@
 """Splines, centroids, bins, text and scorecards, in the real consumers."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +10,8 @@ from sklearn.pipeline import make_pipeline
 
 import riskbound as rb
 from riskbound.basis import BinBasis, CentroidBasis, InteractionBasis, SplineBasis, TextBasis
+from riskbound.certification.explaining.card import points_of
+from riskbound.certification.search import bases
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskbound.runtime.errors.DataWarning")
 
@@ -63,7 +67,9 @@ def test_bins_even_on_their_cuts(consumer, agrees, steps):
     model = clone(make_pipeline(encoder, *steps)).fit(*table(0))
     cuts = getattr(model[1], "bins_", model[1]).cuts_[1]
     rows = table(1, rows=60)[0].with_columns(b=pl.Series(np.resize(cuts, 60)).scatter(5, None))
-    agrees(consumer(model, rows), model, rows)
+    found = consumer(model, rows)
+    agrees(found[:, :3], model, rows)
+    assert found.width == 3 or found[:, 3].to_list() == points_of(model, rows).tolist()
 
 
 def test_a_text_basis(consumer, agrees):
@@ -81,3 +87,23 @@ def test_sql_says_when_it_cannot_hold_the_text(tmp_path):
     )
     with pytest.raises(rb.InputError, match=r"SQL cannot hold the n-grams.*ONNX instead"):
         rb.export(model, tmp_path / "model.sql", "sql")
+
+
+@cache
+def explained(family, n_classes):
+    model = rb.CertifiedClassifier(rb.TableEncoder(drop="note"), family=family)
+    return model.fit(*table(0, n_classes))
+
+
+@pytest.mark.parametrize(
+    ("family", "n_classes"), [("logistic", 3), ("additive", 2), ("scorecard", 2), ("auto", 3)]
+)
+@pytest.mark.parametrize("label", [None, 0])
+def test_sql_gives_the_reasons_that_python_does(database, family, n_classes, label, monkeypatch):
+    monkeypatch.setattr(bases, "_KERNEL_GAIN", np.inf)
+    model, rows = explained(family, n_classes), table(1, rows=50)[0]
+    assert (family == "auto") == isinstance(model.best_estimator_[-2], InteractionBasis)
+    found = database(model, rows, reasons=2, reasons_for=label, verify=rows)
+    assert found["reason_1", "reason_2"].rows() == [*map(tuple, model.reasons(rows, 2, of=label))]
+    if family == "scorecard":
+        assert found["points"].to_list() == points_of(model, rows).tolist()

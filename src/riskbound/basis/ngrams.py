@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -49,16 +49,27 @@ class Vocabulary:
     weights: Floats
 
     @classmethod
-    def learn(cls, texts: Iterable[str | None], most: int, fewest_rows: int) -> Self:
-        """The commonest n-grams among those in `fewest_rows` texts. Copies of a text count once."""
-        distinct = list(dict.fromkeys(tuple(words_in(text)) for text in texts))
+    def learn(
+        cls, texts: Iterable[str | None], most: int, fewest_rows: int, groups: Any = None
+    ) -> Self:
+        """The commonest n-grams among those in `fewest_rows` texts, and in as many `groups`.
+
+        Copies of a text count once.
+        """
+        folded = [tuple(words_in(text)) for text in texts]
+        distinct = {words: at for at, words in enumerate(dict.fromkeys(folded))}
         # A piece is in no more texts than its words together, which spares counting most pieces.
         bounds = Counter[str]()
         for word, count in Counter(chain.from_iterable(map(set, distinct))).items():
             bounds.update(dict.fromkeys(_pieces(word), count))
         bounds.update(chain.from_iterable(set(_pairs(words)) for words in distinct))
         likely = sorted(ngram for ngram, count in bounds.items() if count >= fewest_rows)
-        rows = cls(tuple(likely), np.ones(len(likely)))._found(distinct).sum(axis=0)
+        found = cls(tuple(likely), np.ones(len(likely)))._found(list(distinct))
+        rows = found.sum(axis=0)
+        if groups is not None:
+            places = np.unique(groups, return_inverse=True)[1], [distinct[each] for each in folded]
+            written = sparse.csr_array((np.ones(len(folded)), places)) @ found
+            rows *= (written > 0).sum(axis=0) >= fewest_rows
         commonest = np.argsort(-rows, kind="stable")[:most]
         kept = np.sort(commonest[rows[commonest] >= fewest_rows])
         return cls(

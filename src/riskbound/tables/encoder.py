@@ -119,7 +119,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _roles(self) -> dict[str, Any]:
         return {role: getattr(self, role) for role in ("categorical", "numeric", "text", "drop")}
 
-    def fit(self, X: Any, y: object = None) -> Self:
+    def fit(self, X: Any, y: object = None, *, groups: Any = None) -> Self:
+        """With `groups`, a name for each row, an n-gram is kept only if five groups wrote it."""
         if not isinstance(self.max_levels, Integral) or self.max_levels < 1:
             raise InputError(f"max_levels must be a positive integer, not {self.max_levels!r}.")
         if not isinstance(self.max_ngrams, Integral) or self.max_ngrams < 0:
@@ -129,9 +130,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self._sparse_factors: Floats | None = None
         self.dropped_: dict[str, str] = {}
         X, y, n_rows = _in_memory(X, y)
+        if groups is not None and (n_rows is not None or np.shape(groups) != np.shape(X)[:1]):
+            raise InputError("groups must have a name for each row, and the rows be in memory.")
         with recording() as self.notices_:
             if not sparse.issparse(X):
-                self._fit_table(X, y, n_rows)
+                self._fit_table(X, y, n_rows, groups)
             elif all(names is None for names in self._roles.values()):
                 X = self._as_csr(X, reset=True)
                 self._sparse_factors = (
@@ -150,7 +153,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             decimal=self.decimal, date_order=self.date_order, last_year=self.last_year
         )
 
-    def _fit_table(self, X: Any, y: Any, n_rows: int | None) -> None:
+    def _fit_table(self, X: Any, y: Any, n_rows: int | None, groups: Any) -> None:
         table = as_frame(X)
         self.n_features_in_: int = table.width
         if has_names(X):
@@ -162,7 +165,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         wanted = (column for column in table if roles.get(column.name) != "drop")
         reader = ColumnReader(wanted, self._options(), Declared.of(self.missing, all_names))
         for group in cellwise.groups(all_names, table.height):
-            learnt = self._learn(reader, group, roles, all_names, n_rows or table.height)
+            learnt = self._learn(reader, group, roles, all_names, n_rows or table.height, groups)
             for name in group:
                 if isinstance(found := learnt.get(name) or "constant", str):
                     self.dropped_[name] = found
@@ -185,6 +188,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         roles: dict[str, str],
         all_names: list[str],
         n_rows: int,
+        groups: Any,
     ) -> Mapping[str, Encoding | str | None]:
         """Each column's encoding, or the reason to drop it. A constant one has neither."""
         learnt: dict[str, Encoding | str | None] = {}
@@ -194,11 +198,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 learnt[name] = "requested"
                 continue
             if role == "text":
-                learnt[name] = TextColumn.learn(reader.cells(name), self.max_ngrams) or "identifier"
+                learnt[name] = (
+                    TextColumn.learn(reader.cells(name), self.max_ngrams, groups) or "identifier"
+                )
                 continue
             report_units(column := reader.typed(name, role))
             is_text = self.max_ngrams and role is None and is_free_text(column, self.max_levels)
-            if is_text and (text := TextColumn.learn(column, self.max_ngrams)):
+            if is_text and (text := TextColumn.learn(column, self.max_ngrams, groups)):
                 learnt[name] = text
             elif len(all_names) > 1 and role is None and is_identifier(column, all_names, n_rows):
                 learnt[name] = "identifier"
@@ -244,8 +250,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 "known when a prediction is needed, leave it out with --drop."
             )
 
-    def fit_transform(self, X: Any, y: object = None) -> Matrix:
-        self.fit(X, y)
+    def fit_transform(self, X: Any, y: object = None, *, groups: Any = None) -> Matrix:
+        self.fit(X, y, groups=groups)
         return self._transform_quietly(X)  # `fit` has said all that there is to say of these rows.
 
     @by_partition

@@ -64,6 +64,11 @@ class ScoreParts:
             return np.full((len(self.sources), 1), self.last._slope)
         return _centred(np.atleast_2d(dense(self.last.coef_)).T.astype(np.float64))
 
+    def shares(self, score: int) -> Matrix:
+        """By term and column: the term's weight in this score, at its own column."""
+        places, shape = np.arange(len(self.sources)), (len(self.sources), len(self.names))
+        return sparse.csr_array((self.weights[places, score], (places, self.sources)), shape)
+
     def terms(self, Z: Matrix) -> Matrix:
         if not self.has_sum:
             return np.empty((Z.shape[0], 0))
@@ -117,12 +122,9 @@ class ScoreParts:
         """
         found = np.zeros((len(scores), len(self.names)))
         if self.has_sum:
-            terms, places = sparse.csr_matrix(self.terms(Z)), np.arange(len(self.sources))
+            terms = self.terms(Z)
             for score in np.unique(scores):
-                rows, weights = np.flatnonzero(scores == score), self.weights[places, score]
-                shares = sparse.csr_matrix(
-                    (weights, (places, self.sources)), (len(places), len(self.names))
-                )
+                rows, shares = np.flatnonzero(scores == score), self.shares(score)
                 found[rows] = dense(terms[rows] @ shares) - means @ shares
         whole = self.joint(Z) if len(self.joint_columns) else 0.0
         for column in self.joint_columns:

@@ -19,7 +19,7 @@ from riskbound.tables.encoding.numeric import NumberColumn
 
 PROFILED_ROWS = 5000
 _MOST_EFFECTS = 24
-_RANKED_ROWS, _BACKGROUND_ROWS = 200, 30
+_RANKED_ROWS, _RANKED_SCORES, _BACKGROUND_ROWS = 200, 10, 30
 _MOST_JOINT_COLUMNS = 100  # With more, the columns are ranked by their own terms alone.
 _BINS, _POINTS_A_BIN = 24, 5  # Of a number's histogram. A curve with a joint part has one a bin.
 _TAIL = 0.005  # Rows this far out do not stretch the axis.
@@ -61,17 +61,16 @@ class Profile:
         return found
 
     def _strongest(self, parts: ScoreParts, Z: Matrix) -> list[tuple[int, float]]:
-        Z = Z[:_RANKED_ROWS]
-        terms, n_terms = dense(parts.terms(Z)) - self.means, len(parts.sources)
-        has_joint = 0 < len(parts.joint_columns) <= _MOST_JOINT_COLUMNS
-        whole, sizes = parts.joint(Z) if has_joint else 0.0, np.zeros(len(parts.names))
-        for column in range(len(sizes)):
-            own = parts.sources == column
-            effects = terms[:, own] @ parts.weights[:n_terms][own]
-            if has_joint and column in parts.joint_columns:
-                usual = self.centre[parts.owners == column]
-                effects += whole - parts.joint(parts.with_column(Z, column, usual))
-            sizes[column] = np.abs(effects).mean()
+        Z, n_scores = Z[:_RANKED_ROWS], parts.weights.shape[1]
+        scores = range(0, n_scores, 1 + n_scores // _RANKED_SCORES)
+        terms, sizes = dense(parts.terms(Z)) - self.means, np.zeros(len(parts.names))
+        for score in scores:
+            sizes += np.abs(terms @ parts.shares(score)).mean(axis=0) / len(scores)
+        if 0 < len(parts.joint_columns) <= _MOST_JOINT_COLUMNS:
+            whole = parts.joint(Z)
+            for column in parts.joint_columns:
+                usual = parts.with_column(Z, column, self.centre[parts.owners == column])
+                sizes[column] += np.abs(whole - parts.joint(usual)).mean()
         strongest = np.argsort(-sizes, kind="stable")[:_MOST_EFFECTS].tolist()
         return [(column, float(sizes[column])) for column in strongest if sizes[column] > 0]
 
@@ -93,18 +92,19 @@ class Profile:
             rows = Z[np.tile(np.arange(count), len(points))]
             joint = parts.joint(parts.with_column(rows, column, points.repeat(count, axis=0)))
             effects += (joint - parts.joint(rows)).reshape(len(points), count, -1).mean(axis=1)
-            size = _mean_size(found, effects)
+            effects -= _average(found, effects)
+            size = float(_average(found, np.abs(effects)).mean())
         return found | {"name": encoding.name, "size": size, "effects": effects.astype(np.float32)}
 
 
-def _mean_size(found: dict[str, Any], effects: Floats) -> float:
-    """Over the training rows."""
-    sizes, n_values = np.abs(effects).mean(axis=1), len(found.get("values", ()))
-    size = sizes[n_values:] @ np.array(found["shares"])
-    if n_values:
+def _average(found: dict[str, Any], effects: Floats) -> Floats:
+    """Of each score's effects, over the training rows."""
+    values, shares = found.get("values", ()), np.array(found["shares"])
+    if len(values):
         middles = (found["edges"][1:] + found["edges"][:-1]) / 2
-        size += np.interp(middles, found["values"], sizes[:n_values]) @ found["counts"]
-    return float(size)
+        nearest = np.abs(middles[:, None] - values).argmin(axis=1)
+        shares = np.r_[np.bincount(nearest, found["counts"], len(values)), shares]
+    return shares @ effects / (shares.sum() or 1.0)
 
 
 def _mean(Z: Matrix) -> Floats:

@@ -15,7 +15,8 @@ from riskbound.certification.search.defaults import Request
 from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.validation import ENOUGH_JUDGED, Fold, Validation
 
-MOST_COMPARED = 20_000  # Rows in a fold of the default search. The winner is refitted on all.
+# A fold of the default search keeps a tenth of its rows, within these limits. The refit has all.
+FEWEST_COMPARED, MOST_COMPARED = 12_000, 40_000
 
 
 class Choice(NamedTuple):
@@ -51,7 +52,8 @@ def choose(
 
 def _thinned(fold: Holdout, rows: Labelled) -> Holdout:
     """The training rows are in random order. The first few of every class stay."""
-    kept, truth = np.arange(len(fold.training)) < MOST_COMPARED, rows.truth[fold.training]
+    size = min(MOST_COMPARED, max(FEWEST_COMPARED, len(fold.training) // 10))
+    kept, truth = np.arange(len(fold.training)) < size, rows.truth[fold.training]
     for label in np.flatnonzero(np.bincount(truth[kept], minlength=truth.max() + 1) < 10):
         kept[np.flatnonzero(truth == label)[:10]] = True
     judged = fold.tests[0]

@@ -63,7 +63,8 @@ def search_rows(
         used, ties, split = _divide(task, rows.truth, dependence)
     taken = rows if len(used) == len(rows.y) else rows.take(used)
     # A group's rows are alike, so five of them could show one person.
-    group_size = 1 if ties.groups is None else math.ceil(len(used) / len(ties.groups.names))
+    trained = split.training if ties.groups is None else ties.groups.codes[split.training]
+    group_size = math.ceil(len(trained) / len(np.unique(trained)))
     task = replace(task, rows_in_memory=len(used), rows_per_centre=FEWEST_ROWS * group_size)
     with recording() as advice:
         outcome = _run_method(task, taken, ties, split, unlabelled)

@@ -18,6 +18,7 @@ from riskbound.certification.certificate import (
 from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import OVERRIDE, Dependence, Holdout
 from riskbound.certification.data.fingerprint import Fingerprint, SeenRowsError, hash_inputs
+from riskbound.certification.data.groups import Groups
 from riskbound.certification.data.rows import Labelled, count_rows, take_columns
 from riskbound.certification.fitting.choosing import Choice, choose
 from riskbound.certification.fitting.task import Outcome, Task
@@ -74,10 +75,10 @@ def by_holdout(
             holdout = holdout._replace(training=holdout.training[ties.order])
         elif takes_kernel(task.settings.estimator):
             training = training._replace(X=take_columns(training.X, holdout.training))
-        split = MemorySplit(rows, holdout, len(task.classes))
+        split = MemorySplit(rows, holdout, len(task.classes), dependence.groups)
         return one_test(task, _choose(task, training, ties), split, shares)
     plan = task.plan(lambda request: default_plan(request, *rows.take(holdout.training)[:2]))
-    split = MemorySplit(rows, holdout, len(task.classes))
+    split = MemorySplit(rows, holdout, len(task.classes), dependence.groups)
     return least_bound(task, plan, split, shares, stakes=task.stakes(rows.y[split.judged]))
 
 
@@ -180,7 +181,7 @@ def by_theorem(task: Task, rows: Labelled, aside: Ints, originals: Ints | None) 
 def by_cross_validation(task: Task, rows: Labelled, dependence: Dependence) -> Outcome:
     """No theorem covers errors pooled over folds, so there is no certificate."""
     plan, results = _choose(task, rows, dependence)
-    return Outcome(plan, _refit(task, rows, plan, 0), results, None)
+    return Outcome(plan, _refit(task, rows, plan, 0, dependence.groups), results, None)
 
 
 def _choose(task: Task, rows: Labelled, dependence: Dependence) -> Choice:
@@ -191,9 +192,11 @@ def _error_rate(wrong: Bools) -> dict[str, Any]:
     return {"errors": int(wrong.sum()), "empirical_risk": float(wrong.mean())}
 
 
-def _refit(task: Task, rows: Labelled, plan: Plan, index: int) -> Trial:
+def _refit(
+    task: Task, rows: Labelled, plan: Plan, index: int, groups: Groups | None = None
+) -> Trial:
     everyone = np.arange(len(rows.y))
-    split = MemorySplit(rows, Holdout(everyone, (everyone[:1],)), len(task.classes))
+    split = MemorySplit(rows, Holdout(everyone, (everyone[:1],)), len(task.classes), groups)
     evaluator = CandidateEvaluator(plan, split, task.costs)
     trial = attempt(index, lambda: evaluator.trial(index))
     if trial.failure is not None:

@@ -25,7 +25,7 @@ from riskbound.certification.data.rows import Labelled, take_rows
 from riskbound.certification.data.survey import survey_parts
 from riskbound.certification.evidence.evidence import Evidence
 from riskbound.certification.explaining.profile import PROFILED_ROWS, Profile
-from riskbound.certification.fitting.choosing import MOST_COMPARED, Choice, choose
+from riskbound.certification.fitting.choosing import Choice, choose
 from riskbound.certification.fitting.methods import least_bound, one_test
 from riskbound.certification.fitting.task import Outcome, Searched, Task, check_classes
 from riskbound.certification.search.nystroem import partitioned_plan
@@ -107,7 +107,7 @@ def _search(task: Task, split: PartitionedSplit, times: Times | None) -> Outcome
 
 def _sample_size(rows: Parts) -> int:
     X = rows.head()[0]
-    return MOST_COMPARED if sparse.issparse(X) else min(MOST_COMPARED, sample_size(X.shape[1]))
+    return SAMPLED_ROWS if sparse.issparse(X) else min(SAMPLED_ROWS, sample_size(X.shape[1]))
 
 
 def _require_distributed(settings: Any, X: Any) -> None:

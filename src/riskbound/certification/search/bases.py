@@ -32,6 +32,7 @@ from riskbound.design.labels import label_codes
 from riskbound.models.logistic import LogisticRegression
 from riskbound.models.svc import SVC
 from riskbound.runtime.arrays import Matrix
+from riskbound.runtime.nesting import core
 from riskbound.runtime.notices import notify
 from riskbound.runtime.progress import stage
 
@@ -46,7 +47,8 @@ _STAGES = 8  # In a typical search, for the progress bar.
 
 _KNOTS, _FEWEST_KNOTS = 20, 4
 _PAIRS, _PAIR_FEATURES = (5, 15), 16
-_FEWEST_CENTRES, _PILOT_CENTRES, _MOST_CENTRES = 15, 300, 1000
+_FEWEST_CENTRES, _PILOT_CENTRES = 15, 300
+_FULL_CENTRES, _KERNEL_WORK = (600, 1000), 1.2e10  # For a long table, and for a short one.
 _REACHES = (0.15, 0.5, 1.5, 4.0, 10.0)
 _USUAL_REACH = 2  # Its position.
 _FEWEST_ROWS = 50  # With fewer, no fold can tell a curve from chance.
@@ -55,7 +57,9 @@ _MOST_CELLS = 2**27  # That a basis adds to the training part: 1 GB, unless the 
 _MOST_SPLINES = 1000
 _MOST_TERMS, _MOST_SQL_COLUMNS = 60_000, 1400  # For each of the splines and the kernel.
 _ALLOWANCE = 3e9  # Rows × features × scores, over all the fits. No refinement begins beyond it.
-_MOST_SVM_ROWS = 12_000
+_FEW_ROWS = (
+    10_000  # In a fold. With more, neither the full kernel nor an SVM is worth one more try.
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Room:
         features = min(features - knots * n_numbers, _MOST_TERMS / n_scores)
         distinct = np.bincount(truth[np.unique(hash_rows(X, truth), return_index=True)[1]])
         centres = min(
-            _MOST_CENTRES if request.rows_in_memory else _PILOT_CENTRES,
+            _affordable_centres(request.rows_in_memory),
             features,
             _MOST_TERMS // (min(width, MOST_AXES) + n_scores),
             _MOST_SQL_COLUMNS - 2 * min(width, 4 * stored),
@@ -131,7 +135,7 @@ def default_plan(request: Request, X: Any, y: np.ndarray) -> Plan:
     if request.rows_in_memory:
         bases += [(room.interactions(_PAIRS[0]), 0.15)] if room.pairs >= _PAIRS[0] else []
         for metric in ("euclidean", "learned") if room.centres else ():
-            bases.append((room.kernel(request, _MOST_CENTRES, _REACHES[_USUAL_REACH], metric), 0.1))
+            bases.append((room.kernel(request, room.centres, _REACHES[_USUAL_REACH], metric), 0.1))
     rungs = ladder(10, -4, 4)
     models = [LogisticRegression(C=C) for C, _ in rungs]
     grid = [{"basis": [basis], "model": models} for basis, _ in bases]
@@ -193,7 +197,12 @@ class Ladder:
                 break
         if room.centres > _PILOT_CENTRES and best.gain_over(rival) > 0:
             has_grown = improves(n_components=room.centres)
-            if has_grown and self._can_afford() and at + 1 < len(_REACHES):
+            if (
+                has_grown
+                and self._X.shape[0] <= _FEW_ROWS
+                and self._can_afford()
+                and at + 1 < len(_REACHES)
+            ):
                 improves(reach=_REACHES[at + 1])  # Centres that lie closer can be narrower.
         return best
 
@@ -218,14 +227,14 @@ class Ladder:
             found = validation.best_if_any(plan) if done else validation.best(plan, False)
         if found is not None:
             n_fits = (len(validation.results) - n_before) * len(validation.folds)
-            self._work += n_fits * self._X.shape[0] * found.trial.model[-1].coef_.size
+            self._work += n_fits * self._X.shape[0] * core(found.trial.model).coef_.size
             found.trial.model = None
             self._entries.append(found)
         return found
 
     def _compare_with_svm(self, kept: Entry, reach: float) -> None:
         """It is never chosen, since it holds rows. But the user should know if it is better."""
-        if self._X.shape[0] > _MOST_SVM_ROWS or not self._request.rows_in_memory:
+        if self._X.shape[0] > _FEW_ROWS or not self._request.rows_in_memory:
             return
         gamma, n_before = rounded(reach / total_variance(self._X)), len(self._validation.results)
         plan = self._request.plan([SVC(C=10.0, gamma=gamma)], None)
@@ -240,6 +249,13 @@ class Ladder:
                 "to SQL.",
                 aloud=False,
             )
+
+
+def _affordable_centres(rows_in_memory: int) -> int:
+    """Each row costs the square of their number, and in partitions it does so in every pass."""
+    if not rows_in_memory:
+        return _PILOT_CENTRES
+    return int(np.clip(round((_KERNEL_WORK / rows_in_memory) ** 0.5, -2), *_FULL_CENTRES))
 
 
 def _loss(entry: Entry | None) -> float:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import Holdout
+from riskbound.certification.data.groups import Groups
 from riskbound.certification.data.rows import Labelled, as_labels, take_columns
 from riskbound.certification.search.trials import Trial
 from riskbound.certification.wrappers.lookup import predictions
@@ -21,6 +22,7 @@ from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.progress import listening
 from riskbound.tables.drift import unwatched
+from riskbound.tables.encoder import TableEncoder
 
 COSTLY_ROWS = 2000  # On fewer, a fit is too quick for shortcuts to pay.
 SAMPLED_ROWS = 20_000  # For a report's curves, and for a cost threshold that needs scores.
@@ -45,7 +47,10 @@ class Split(Protocol):
 class MemorySplit:
     """Each row's outcome is kept, since there may be several tests, or errors in runs."""
 
-    def __init__(self, rows: Labelled, holdout: Holdout, n_classes: int) -> None:
+    def __init__(
+        self, rows: Labelled, holdout: Holdout, n_classes: int, groups: Groups | None = None
+    ) -> None:
+        self._groups = groups
         self.rows, self.holdout, self._n_classes = rows, holdout, n_classes
         self.judged = holdout.judged
         self.is_weighted, self.most_gathered = rows.weights is not None, len(rows.y)
@@ -58,11 +63,21 @@ class MemorySplit:
                 raise InputError(f"A precomputed kernel must be square, not {np.shape(rows.X)}.")
             rows = rows._replace(X=take_columns(rows.X, training))
         X, y, weights, _ = rows.take(training)
-        X = X if head is None else head.fit_transform(X, y)
+        X = X if head is None else self._fit_transform(head, X, y)
         X_held, y_held, *_ = rows.take(self.judged)
         with unwatched():
             X_held = X_held if head is None else head.transform(X_held)
         return InMemory((X, y, weights)), InMemory((X_held, y_held, None))
+
+    def _fit_transform(self, head: Any, X: Any, y: np.ndarray) -> Any:
+        """The encoder is told of the groups, so that it keeps no word that is one person's own."""
+        if self._groups is None or not isinstance(head[0], TableEncoder):
+            return head.fit_transform(X, y)
+        X = head[0].fit_transform(X, y, groups=self._groups.codes[self.holdout.training])
+        if len(head) > 1:
+            X = (rest := head[1:]).fit_transform(X, y)
+            head.steps[1:] = rest.steps  # A pipeline with a cache fits copies.
+        return X
 
     def mark(self, trial: Trial, last: Any, held_out: Rows) -> None:
         X, y, _ = held_out.as_argument()

@@ -1,4 +1,4 @@
-"""Fit a costly classifier on only as many rows as can be afforded."""
+"""Fit a costly classifier on only as many rows as can be afforded. Older model files hold one."""
 
 from typing import Any, Self
 

@@ -25,6 +25,7 @@ _INSTEAD = "Export to ONNX instead."
 _UNLOGGED = "Fit again with --no-log-scale, or TableEncoder(log_scale=False), or export to ONNX."
 _OBSTACLES = {
     "text": "is a category",
+    "words": "is free text",
     "date": "holds dates",
     "missing": "has gaps",
     "asinh": "has a heavy tail and so is put on a log scale",
@@ -198,6 +199,8 @@ def _not_scaling(plan: Plan, expr: Expression, parts: list[_Scaling]) -> InputEr
         name = expr.data.name if is_input else plan.columns[parts[0].columns[0]]
         what = f"column {name!r} {obstacle}"
     remedy = _UNLOGGED if expr.operation == "asinh" else _INSTEAD
+    if any(each.operation in ("piecewise", "exp") for each in subexpressions(plan.features)):
+        what, remedy = "the model has a basis", f"Fit with --model svm or logistic. {_INSTEAD}"
     return InputError(
         "LIBSVM takes complete numeric columns, which svm-scale can only shift and scale, but "
         f"{what}. {remedy}"

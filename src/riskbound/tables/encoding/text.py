@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -33,9 +33,9 @@ class TextColumn:
     vocabulary: Vocabulary
 
     @classmethod
-    def learn(cls, column: pl.Series, most: int) -> Self | None:
+    def learn(cls, column: pl.Series, most: int, groups: Any) -> Self | None:
         """None if all its words are rare."""
-        vocabulary = Vocabulary.learn(as_text(column).to_list(), most, FEWEST_ROWS)
+        vocabulary = Vocabulary.learn(as_text(column).to_list(), most, FEWEST_ROWS, groups)
         return cls(column.name, vocabulary) if vocabulary.ngrams else None
 
     @property
