@@ -92,8 +92,9 @@ def test_workers_follow_the_patch_on_and_off(backend):
     assert verdicts() == {False}
 
 
+@pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
 def test_what_we_lack_is_left_to_scikit_learn_only_under_the_patch(patched, capsys):
-    model = LinearSVC(random_state=0, max_iter=10**5).fit(X, y)
+    model = LinearSVC(random_state=0).fit(X, y)
     model.set_params(multi_class="crammer_singer").fit(X, y)
     assert not is_our_fit(model)
     assert "is left to scikit-learn: multi_class='crammer_singer'" in capsys.readouterr().err

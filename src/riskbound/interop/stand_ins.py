@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config
+from sklearn.utils.multiclass import unique_labels
 
 from riskbound.interop.catalogue import our_class, their_class
 from riskbound.interop.fitted_state import VERDICT, copy_fit
@@ -31,10 +32,10 @@ def fit_in_place_of(original: Method, name: str, log: Callable[[str], None]) -> 
 
     @wraps(original)
     def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
-        X = signature.bind(self, *args, **kwargs).arguments["X"]
+        X, y = map(signature.bind(self, *args, **kwargs).arguments.get, ("X", "y"))
         rows = " on {:,} × {:,}".format(*X.shape) if len(getattr(X, "shape", ())) == 2 else ""
         try:
-            ours = _unfitted(name, self).fit(*args, **kwargs)
+            ours = _unfitted(name, self, y).fit(*args, **kwargs)
         except NotSeparableError:
             raise  # LIBSVM would never return.
         except (_Lacking, ValueError) as reason:  # If the input is bad, scikit-learn says so too.
@@ -66,7 +67,7 @@ def predict_in_place_of(original: Method, name: str, ours: Method) -> Method:
     return predict
 
 
-def _unfitted(name: str, theirs: Any) -> Any:
+def _unfitted(name: str, theirs: Any, y: Any) -> Any:
     """Our estimator for the same problem."""
     defaults = _defaults(their_class(name))
     if overridden := _overridden(type(theirs), their_class(name)):
@@ -83,6 +84,11 @@ def _unfitted(name: str, theirs: Any) -> Any:
     for key in defaults.keys() - known.keys():
         if not np.array_equal(settings.pop(key), defaults[key]):
             raise _Lacking(f"riskbound has no {key}.")
+    for key in settings:
+        if settings[key] is None and known[key] is False:  # As older releases have it.
+            settings[key] = False
+    if settings.get("solver") == "liblinear" and len(unique_labels(y)) > 2:
+        raise _Lacking("liblinear fits no multinomial model.")
     ours = our_class(name)(**settings)
     if settings.get("warm_start") and hasattr(theirs, "coef_"):
         ours.coef_, ours.intercept_ = theirs.coef_, theirs.intercept_
