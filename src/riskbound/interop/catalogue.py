@@ -25,7 +25,9 @@ def our_class(name: str) -> Any:
 
 
 def their_class(name: str) -> Any:
-    return getattr(import_module(f"sklearn.{MODULE_OF[name]}"), name)
+    """scikit-learn's own, even if another library has put a subclass in its place."""
+    found = getattr(import_module(f"sklearn.{MODULE_OF[name]}"), name)
+    return next(kind for kind in found.__mro__ if kind.__module__.startswith("sklearn."))
 
 
 def namespace(module: str) -> tuple[list[str], Callable[[str], Any], Callable[[], list[str]]]:

@@ -8,10 +8,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import model_selection
 from sklearn.ensemble import VotingClassifier
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.preprocessing import LabelEncoder, PolynomialFeatures
 from sklearn.utils import Bunch
 
@@ -54,7 +53,8 @@ def _settings(kind: type, ours: Any, convert: Convert) -> dict[str, Any]:
     }
 
 
-def _as(kind: Any, ours: Any, convert: Convert, **settings: Any) -> Any:
+def _as(name: str, ours: Any, convert: Convert, **settings: Any) -> Any:
+    kind = their_class(name)
     theirs = kind(**_settings(kind, ours, convert) | settings)
     if _is_fitted(ours):
         copy_fit(ours, theirs)
@@ -62,7 +62,7 @@ def _as(kind: Any, ours: Any, convert: Convert, **settings: Any) -> Any:
 
 
 def _namesake(ours: Any, convert: Convert, **settings: Any) -> Any:
-    return _as(their_class(type(ours).__name__), ours, convert, **settings)
+    return _as(type(ours).__name__, ours, convert, **settings)
 
 
 def _logistic(ours: Any, convert: Convert) -> Any:
@@ -76,17 +76,17 @@ def _logistic(ours: Any, convert: Convert) -> Any:
 
 
 def _least_squares(ours: Any, convert: Convert) -> Any:
-    return _as(Ridge, ours, convert) if ours.alpha else _namesake(ours, convert)
+    return _as("Ridge", ours, convert) if ours.alpha else _namesake(ours, convert)
 
 
 def _least_squares_classifier(ours: Any, convert: Convert) -> Any:
-    return _as(RidgeClassifier, ours, convert, alpha=ours.alpha)
+    return _as("RidgeClassifier", ours, convert, alpha=ours.alpha)
 
 
 def _delta_rule(ours: Any, convert: Convert) -> Any:
     if ours.loss == "cross_entropy":
-        return _as(LogisticRegression, ours, convert, C=np.inf)
-    return _as(RidgeClassifier, ours, convert, alpha=0.0)
+        return _as("LogisticRegression", ours, convert, C=np.inf)
+    return _as("RidgeClassifier", ours, convert, alpha=0.0)
 
 
 def _lda(ours: Any, convert: Convert) -> Any:
@@ -152,6 +152,13 @@ def _copy_columns(ours: Any, theirs: Any) -> Any:
     return theirs
 
 
+def _search(ours: Any, convert: Convert) -> Any:
+    """Ours differ from scikit-learn's only in how they fit."""
+    theirs = object.__new__(getattr(model_selection, type(ours).__name__))
+    vars(theirs).update(convert(vars(ours)))
+    return theirs
+
+
 def _inside(attribute: str, ours: Any, convert: Convert) -> Any:
     if not hasattr(ours, attribute):
         raise InputError(f"scikit-learn has no counterpart of an unfitted {type(ours).__name__}.")
@@ -167,7 +174,7 @@ def _thresholded(ours: Any, convert: Convert) -> Any:
     fitted = _inside("estimator_", ours, convert)
     method = "decision_function" if hasattr(fitted, "decision_function") else "predict_proba"
     cut = np.nextafter(ours.threshold_, np.inf)  # scikit-learn counts the threshold itself in.
-    theirs = FixedThresholdClassifier(fitted, threshold=cut, response_method=method)
+    theirs = model_selection.FixedThresholdClassifier(fitted, threshold=cut, response_method=method)
     theirs.estimator_ = fitted
     return theirs
 
@@ -184,6 +191,8 @@ COUNTERPARTS: dict[str, Callable[[Any, Convert], Any]] = dict.fromkeys(MODULE_OF
     "PolynomialBasis": _polynomial,
     "GaussianBasis": _nystroem,
     "NystroemBasis": _nystroem,
+    "GridSearchCV": _search,
+    "RandomizedSearchCV": _search,
     "CertifiedClassifier": partial(_inside, "best_estimator_"),
     "Subsampled": partial(_inside, "estimator_"),
     "Thresholded": _thresholded,

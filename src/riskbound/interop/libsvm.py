@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse, vstack
-from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from sklearn.base import is_classifier, is_regressor
 
-from riskbound.interop.catalogue import our_class
+from riskbound.interop.catalogue import our_class, their_class
 from riskbound.runtime.arrays import Floats, Matrix, dense, in_float64
 
-MACHINES = (SVC, NuSVC, SVR, NuSVR, OneClassSVM)
+MACHINES = tuple(map(their_class, ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")))
 _HARMLESS = 1e-6  # An error in a score, beside a margin of 1.
 
 
@@ -90,10 +90,10 @@ def scores(name: str, theirs: Any, X: Matrix) -> Floats:
 def predictions(name: str, theirs: Any, X: Matrix) -> Floats:
     """As LIBSVM gives them: a value, a sign, or the position of the first class with most votes."""
     values = scores(name, theirs, X)
-    if isinstance(theirs, OneClassSVM):
-        return np.where(values[:, 0] > 0, 1.0, -1.0)
-    if isinstance(theirs, SVR | NuSVR):
+    if is_regressor(theirs):
         return values[:, 0]
+    if not is_classifier(theirs):
+        return np.where(values[:, 0] > 0, 1.0, -1.0)
     n_classes = len(theirs.classes_)
     winners = np.where(values > 0, *np.triu_indices(n_classes, 1))
     ballots = winners + n_classes * np.arange(len(values))[:, None]

@@ -6,7 +6,7 @@ from sklearn.utils import Tags
 
 from riskbound.runtime.sklearn_compat import SparseCoefMixin
 
-_PEER = ("sklearn.svm", "sklearn.linear_model", "sklearn.discriminant_analysis", "sklearn.callback")
+_COMMON = ("builtins", "abc", "sklearn.base", "sklearn.utils")  # What all estimators share.
 
 
 class DropInMixin:
@@ -18,12 +18,14 @@ class DropInMixin:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if not any(map(_is_peer, cls.__bases__)):
+        if DropInMixin not in cls.__bases__:
             return
-        for name in {name for kind in filter(_is_peer, cls.__mro__) for name in vars(kind)}:
+        # These may be a third library's, if it has patched scikit-learn.
+        peers = {kind for kind in cls.__bases__[-1].__mro__ if not _is_common(kind)}
+        for name in {name for kind in peers for name in vars(kind)}:
             owners = [kind for kind in cls.__mro__ if name in vars(kind)]
-            if _is_peer(owners[0]) and "__" not in name:
-                others = (vars(kind)[name] for kind in owners if not _is_peer(kind))
+            if owners[0] in peers and "__" not in name:
+                others = (vars(kind)[name] for kind in owners if kind not in peers)
                 setattr(cls, name, next(others, NotInherited(name)))
 
     def __sklearn_tags__(self) -> Tags:
@@ -44,5 +46,5 @@ class NotInherited:
         raise AttributeError(f"{owner.__name__!r} object has no attribute {self.name!r}")
 
 
-def _is_peer(kind: type) -> bool:
-    return kind.__module__.startswith(_PEER) and kind is not SparseCoefMixin
+def _is_common(kind: type) -> bool:
+    return kind.__module__.startswith(_COMMON) or kind is SparseCoefMixin
