@@ -31,46 +31,43 @@ MODULES = [
 ]
 # The deliberate differences, as of scikit-learn 1.9.1, and the tests that each one fails.
 CAUSES = {
-    "The same error or warning, in other words": """
-        max_iter timeout libsvm_convergence_warnings newton_cholesky_fallback_to_lbfgs nan
-        svc_nonfinite_params l1_ratio_non_elasticnet penalty_none hasattr_predict_proba
-    """,
     "Input or options that scikit-learn refuses or warns of are accepted": """
         bad_input linearsvc_parameters check_solver_option large_sparse_matrix
         liblinear_with_large_values liblinear_multiclass_raises lr_penalty_l1ratio_incompatible
         raises_value_error_if_positive_and_sparse lda_predict lda_transform qda
         qda_covariance_estimator qda_regularization raises_value_error_on_one_sample_per_class
+        regularization_limits_ridge_gcv ridge_fit_intercept_sparse_error
+        ridge_fit_intercept_sparse_sag ridge_positive_error_test svc_invalid_break_ties_param
     """,
-    "Float32 input gives float64 coefficients": "dtype_match lda_dtype_match",
-    "Equal but for the last digits": """
-        libsvm_parameters svc unsorted_indices sparse_realdata logistic_cv
+    "Nothing is deprecated": """
+        probability_raises_futurewarning svc_nusvc_probA_probB_deprecated penalty_deprecated
+        l1_ratio_None_deprecated logisticregression_warns_with_n_jobs lr_scoring_warns
+        logisticregressioncv_warns_with_use_legacy_attributes
     """,
-    "The workings of scikit-learn's solvers: starts, steps, seeds, overwritten input": """
-        zero_max_iter linear_svm_convergence_warnings liblinear_dual_random_state
-        inplace_data_preprocessing
+    "Negative weights are refused": """
+        negative_weights_svc_leave_just_one_label negative_weights_svc_leave_two_labels
+        negative_weight_equal_coeffs
     """,
     "scikit-learn's private attributes and functions": """
         tweak_params svc_raises_error_internal_representation logistic_cv_multinomial_score
-        logreg_predict_proba_multinomial
+        logreg_predict_proba_multinomial get_default_scorer
     """,
     "No set_callbacks": """
         logistic_regression_callback_support logistic_regression_callback_fitted_estimator
         logistic_regression_callback_support_warning
     """,
-    "Nothing is deprecated": """
-        probability_raises_futurewarning svc_nusvc_probA_probB_deprecated penalty_deprecated
-        l1_ratio_None_deprecated logisticregression_warns_with_n_jobs
+    "The workings of scikit-learn's solvers: steps, seeds, overwritten input": """
+        linear_svm_convergence_warnings liblinear_dual_random_state inplace_data_preprocessing
+        newton_cholesky_fallback_to_lbfgs n_iter lbfgs_solver_error
     """,
-    "Negative weights are refused": """
-        negative_sample_weights_mask_all_samples negative_weights_svc_leave_just_one_label
-        negative_weights_svc_leave_two_labels negative_weight_equal_coeffs
-    """,
+    "RidgeClassifier refuses one class": "model_pipeline_same_dense_and_sparse",
+    "An error comes sooner": "svc_nonfinite_params svr_errors hasattr_predict_proba",
     "LDA divides the scatter by rows − classes": "lda_orthogonality lda_store_covariance",
     "The intercept is not penalised": """
         dense_liblinear_intercept_handling sparse_liblinear_intercept_handling
     """,
     "No crammer_singer": "linearsvc_crammer_singer crammer_singer_binary",
-    "Ties are always broken by score": "svc_invalid_break_ties_param svc_ovr_tie_breaking",
+    "Ties are always broken by score": "svc_ovr_tie_breaking",
     "A callable kernel is given only the support vectors": "custom_kernel_not_array_input",
 }
 UNKNOWN = "NO KNOWN CAUSE"

@@ -3,7 +3,9 @@
 import inspect
 
 import pytest
+from problems import blobs
 from sklearn import discriminant_analysis, linear_model, svm
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 
 import riskbound
@@ -37,3 +39,16 @@ def test_no_method_or_property_of_their_models_is_inherited(ours, theirs):
     assert inherited <= {"densify", "sparsify"}
     assert not hasattr(ours(), "set_callbacks")
     assert not get_tags(ours()).array_api_support
+
+
+@pytest.mark.parametrize(
+    "model", [svm.SVC(), svm.OneClassSVM(), linear_model.LogisticRegression()], ids=repr
+)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_filter_on_scikit_learns_warning_holds(model):
+    X, y = blobs(100, 5, 2)
+    with pytest.warns(ConvergenceWarning) as theirs:
+        model.set_params(max_iter=1, tol=1e-9).fit(X, y)
+    with pytest.warns(ConvergenceWarning) as ours:
+        getattr(riskbound, type(model).__name__)(**model.get_params()).fit(X, y)
+    assert str(ours[0].message)[:24] == str(theirs[0].message)[:24]

@@ -67,6 +67,8 @@ def test_each_class_becomes_its_namesake(name, settings, classes, form):
         make_pipeline(make_column_transformer((rb.LinearDiscriminantAnalysis(), [0, 1])), SVC()),
         GridSearchCV(Pipeline([("last", SVC())]), {"last": [SVC(), LinearSVC()]}, cv=2),
         GridSearchCV(LogisticRegression(), {"prior": [rb.LaplacePrior(1.0), None]}, cv=2),
+        rb.GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1, 3]}, cv=2),
+        rb.RandomizedSearchCV(SVC(), {"C": [1, 3]}, n_iter=2, cv=2),
         CalibratedClassifierCV(SVC(), cv=2),
         StackingClassifier([("svm", SVC())], LogisticRegression(), cv=2),
         RFE(SVC(kernel="linear")),

@@ -32,7 +32,8 @@ def fit_in_place_of(original: Method, name: str, log: Callable[[str], None]) -> 
 
     @wraps(original)
     def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
-        X, y = map(signature.bind(self, *args, **kwargs).arguments.get, ("X", "y"))
+        given = signature.bind(self, *args, **kwargs).arguments
+        X, y = given["X"], given.get("y")
         rows = " on {:,} × {:,}".format(*X.shape) if len(getattr(X, "shape", ())) == 2 else ""
         try:
             ours = _unfitted(name, self, y).fit(*args, **kwargs)

@@ -103,6 +103,14 @@ class KernelMachine(BaseEstimator):
         coef.flags.writeable = False  # An edit would leave it at odds with `dual_coef_`.
         return csr_matrix(coef) if issparse(self.support_vectors_) else coef
 
+    @property
+    def _opening(self) -> str:
+        """How scikit-learn's warning starts at `max_iter`."""
+        return (
+            f"Solver terminated early (max_iter={self.max_iter}).  Consider pre-processing your "
+            "data with StandardScaler or MinMaxScaler."
+        )
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"

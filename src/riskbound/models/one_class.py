@@ -94,7 +94,7 @@ class OneClassSVM(DropInMixin, QuickCheckMixin, SingleMachine, svm.OneClassSVM):
         solution, _ = self._fit_rows(X, zeros, sample_weight, None, shared)
         self.offset_ = -self.intercept_
         remedy = "Scale the columns (with StandardScaler, say), or raise tol."
-        warn_unless_converged("OneClassSVM", solution, self.tol, remedy)
+        warn_unless_converged("OneClassSVM", solution, self.tol, remedy, self._opening)
 
     @by_partition
     def decision_function(self, X: Matrix) -> Floats:

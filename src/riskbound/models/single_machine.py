@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.design.parts import refuse_unpaired
 from riskbound.kernels.gram import VALUE_COST, Gram
 from riskbound.models.binary_problems import require_digits, step_limit
 from riskbound.models.convergence import record_solution
+from riskbound.models.inputs import read_weights
 from riskbound.models.kernel_machine import KernelMachine, SharedGram, Start
 from riskbound.models.machines import threads_for
 from riskbound.runtime.arrays import Floats, Matrix
-from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
-from riskbound.runtime.sklearn_compat import check_sample_weight
 from riskbound.solvers.smo.solver import Limits
 from riskbound.solvers.solution import Solution, Status
 
@@ -35,10 +33,7 @@ class SingleMachine(KernelMachine, ABC):
         shared: SharedGram | None = None,
     ) -> tuple[Solution, Floats]:
         """The solution, and the weights of the rows that count."""
-        refuse_unpaired(sample_weight=sample_weight)
-        weights = check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
-        if not weights.any():
-            raise InputError("Every sample weight is zero. At least one row must count.")
+        weights = read_weights(sample_weight, len(y))
         rows = slice(None) if weights.all() else np.flatnonzero(weights)
         work = len(y) * (getattr(X, "size", 0) + VALUE_COST * len(y))
         steps = step_limit(int(self.max_iter), len(y))

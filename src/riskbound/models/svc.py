@@ -78,7 +78,7 @@ class KernelClassifier(OneVsOneMachine, ABC):
             pairs = self._one_vs_one(X, targets, shared)
             fits = pairs.fit(start)
             worst = self._keep(X, targets, fits)
-        warn_unless_converged(type(self).__name__, worst, self.tol, self._remedy)
+        warn_unless_converged(type(self).__name__, worst, self.tol, self._remedy, self._opening)
         # The folds of a sigmoid have multipliers of their own.
         is_inside = bool((np.abs(fits.betas) < pairs.C * targets.weights).all())
         return Start(pairs.C, fits.betas, is_inside and worst.converged and not self._calibrates)

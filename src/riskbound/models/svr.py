@@ -59,7 +59,7 @@ class KernelRegressor(RegressorMixin, SingleMachine):
         self._validate_params()
         X, given = self._training_data(X, y)
         solution, weights = self._fit_rows(X, _as_numbers(given), sample_weight, start, shared)
-        warn_unless_converged(type(self).__name__, solution, self.tol, _REMEDY)
+        warn_unless_converged(type(self).__name__, solution, self.tol, _REMEDY, self._opening)
         is_inside = bool((np.abs(solution.coef) < self.C * weights).all())
         return Start(self.C, solution.coef, is_inside and solution.converged)
 
