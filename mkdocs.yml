@@ -76,6 +76,8 @@ nav:
       - basis.md
       - dask.md
       - differences.md
+      - patch.md
+      - to-sklearn.md
   - Inference:
       - logit and formulas: logit.md
       - Priors and paths: priors.md

@@ -1,6 +1,6 @@
 """Try the libraries that are too heavy for CI: nilearn, MNE and IPython.
 
-    python -m pip install --group libraries && python -m pytest tools/other_libraries.py
+    python -m pip install --group heavy-libraries && python -m pytest tools/other_libraries.py
 
 tests/interop/test_other_tools.py has the light ones.
 """

@@ -23,6 +23,7 @@ GUIDES = sorted(f"docs/guides/{page.name}" for page in (ROOT / "docs" / "guides"
 # The other pages sketch calls on a file of the reader's own.
 TOPICS = "basis certificates command-line delta-rule discriminants linear-svm logit plots priors"
 TOPICS += " kernel-machines tuning"
+TOPICS += " to-sklearn"
 PAGES = ["README.md", *GUIDES, *(f"docs/{topic}.md" for topic in TOPICS.split())]
 # Each file that a page reads, and the public table that it is copied from.
 TABLES = {name: name for name in ["birthwt.csv", "endometrial.csv", "spam.csv", "ticdata.csv.gz"]}
