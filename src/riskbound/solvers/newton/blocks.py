@@ -112,7 +112,8 @@ def _factorise(
     needed = OVERSAMPLING * float(curvature.sum()) * objective.row_length + LEAST_ROWS
     rows, shares = draw(importance, min(needed, _sample_size(objective)))
     weights, coupling = curvature[rows] * shares[rows], objective.penalty_coupling
-    for precise, least in (False, FLOAT32_RIDGE), (True, FLOAT64_RIDGE), (True, 1.0):
+    attempts = (False, FLOAT32_RIDGE), (True, FLOAT64_RIDGE), (True, 1.0)
+    for precise, least in attempts[objective.design.is_sparse :]:  # Sparse sums are in float64.
         block = objective.design.gram(rows, weights, precise)
         if coupling is not None:
             block += coupling
