@@ -72,6 +72,7 @@ nav:
       - tuning.md
       - Linear SVMs: linear-svm.md
       - Discriminants, least squares: discriminants.md
+      - Ridge, tuned models: ridge.md
       - delta-rule.md
       - basis.md
       - dask.md

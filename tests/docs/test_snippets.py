@@ -21,7 +21,9 @@ matplotlib.use("agg")
 ROOT = Path(__file__).parents[2]
 GUIDES = sorted(f"docs/guides/{page.name}" for page in (ROOT / "docs" / "guides").glob("*.md"))
 # The other pages sketch calls on a file of the reader's own.
-TOPICS = "basis certificates command-line delta-rule discriminants linear-svm logit plots priors"
+TOPICS = (
+    "basis certificates command-line delta-rule discriminants linear-svm logit plots priors ridge"
+)
 TOPICS += " kernel-machines tuning"
 TOPICS += " to-sklearn"
 PAGES = ["README.md", *GUIDES, *(f"docs/{topic}.md" for topic in TOPICS.split())]
