@@ -167,6 +167,14 @@ def test_a_model_file_gives_the_same_scores(kind, tmp_path):
     assert_array_equal(scores(riskbound.load(tmp_path / "model.rbm"), X), scores(model, X))
 
 
+@pytest.mark.parametrize("kind", [SVC, SVR, NuSVC])
+def test_a_loose_tolerance_saves_steps_on_a_small_problem(kind):
+    X, y, _ = problem(SVR if kind is SVR else NuSVC, 200)
+    rough, exact = (kind(tol=tol).fit(X, y) for tol in (0.3, 1e-3))
+    assert exact.optimality_ < 1e-9 < rough.optimality_ <= 0.3
+    assert rough.n_iter_ < exact.n_iter_
+
+
 def test_an_infeasible_nu_is_refused_with_the_largest_that_would_do():
     X, y = problem(SVR, 100)[0], np.repeat(["a", "b", "c"], [45, 45, 10])
     with pytest.raises(InputError, match=r"infeasible.*'a' and 'c' allow at most 0\.363636"):

@@ -19,8 +19,8 @@ from riskbound.runtime.jit import inlined, jit
 from riskbound.runtime.simd import MAX_LANES, aligned, lanes
 from riskbound.runtime.threads import parallel_map
 from riskbound.solvers.smo.dense import solve_dense
-from riskbound.solvers.smo.routes import BATCH_STEPS_PER_ROW, POLISHED_ROWS
-from riskbound.solvers.smo.solver import AIM, FINEST, POLISHED
+from riskbound.solvers.smo.routes import BATCH_STEPS_PER_ROW
+from riskbound.solvers.smo.solver import AIM, FINEST, goal_for
 from riskbound.solvers.smo.working_set import intercept_of
 
 GROUP_ROWS = 192  # Fewer would leave SIMD lanes empty, and make Python's share of the time large.
@@ -199,7 +199,7 @@ def _find_C(
         first += end > 0
         beta[i] = end if left[side] > abs(end) - FINEST * total else signs[i] * left[side]
         left[side] = left[side] - abs(beta[i]) if left[side] > abs(end) + FINEST * total else 0.0
-    goal = min(tol, POLISHED) if size <= POLISHED_ROWS else tol
+    goal = goal_for(tol, size)
     finest, rho = ROUNDING * largest * total, min(1.0, largest * total)
     allowed, steps = _allowed_steps(max_steps, size), 0
     while True:
@@ -248,7 +248,7 @@ def _fit_pair(
             lower[i], upper[i] = min(end, 0.0), max(end, 0.0)
             part[i] = min(max(beta[i], lower[i]), upper[i])
         balance(part)
-        goal = min(tol, POLISHED) if fold < 0 and size <= POLISHED_ROWS else tol
+        goal = goal_for(tol, size) if fold < 0 else tol
         steps, violation = solve_dense(
             table, signs, part, neg_gradient, lower, upper, np.intp(1), AIM * goal, allowed
         )

@@ -81,6 +81,8 @@ class Optimality:
 
     def possible_extremes(self, error: Floats) -> Ints:
         """The variables that might be the worst, if each gradient may be wrong by its `error`."""
+        if self._is_plain:
+            return possible_extremes(*self._groups[0], error)
         error = np.resize(error, len(self._groups[0].beta))
         found = [possible_extremes(*group, error) for group in self._groups]
         return self._marked(found).nonzero()[0]

@@ -18,14 +18,17 @@ import numpy as np
 from riskbound.kernels.cache import is_worth_caching
 from riskbound.kernels.gram import Gram, Product
 from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.jit import inlined
 from riskbound.solvers.smo import routes
 from riskbound.solvers.smo.decomposition import Decomposition, is_lost_in_rounding
 from riskbound.solvers.smo.optimality import Form
+from riskbound.solvers.smo.routes import POLISHED_ROWS
 from riskbound.solvers.smo.working_set import Variables
 from riskbound.solvers.solution import Solution, Status
 
 AIM = 0.75  # Of tol, which leaves room for rounding.
 POLISHED = 1e-11  # The violation that counts as full precision.
+ROUGH = 0.05  # The tolerance from which speed is taken to matter more than digits.
 NEGLIGIBLE = 1e-8  # Of the tolerance: rounding that is not worth a check.
 FINEST = 1e-12  # Of the size of the scores. Float64 could not confirm a smaller violation.
 MAX_SETBACKS = 4  # Float64 passes that fail to halve the violation.
@@ -94,10 +97,10 @@ def smo(
         neg_gradient = neg_gradient - gram.product(support, beta[support])
     unit = _gradient_unit(problem, beta, neg_gradient)
     linear_term, tol = problem.linear_term / unit, tol / unit
+    goal = goal_for(tol, len(beta))
     variables = Variables(
         beta / unit, neg_gradient / unit, problem.lower / unit, problem.upper / unit
     )
-    goal = min(tol, POLISHED) if len(beta) <= routes.POLISHED_ROWS else tol
     form = Form(problem.fixed_sum + problem.fixed_norm, problem.epsilon / unit)
     run = Decomposition(variables, linear_term, form, max_steps, shape)
     for stage in stages:
@@ -124,6 +127,12 @@ def smo(
     return Solution(unit * variables.beta, status, optimality, run.steps, state, tuple(ran))
 
 
+@inlined
+def goal_for(tol: float, n_rows: int) -> float:
+    """A small problem is solved to full precision, unless a rough fit is asked for."""
+    return min(tol, POLISHED) if n_rows <= POLISHED_ROWS and tol < ROUGH else tol
+
+
 def _gradient_unit(problem: BoxQP, start: Floats, neg_gradient: Floats) -> float:
     """A power of two by which to divide the problem, so that its gradient spans about ±1.
 
@@ -141,7 +150,8 @@ def _refine(run: Decomposition, gram: Gram, goal: float, tol: float) -> Status:
     """Descend in the precision of `gram`, and correct the gradient in float64, until they agree."""
     variables, best, setbacks = run.variables, math.inf, 0
     checked = variables.beta.copy()
-    error = gram.rounding(checked)  # A bound on the rounding in each gradient, as of that β.
+    # A bound on the rounding in each gradient, as of that β.
+    error = gram.rounding(checked) if checked.any() else np.zeros(len(checked))
     while True:
         status = run.descend(gram, AIM * goal)
         error += gram.rounding(variables.beta - checked)

@@ -13,7 +13,7 @@ from riskbound.solvers.smo.routes import HARD_STEPS_PER_ROW, POLISHED_ROWS
 from riskbound.solvers.smo.solver import BoxQP, smo
 
 SAMPLED = 6  # One row in this many. Scoring all rows then costs that share of the first gradient.
-ROUGH = 0.02  # Of the spread of the sample's first gradient.
+SAMPLE_TOL = 0.02  # Of the spread of the sample's first gradient.
 
 
 def start_with_sums(problem: BoxQP, positive: float, negative: float, megabytes: float) -> Floats:
@@ -41,7 +41,7 @@ def _sample_solution(
     sample = replace(problem, gram=gram, linear_term=linear_term, lower=lower, upper=upper)
     start = start_with_sums(sample, positive, negative, megabytes)
     spread = np.ptp(linear_term - gram.product(start.nonzero()[0], start[start != 0]))
-    limits = {"tol": ROUGH * spread, "cache_megabytes": megabytes}
+    limits = {"tol": SAMPLE_TOL * spread, "cache_megabytes": megabytes}
     return smo(sample, start, max_steps=HARD_STEPS_PER_ROW * len(rows) // 5, **limits).coef
 
 
