@@ -151,9 +151,10 @@ def test_a_step_that_treats_its_training_rows_apart():
         model_selection.GroupKFold(3),
         model_selection.TimeSeriesSplit(3),
         model_selection.ShuffleSplit(3, train_size=0.4, test_size=0.2, random_state=0),
+        [(np.arange(150) % 3 != k, np.arange(150) % 3 == k) for k in range(3)],
         [(np.r_[0:90, 0:30], np.r_[80:150]), (np.r_[50:150], np.r_[0:50])],
     ],
-    ids=["groups", "time", "shuffled", "repeated rows"],
+    ids=["groups", "time", "shuffled", "masks", "repeated rows"],
 )
 @pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
 def test_any_splitter(cv):
@@ -188,6 +189,14 @@ def test_failures_are_scored_or_raised():
         ours, _ = compare(scaled(rb.SVC(), ("pca", PCA())), grid, X, y)
     with pytest.raises(ValueError, match="'C' parameter"):
         clone(ours).set_params(error_score="raise").fit(X, y)
+
+
+def test_to_sklearn_leaves_nothing_of_ours():
+    X, y = table()
+    search = rb.GridSearchCV(scaled(rb.SVC()), STEP_GRID, cv=2).fit(X, y)
+    converted = rb.to_sklearn(search)
+    assert b"riskbound" not in pickle.dumps(converted)
+    assert_array_equal(converted.predict(X), search.predict(X))
 
 
 def test_other_estimators_are_left_to_scikit_learn():

@@ -7,8 +7,10 @@ from time import perf_counter
 from traceback import format_exc
 from typing import Any
 
+import numpy as np
+
 from riskbound.runtime.arrays import Ints
-from riskbound.runtime.sklearn_compat import is_plain_scorer, search_helpers
+from riskbound.runtime.sklearn_compat import is_plain_scorer, num_samples, search_helpers
 
 # Given whether the training side is wanted: a fitted model, and X and y as it takes them.
 Scored = Callable[[bool], AbstractContextManager[tuple[Any, Any, Any]]]
@@ -24,7 +26,9 @@ class Trials:
             routed,
             search_helpers(),
         )
-        self.splits: list[tuple[Ints, Ints]] = list(cv.split(X, y, **routed.splitter.split))
+        rows = np.arange(num_samples(X))  # A splitter may give lists, or masks.
+        splits = cv.split(X, y, **routed.splitter.split)
+        self.splits: list[tuple[Ints, Ints]] = [(rows[train], rows[test]) for train, test in splits]
         # A plain scorer asks only for predictions. Any other may look at the whole model.
         self.is_plain = search.scoring is None or is_plain_scorer(self.scorer)
         self._scoring: AbstractContextManager[Any] = (
