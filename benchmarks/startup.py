@@ -1,53 +1,66 @@
-"""python -m benchmarks.startup: what a new process waits for, with and without compiled code."""
+"""python -m benchmarks.startup [PYTHON]: whole processes, beside the same script on scikit-learn.
+
+PYTHON belongs to the environment to time, which is best a fresh install outside the checkout.
+A first run has an empty cache. The two libraries take turns, and each time is a median.
+"""
 
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
+REPEATS = 7
 FIT = """
 import numpy as np
 from {home} import {model}
-X = np.random.default_rng(0).normal(size=(10_000, 20))
-{model}().fit(X, X[:, 0] + X[:, 1] > 2.5)
+X = np.random.default_rng(0).normal(size={shape})
+{model}().fit(X, X[:, 0] + X[:, 1] > 2.5).predict(X)
 """
-PEERS = {"SVC": "sklearn.svm", "LogisticRegression": "sklearn.linear_model"}
-WORKER_THREADS = """
-from joblib import Parallel, delayed
-def count():
-    from riskbound.runtime.threads import thread_count, threads
-    with threads():
-        return thread_count()
-print("Threads in each of two joblib workers:", Parallel(2)(delayed(count)() for _ in range(2)))
-"""
+FITS = [
+    ("SVC", "sklearn.svm", (500, 10)),
+    ("SVC", "sklearn.svm", (10_000, 20)),
+    ("LogisticRegression", "sklearn.linear_model", (10_000, 20)),
+]
+SAMPLES = Path(__file__).parents[1] / "tests/formats/samples/format-1"
+COMMANDS = [
+    ["--help"],
+    ["demo"],
+    ["predict", SAMPLES / "svm.rbm", SAMPLES / "rows.csv"],
+]
 
 
-def seconds(*arguments, repeats=3, **variables):
-    def once():
+def seconds(command, cache=None):
+    with TemporaryDirectory() as empty:
+        variables = os.environ | {"NUMBA_CACHE_DIR": cache or empty}
+        variables.pop("PYTHONPATH", None)
         start = time.perf_counter()
-        command = [sys.executable, *arguments]
-        subprocess.run(command, env=os.environ | variables, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, env=variables, cwd=empty, check=True, capture_output=True)
         return time.perf_counter() - start
 
-    return min(once() for _ in range(repeats))
 
-
-def main():
-    print(f"import riskbound: {seconds('-c', 'import riskbound'):.2f} s")
-    print(f"riskbound --help: {seconds('-m', 'riskbound', '--help'):.2f} s")
-    for model, peer in PEERS.items():
-        ours, theirs = (FIT.format(home=home, model=model) for home in ("riskbound", peer))
-        with TemporaryDirectory() as cache:
-            first = seconds("-c", ours, repeats=1, NUMBA_CACHE_DIR=cache)
-            later = seconds("-c", ours, NUMBA_CACHE_DIR=cache)
-        print(
-            f"{model}, a process with one fit: {first:.1f} s the first time, {later:.2f} s later; "
-            f"scikit-learn {seconds('-c', theirs):.2f} s",
-            flush=True,
-        )
-    subprocess.run([sys.executable, "-c", WORKER_THREADS], check=True)
+def main(python=sys.executable):
+    print("| Process | First | Later | scikit-learn's | First ÷ it | Later ÷ it |")
+    with TemporaryDirectory() as cache:
+        for model, peer, shape in FITS:
+            ours, theirs = (
+                [python, "-c", FIT.format(home=home, model=model, shape=shape)]
+                for home in ("riskbound", peer)
+            )
+            first = seconds(ours)
+            seconds(ours, cache)
+            turns = [(seconds(ours, cache), seconds(theirs)) for _ in range(REPEATS)]
+            later, other = map(median, zip(*turns, strict=True))
+            times = " | ".join(f"{each:.2f} s" for each in (first, later, other))
+            ratios = f"{first / other:.2f} | {later / other:.2f}"
+            print(f"| `{model}`, {shape[0]:,} × {shape[1]} | {times} | {ratios} |", flush=True)
+        for arguments in COMMANDS:
+            command = [python, "-m", "riskbound", *arguments]
+            first, later = seconds(command), median(seconds(command, cache) for _ in range(3))
+            print(f"| `riskbound {arguments[0]}` | {first:.2f} s | {later:.2f} s | | | |")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

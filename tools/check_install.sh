@@ -5,7 +5,7 @@
 #
 # "lowest-direct" takes the floors in pyproject.toml. With READ_ONLY=1, which needs root and a
 # PYTHON that everyone may run, the jobs run as a user with no home and no right to the install.
-# NUMBA_CPU_NAME and NUMBA_CPU_FEATURES choose another processor to compile for.
+# RISKBOUND_PROCESSOR chooses a lower instruction set. Nothing may be compiled after the install.
 set -euo pipefail
 repository=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 work=$(mktemp -d)
@@ -31,6 +31,7 @@ cp "$repository"/tests/formats/samples/format-1/{rows.csv,svm.rbm} jobs
 cat >jobs/check.py <<'PYTHON'
 import io
 import shlex
+import sys
 from contextlib import redirect_stderr, redirect_stdout
 from importlib.resources import files
 from pathlib import Path
@@ -70,6 +71,7 @@ for ours, theirs in [
     gap = np.abs(ours.fit(X, y).decision_function(X) - theirs.fit(X, y).decision_function(X)).max()
     assert gap < 1e-3, gap
     print(f"ok: {ours} is within {gap:.0e} of scikit-learn")
+assert "numba" not in sys.modules
 PYTHON
 
 user=(env)
