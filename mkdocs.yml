@@ -100,6 +100,7 @@ nav:
   - Reference:
       - api.md
       - limits.md
+      - compilation.md
       - CHANGELOG.md
       - speed.md
   - Contributing:

@@ -17,6 +17,7 @@ from riskbound.formats.codec import UnknownTypeError, decode, encode
 from riskbound.formats.fitted import require_fitted
 from riskbound.formats.migration import from_format_1
 from riskbound.formats.privacy import rows_held
+from riskbound.formats.records import TooNewError
 from riskbound.formats.registry import name_of
 from riskbound.formats.soundness import smoke_test
 from riskbound.runtime.errors import InputError, ModelFileError
@@ -73,6 +74,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             f"{path} holds a {error}, which riskbound {__version__} does not know. "
             f"Upgrade to the release that wrote it, {document.get('written_by')}."
         ) from None
+    except TooNewError as error:
+        raise ModelFileError(f"{path} holds a {error}. Upgrade scikit-learn to load it.") from None
     except MemoryError:
         raise _too_large(str(path)) from None
     except Exception as error:  # Parts that do not fit together can fail in any way.

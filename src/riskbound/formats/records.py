@@ -15,6 +15,10 @@ from riskbound.runtime.sklearn_compat import OUTPUT_SETTING, fill_dtype
 Values = dict[str, Any]
 
 
+class TooNewError(Exception):
+    """The file holds a setting that the installed scikit-learn lacks."""
+
+
 class Fitted(NamedTuple):
     """A field that `fit` sets. By default, the field `coef` is the attribute `coef_`."""
 
@@ -51,7 +55,7 @@ class Record:
         return {name: Fitted(each) for name, each in self.params.items()}
 
     def contents(self, instance: Any) -> Contents:
-        state = {name: each for name, each in vars(instance).items() if not self._is_cache(name)}
+        state = self._state(instance)
         params = {name: state.pop(name) for name in self.params}
         fitted = None
         if state.keys() & self.attributes.values():
@@ -61,7 +65,7 @@ class Record:
     def instance(self, contents: Contents) -> Any:
         """Raises `ValueError` for a field that is unknown, missing or not of its type."""
         self._check(contents)
-        instance = self.cls(**contents.params)
+        instance = self._construct(contents.params)
         if contents.fitted is not None:
             self._restore(instance, contents.fitted)
         if contents.output is not None:
@@ -75,6 +79,12 @@ class Record:
         if is_complete and self.invariant and not self.invariant(instance):
             raise ValueError(f"the fields of {self.cls.__name__} do not agree")
         return instance
+
+    def _state(self, instance: Any) -> Values:
+        return {name: each for name, each in vars(instance).items() if not self._is_cache(name)}
+
+    def _construct(self, params: Values) -> Any:
+        return self.cls(**params)
 
     def _is_cache(self, attribute: str) -> bool:
         return isinstance(inspect.getattr_static(self.cls, attribute, None), cached_property)
@@ -118,10 +128,23 @@ class LibraryRecord(Record):
     the documented attributes are then replaced.
     """
 
+    @cached_property
+    def _lacking(self) -> Values:
+        """Switches that the installed release lacks. It acts as if they were off."""
+        return dict.fromkeys(self.params.keys() - inspect.signature(self.cls).parameters, False)
+
     def contents(self, instance: Any) -> Contents:
         found = super().contents(instance)
         public = {name: each for name, each in found.extra.items() if not name.startswith("_")}
         return found._replace(extra=public)
+
+    def _state(self, instance: Any) -> Values:
+        return self._lacking | super()._state(instance)
+
+    def _construct(self, params: Values) -> Any:
+        if needed := [name for name in self._lacking if params[name]]:
+            raise TooNewError(f"{self.cls.__name__}({needed[0]}=True)")
+        return self.cls(**{name: params[name] for name in params.keys() - self._lacking})
 
     def _restore(self, instance: Any, fitted: Values) -> None:
         instance.fit(self._made_up_row(instance, fitted))

@@ -43,7 +43,7 @@ OUTPUT_SETTING = "_sklearn_output_config"  # The attribute that holds the argume
 
 def fill_dtype(imputer: Any) -> Any:
     """The type of the rows that a `SimpleImputer` was fitted on, to which it rounds its fills."""
-    return imputer._fill_dtype
+    return getattr(imputer, "_fill_dtype", imputer._fit_dtype)  # The first is new in 1.8.
 
 
 def metric_of(scorer: Any) -> Any:

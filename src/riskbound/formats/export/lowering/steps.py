@@ -25,6 +25,7 @@ from riskbound.formats.export.plan import kernel_values, require_room
 from riskbound.kernels.kernel import Kernel
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.sklearn_compat import fill_dtype
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.encoding.categorical import CategoryColumn
 from riskbound.tables.encoding.matrix import Encoding
@@ -117,7 +118,7 @@ def _min_max_scaler(scaler: Any, x: Expression) -> Expression:
 
 
 def _max_abs_scaler(scaler: Any, x: Expression) -> Expression:
-    return clip(x / scaler.scale_, -1, 1) if scaler.clip else x / scaler.scale_
+    return clip(x / scaler.scale_, -1, 1) if getattr(scaler, "clip", False) else x / scaler.scale_
 
 
 def _normalizer(normalizer: Any, x: Expression) -> Expression:
@@ -129,7 +130,7 @@ def _normalizer(normalizer: Any, x: Expression) -> Expression:
 def _imputer(imputer: Any, x: Expression) -> Expression:
     fills = _as_numbers(imputer.statistics_, imputer)
     kept = ~np.isnan(fills)  # A column with no value in training is dropped.
-    values, fills = x.take(kept), fills[kept].astype(imputer._fill_dtype)
+    values, fills = x.take(kept), fills[kept].astype(fill_dtype(imputer))
     marker = _marker(imputer)
     filled = (
         apply("fill", values, fills)
