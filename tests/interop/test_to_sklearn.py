@@ -94,6 +94,18 @@ def test_a_certified_classifier_gives_its_winner(cost):
     assert_array_equal(converted(model).predict(X), model.predict(X))
 
 
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.filterwarnings("ignore::riskbound.DataWarning")
+def test_a_table_encoder_of_numbers(is_named):
+    X, y = blobs(300, 6, 2)
+    X[:, 1], X[:, 2], X[:, 5] = np.exp(3 * X[:, 1]), 7, X[:, 5] > 0
+    X[::9, 1] = X[::7, 3] = X[250, 0] = np.nan
+    X = pd.DataFrame(X, columns=list("abcdef")) if is_named else X
+    model = make_pipeline(rb.TableEncoder(), LogisticRegression()).fit(X[:200], y[:200])
+    assert model[0]._columns[1].knee
+    assert_same_answers(converted(model), model, X[list("fedcba")] if is_named else X)
+
+
 def test_a_precomputed_kernel():
     X, y, new = data_for(SVC())
     model = SVC(kernel="precomputed").fit(rbf_kernel(X), y)
@@ -170,7 +182,7 @@ def test_what_cannot_be_converted_is_refused():
         (X, "needs a fitted estimator"),
         (Mine().fit(X, y), "subclass"),
         (make_pipeline(SigmoidBasis(5), SVC()).fit(X, y), "what SigmoidBasis does"),
-        (make_pipeline(rb.TableEncoder(), SVC()).fit(X, y), "what TableEncoder does"),
+        (rb.TableEncoder().fit(pd.DataFrame({"kind": y})), "what this TableEncoder does"),
     ]:
         with pytest.raises(InputError, match=reason):
             to_sklearn(model)

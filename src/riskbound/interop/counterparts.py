@@ -152,6 +152,12 @@ def _copy_columns(ours: Any, theirs: Any) -> Any:
     return theirs
 
 
+def _table_encoder(ours: Any, convert: Convert) -> Any:
+    from riskbound.interop.table_encoder import column_transformer  # It loads Polars.
+
+    return column_transformer(ours)
+
+
 def _search(ours: Any, convert: Convert) -> Any:
     """Ours differ from scikit-learn's only in how they fit."""
     theirs = object.__new__(getattr(model_selection, type(ours).__name__))
@@ -191,6 +197,7 @@ COUNTERPARTS: dict[str, Callable[[Any, Convert], Any]] = dict.fromkeys(MODULE_OF
     "PolynomialBasis": _polynomial,
     "GaussianBasis": _nystroem,
     "NystroemBasis": _nystroem,
+    "TableEncoder": _table_encoder,
     "GridSearchCV": _search,
     "RandomizedSearchCV": _search,
     "CertifiedClassifier": partial(_inside, "best_estimator_"),
