@@ -188,3 +188,31 @@ def test_the_number_of_threads_changes_no_bit(model):
 def test_a_wrong_argument_is_refused(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*problem(20, 3)[:2])
+
+
+@pytest.mark.parametrize("model", [Ridge(30), RidgeClassifier(30, class_weight="balanced")])
+def test_partitions_give_the_same_fit(model):
+    dask = pytest.importorskip("dask")
+    arrays, (X, y) = pytest.importorskip("dask.array"), blobs(200, 4, 3)
+    with dask.config.set(scheduler="sync"):
+        parts = clone(model).fit(arrays.from_array(X, (70, 4)), arrays.from_array(y, 70))
+    assert_allclose(parts.coef_, model.fit(X, y).coef_, atol=1e-10)
+
+
+def test_several_labels_are_saved_and_converted_but_not_exported(tmp_path):
+    X, _ = blobs(60, 4)
+    model = RidgeClassifier().fit(X, 1 * (X[:, :2] > 0))
+    riskbound.save(model, tmp_path / "model.rbm")
+    for twin in riskbound.load(tmp_path / "model.rbm"), riskbound.to_sklearn(model):
+        assert_array_equal(twin.predict(X), model.predict(X))
+    with pytest.raises(InputError, match="several labels"):
+        riskbound.export(model, tmp_path / "model.sql", to="sql")
+
+
+def test_a_nan_is_named_by_its_row_unless_that_has_no_weight():
+    X, y, weights = problem(30, 3)
+    X[20, 1], weights[20] = np.nan, 0
+    with pytest.raises(InputError, match="row 20, column 1"):
+        RidgeCV(cv=3).fit(X, y)
+    deleted = RidgeCV().fit(*(np.delete(each, 20, axis=0) for each in (X, y, weights)))
+    assert_array_equal(RidgeCV().fit(X, y, weights).coef_, deleted.coef_)

@@ -11,6 +11,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import check_scalar
 from sklearn.utils.metadata_routing import MetadataRouter
 
+from riskbound.design.design import Design
 from riskbound.design.parts import refuse_partitions
 from riskbound.models.convergence import record_convergence
 from riskbound.models.cross_validation import (
@@ -81,6 +82,7 @@ class _ChoosesAlpha:
                 path = LeaveOneOut(solver.rows, solver.targets, alphas)
                 scores = self._left_out_scores(rows, path, scorer, metadata)
             else:
+                Design(rows.X)  # It names a NaN by its row in X, which a fold could not.
                 scores = self._fold_scores(rows, alphas, metadata)
             best = best_of(scores)
             self.alpha_ = alphas[best] if best.ndim else float(alphas[best])
@@ -119,8 +121,9 @@ class _ChoosesAlpha:
         if not rows.weights.all():  # Such a row is left out of every fit.
             values = np.zeros((len(values), *rows.targets.shape))
             values[:, :, rows.weights > 0] = path.residuals
-            others = rows.take(rows.weights == 0)
-            values[:, :, rows.weights == 0] = others.targets - path.predictions(others.X)
+            if scorer is not None:
+                others = rows.take(rows.weights == 0)
+                values[:, :, rows.weights == 0] = others.targets - path.predictions(others.X)
         each = getattr(self, "alpha_per_target", False) and n_targets > 1
         if scorer is None:
             np.square(values, out=values)
