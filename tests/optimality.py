@@ -384,7 +384,8 @@ def _lda(model, X, y, weights):
         covariance = (1 - amount) * covariance + amount * level * np.eye(len(covariance))
     else:
         covariance *= n_rows / (n_rows - len(priors))
-    coef = np.c_[model.intercept_, model.coef_]
+    coef = np.c_[model.intercept_, model.coef_].astype(np.float64)
+    finest = 1e-9 + 2 * np.finfo(model.coef_.dtype).eps  # Float32 rows give float32 coefficients.
     coef = coef if len(priors) == 2 else coef[1:] - coef[0]
     middles = np.c_[np.ones(len(gaps)), means[0] + gaps / 2]
     odds = np.sum(coef * middles, axis=1) - np.log(np.array(priors[1:]) / priors[0])
@@ -393,7 +394,7 @@ def _lda(model, X, y, weights):
     units = np.sqrt(covariance.diagonal())
     allowed = 1e-6 * units * (1 + units @ sizes[1:]) + ROUNDING * np.abs(X).max(axis=0) + 1e-300
     return max(
-        np.max(errors / allowed), np.max(np.abs(odds) / (1e-9 * (1 + np.abs(middles) @ sizes)))
+        np.max(errors / allowed), np.max(np.abs(odds) / (finest * (1 + np.abs(middles) @ sizes)))
     )
 
 
