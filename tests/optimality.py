@@ -347,6 +347,11 @@ def _single_machine(model, X, y, weights):
         return np.inf
     errors = y - values @ beta[support] - model.intercept_
     noise = ROUNDING * (sizes @ np.abs(beta[support]) + np.abs(model.intercept_))
+    if model.kernel == "linear" and not total:  # `coef_` keeps digits that Σ β · x loses.
+        w, centred = dense(model.coef_)[0], X - np.median(X, axis=0)
+        if np.any(np.abs(beta @ centred - w) > 1e-9 * norm * np.abs(X).max(axis=0)):
+            return np.inf
+        errors = y - X @ w - model.intercept_
     rising = (beta < upper * (1 - ROUNDING)) * (errors - np.where(beta >= 0, epsilon, -epsilon))
     falling = (beta > lower * (1 - ROUNDING)) * (np.where(beta > 0, epsilon, -epsilon) - errors)
     allowed = model.tol * min(1, scale or 1) + 2e-12 * scale

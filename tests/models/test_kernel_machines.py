@@ -175,6 +175,16 @@ def test_a_loose_tolerance_saves_steps_on_a_small_problem(kind):
     assert rough.n_iter_ < exact.n_iter_
 
 
+@pytest.mark.parametrize("kind", [SVR, NuSVR])
+def test_linear_regression_on_columns_far_from_zero(kind, tmp_path):
+    X, y, _ = problem(kind, 100)
+    riskbound.save(kind(kernel="linear").fit(X + 1e9, y), tmp_path / "model.rbm")
+    expected = kind(kernel="linear").fit(X, y).predict(X)
+    model = riskbound.load(tmp_path / "model.rbm")
+    for each in (model, riskbound.to_sklearn(model)):
+        assert_allclose(each.predict(X + 1e9), expected, atol=1e-4)
+
+
 def test_an_infeasible_nu_is_refused_with_the_largest_that_would_do():
     X, y = problem(SVR, 100)[0], np.repeat(["a", "b", "c"], [45, 45, 10])
     with pytest.raises(InputError, match=r"infeasible.*'a' and 'c' allow at most 0\.363636"):

@@ -180,7 +180,7 @@ def _single_machine(home: str, settings: str, **more: FieldType) -> Record:
     return Record(
         f"riskbound.models.{home}",
         _settings(f"{settings} {_KERNEL_SETTINGS}"),
-        _INPUT | _KERNEL_MACHINE | fields,
+        _INPUT | _KERNEL_MACHINE | fields | _private(_sometimes(slopes=floats("functions", "d"))),
         lambda model: _is_sound_machine(model) and len(model.intercept_) == 1,
     )
 

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import is_regressor
 
 from riskbound.kernels.gram import VALUE_COST, Gram
 from riskbound.models.binary_problems import require_digits, step_limit
@@ -11,7 +13,7 @@ from riskbound.models.convergence import record_solution
 from riskbound.models.inputs import read_weights
 from riskbound.models.kernel_machine import KernelMachine, SharedGram, Start
 from riskbound.models.machines import threads_for
-from riskbound.runtime.arrays import Floats, Matrix
+from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.progress import progress_bar
 from riskbound.solvers.smo.solver import Limits
 from riskbound.solvers.solution import Solution, Status
@@ -23,6 +25,12 @@ class SingleMachine(KernelMachine, ABC):
         self, gram: Gram, y: Floats, weights: Floats, limits: Limits, start: Start | None
     ) -> Solution:
         """A β for each row, with the intercept in the solution's state."""
+
+    def _centre(self, X: Matrix, rows: Ints | slice) -> Floats | None:
+        """With the linear kernel and Σβ = 0, a shift saves digits and moves only the intercept."""
+        if self.kernel != "linear" or issparse(X) or not is_regressor(self):
+            return None
+        return np.median(X[rows][:: 1 + len(X) // 256], axis=0).astype(np.float64)
 
     def _fit_rows(
         self,
@@ -39,11 +47,16 @@ class SingleMachine(KernelMachine, ABC):
         steps = step_limit(int(self.max_iter), len(y))
         limits = Limits(float(self.tol), steps, self._cache_megabytes(X))
         with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
-            gram = self._gram(X, rows, weights[rows], shared)
+            centre = self._centre(X, rows)
+            centred = X if centre is None else X - centre
+            gram = self._gram(centred, rows, weights[rows], shared)
             solution = self._solve(gram, y[rows], weights[rows], limits, start)
         require_digits(solution)
         support = np.flatnonzero(solution.coef)
         given_rows, intercept = np.arange(len(y))[rows][support], solution.state.intercept
+        if centre is not None:
+            self._slopes = solution.coef[None, support] @ centred[given_rows]
+            intercept -= self._slopes[0] @ centre
         self._keep_support(X, given_rows, solution.coef[None, support], np.array([intercept]))
         self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), solution.iterations
         self.fit_status_ = int(solution.status is not Status.CONVERGED)
