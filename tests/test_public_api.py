@@ -102,7 +102,8 @@ def exported_names():
             else:
                 yield from parameters(name, value)
             if isinstance(value, type) and issubclass(value, BaseEstimator):
-                yield from members(name, value(**FULLEST.get(short, {})).fit(X, y))
+                rows = [f"row {each}" for each in range(len(y))] if short == "TextBasis" else X
+                yield from members(name, value(**FULLEST.get(short, {})).fit(rows, y))
 
 
 def returned_objects():

@@ -168,6 +168,9 @@ def test_text_features_are_the_pieces_that_a_text_holds():
 def test_a_rare_word_stays_out_even_if_its_text_is_copied():
     texts = notes()[0] + ["call Okonkwo now"] * 20 + [f"Okonkwo was {k}" for k in range(3)]
     assert not [each for each in TextBasis().fit(texts).ngrams_ if "onk" in each]
+    calls = TextBasis().fit([f"{text} ring 07700900123" for text in texts]).ngrams_
+    assert " ring " in calls
+    assert not [each for each in calls if "07700" in each]
 
 
 @pytest.mark.filterwarnings("ignore:Ignoring")

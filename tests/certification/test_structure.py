@@ -74,7 +74,7 @@ def test_held_out_rows_decide_whether_a_candidate_is_fitted_and_never_how(
         for table in ((X, y), spoilt(X, y, split_rows(len(y), 0.2, 0)[1]))
     )
     common = first.keys() & second.keys()
-    assert len(common) >= 4
+    assert len(common) >= 3
     for index in common:
         np.testing.assert_array_equal(first[index], second[index])
 

@@ -99,8 +99,8 @@ def test_the_command_line_on_an_existing_cluster(client, run, parts, monkeypatch
     assert json.loads(out)["certificate"]["bound"] < 0.3
 
 
-def test_one_file_s_default_search_is_the_same_on_a_cluster(client, run, parts, monkeypatch):
-    arguments = ["fit", parts / "2.parquet", "--target", "y", "--json"]
+def test_one_file_s_search_is_the_same_on_a_cluster(client, run, parts, monkeypatch):
+    arguments = ["fit", parts / "2.parquet", "--target", "y", "--model", "svm", "--json"]
     before, spread = tasks_run(client), run(*arguments, "--scheduler", client.scheduler.address)
     assert spread[0] == 0
     assert tasks_run(client) > before + 2

@@ -28,7 +28,7 @@ TOPICS += " kernel-machines tuning"
 TOPICS += " to-sklearn"
 PAGES = ["README.md", *GUIDES, *(f"docs/{topic}.md" for topic in TOPICS.split())]
 # Each file that a page reads, and the public table that it is copied from.
-TABLES = {name: name for name in ["birthwt.csv", "endometrial.csv", "spam.csv", "ticdata.csv.gz"]}
+TABLES = {name: name for name in ["birthwt.csv", "endometrial.csv", "spam.csv", "hmeq.csv.gz"]}
 TABLES["new.csv"] = "spam.csv"
 
 BLOCK = re.compile(r"^```(python|pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -33,6 +33,7 @@ from riskbound.report.tables import forest
 from riskbound.runtime.errors import InputError
 
 CURVES = {"ROC", "Precision and recall", "Calibration"}
+OF_THE_FIT = {"The candidates compared", "income", "plan", "noise"}
 
 
 def loans(rows=400, seed=0, classes=2):
@@ -59,7 +60,7 @@ def test_it_opens_with_the_certificate_and_a_saved_model_says_the_same(report, c
         *("convergence", "reproduction"),
     ]
     assert str(certified.certificate_) in page.sections["certificate"]
-    assert page.figures == {"Structural risk", *CURVES}
+    assert page.figures == {*OF_THE_FIT, *CURVES}
     assert "http" not in page.html.replace("http-equiv", "")
     save(certified, tmp_path / "m.rbm")
     assert report(load(tmp_path / "m.rbm")).html == page.html
@@ -83,7 +84,30 @@ def test_its_own_rows_get_no_bound_and_no_curves(report, certified):
     page = report(certified, *loans())
     assert "No bound" in page.sections["certificate"]
     assert "at most" not in page.sections["certificate"].lower()
-    assert page.figures == {"Structural risk"}
+    assert page.figures == OF_THE_FIT
+
+
+def test_a_scorecard_is_shown_with_its_points(report):
+    model = CertifiedClassifier(family="scorecard").fit(*loans())
+    drivers = report(model).sections["drivers"]
+    assert f"Every row starts with {model.best_estimator_[-1].base_points_}" in drivers
+    assert "each 20 points more double them" in drivers
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_effects_are_drawn_for_every_kind_of_column(report, classes):
+    (X, y), rng = loans(classes=classes), np.random.default_rng(0)
+    words = rng.choice(["it", "was", "very", "late", "so"], (400, 6))
+    X = X.with_columns(
+        day=np.datetime64("2024-01-01") + rng.integers(900, size=400),
+        debt=np.where(rng.random(400) < 0.1, np.nan, rng.lognormal(5, 2, 400)),
+        cars=rng.poisson(1, 400),
+        owner=rng.random(400) < 0.5,
+        note=pl.Series([" ".join(each) for each in words]),
+    )
+    page = report(CertifiedClassifier(family="additive", independent=True).fit(X, y))
+    assert {"income", "plan", "day", "debt", "cars", "owner"} <= page.figures
+    assert ("strongest words in note" in page.sections["drivers"]) == (classes == 2)
 
 
 def test_a_count_on_a_log_scale_is_compared_at_whole_numbers():

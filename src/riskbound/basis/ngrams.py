@@ -5,6 +5,7 @@ end. Every n-gram is then a piece of that string, and a feature only asks whethe
 any engine that can search a string can compute the features.
 """
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +23,7 @@ from riskbound.runtime.arrays import Floats, Matrix
 SEPARATORS = ' \t\n\r\xa0.,;:?()[]"/…“”¿、。，'
 _LENGTHS = range(3, 6)  # Of the character n-grams, with the spaces around a word.
 _SHORTER = "\u2e80"  # From here on a character is a syllable or a word, so two are an n-gram too.
+_CONTACT = re.compile(r"\d{5}|\S@\S")  # Of a telephone, an account or an e-mail address.
 _LONGEST_WORD = 300  # Characters. The rest of a longer one gives no n-grams.
 
 
@@ -64,6 +66,7 @@ class Vocabulary:
             bounds.update(dict.fromkeys(_pieces(word), count))
         bounds.update(chain.from_iterable(set(_pairs(words)) for words in distinct))
         likely = sorted(ngram for ngram, count in bounds.items() if count >= fewest_rows)
+        likely = [ngram for ngram in likely if not _CONTACT.search(ngram)]
         found = cls(tuple(likely), np.ones(len(likely)))._found(list(distinct))
         rows = found.sum(axis=0)
         if groups is not None:

@@ -30,7 +30,8 @@ class TextBasis(TransformerMixin, BaseEstimator):
     max_features : int, default=20000
         The commonest n-grams are kept.
     min_rows : int, default=5
-        An n-gram is kept only if so many different texts hold it. Rarer ones may identify people.
+        An n-gram is kept only if so many different texts hold it. Rarer ones may identify people,
+        as may one with five digits in a row or the @ of an address, which is never kept.
 
     Attributes
     ----------

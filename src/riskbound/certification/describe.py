@@ -97,7 +97,7 @@ def varied(estimator: Any, searched: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_linear_rung(estimator: Any) -> bool:
-    steps = getattr(estimator, "steps", ())
+    steps: Any = getattr(estimator, "steps", ())
     return [name for name, _ in steps] == ["encoder", "basis", "model"] and steps[1][1] == LINEAR
 
 

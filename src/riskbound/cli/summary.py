@@ -24,7 +24,7 @@ from riskbound.certification.describe import (
     interacting,
     use_of_rows,
 )
-from riskbound.certification.explaining.card import card_of
+from riskbound.certification.explaining.card import card_of, signed
 from riskbound.certification.search.bases import SVM_HINT
 from riskbound.certification.wrappers.lookup import thresholded
 from riskbound.cli.output import print_table, say
@@ -140,8 +140,7 @@ class Model:
         rows = [["Every row", "starts with", f"{card.base:,}"]]
         for name, lines in card.columns.items():
             rows += [
-                [name * (not at), words, f"{points:+,}" if points else "0"]
-                for at, (words, points) in enumerate(lines)
+                [name * (not at), words, signed(points)] for at, (words, points) in enumerate(lines)
             ]
         print_table(["Column", "Bin", "Points"], [[*map(_printable, row)] for row in rows], names=2)
         if card.unused:

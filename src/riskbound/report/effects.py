@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from riskbound.certification.explaining.card import Card
+from riskbound.certification.explaining.card import Card, signed
 from riskbound.certification.explaining.parts import ScoreParts
 from riskbound.inference.layout import Grid, Row
 from riskbound.plot.canvas import short_label
@@ -69,7 +69,7 @@ def _about(parts: ScoreParts, whose: str, count: int) -> str:
         "grey bars show where the training rows lie: trust a curve little where they are few."
     )
     if count < len(parts.names):
-        text += f" Of the {len(parts.names):,} columns, {count} are drawn."
+        text += f" Of the {len(parts.names):,} columns, the figures show {count}."
     if len(parts.joint_columns):
         joint = listed(parts.names[at] for at in parts.joint_columns)
         text += (
@@ -134,7 +134,8 @@ def _round_values(encoding: NumberColumn, values: Floats, is_discrete: bool) -> 
     is_whole = is_discrete and not (values.round(9) % 1).any()
     ticks = np.asarray(MaxNLocator(4, integer=is_whole).tick_values(values[0], values[-1]))
     if encoding.knee is not None and not encoding.is_date:
-        even = encoding.unwarped(np.linspace(*encoding.warped(values[[0, -1]]), 9))
+        low, high = encoding.warped(values[[0, -1]])
+        even = encoding.unwarped(np.linspace(low, high, 9))
         ticks = np.unique([round(each) if is_whole else float(f"{each:.1g}") for each in even])
     slack = 1e-9 * np.ptp(values)
     ticks = ticks[(ticks >= values[0] - slack) & (ticks <= values[-1] + slack)]
@@ -168,7 +169,7 @@ def _draw_levels(
         ax.plot(places, curve, "o", color=colour, markersize=5)
     names = [short_label(effect["levels"][at], 16) for at in shown]
     is_crowded = len(names) * max(map(len, names)) > 30
-    turned = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    turned: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     ax.set_xticks(places, names, fontsize="small", **turned)
     ax.set_xlim(-0.6, len(shown) - 0.4)
     if len(shown) < len(shares):
@@ -202,11 +203,11 @@ def _words(encoding: TextColumn, weights: Floats, whose: str) -> Grid:
 
 
 def card_table(card: Card) -> Grid:
+    every = np.array([0, *(points for lines in card.columns.values() for _, points in lines)])
+    axis, (_, *marks) = bars(every.astype(float), np.zeros(len(every)))
     rows: list[Row | str] = [Row(["Every row starts with", f"{card.base:,}"])]
     for name, lines in card.columns.items():
-        rows += [
-            name,
-            *(Row([words, f"{points:+,}" if points else "0"]) for words, points in lines),
-        ]
+        rows.append(name)
+        rows += [Row([words, signed(points)], mark=marks.pop(0)) for words, points in lines]
     unused = f" No points go to {listed(card.unused, 30)}." * bool(card.unused)
-    return Grid("Scorecard", ["Bin", "Points"], rows, card.scale + unused)
+    return Grid("Scorecard", ["Bin", "Points"], rows, card.scale + unused, axis=axis)

@@ -55,6 +55,10 @@ def card_of(estimator: Any, spell: Callable[[Any], str] = str) -> Card | None:
     return Card(scale, card.base_points_, {name: columns[name] for name in used}, unused)
 
 
+def signed(points: int) -> str:
+    return f"{points:+,}" if points else "0"
+
+
 def points_of(estimator: Any, X: Any) -> Ints:
     """Each row's score, from a scorecard inside any pipeline or wrapper."""
     *steps, card = leaves(estimator)
@@ -86,7 +90,7 @@ def _of_levels(card: Scorecard, features: np.ndarray, encoding: CategoryColumn) 
     gap = own[-1] if encoding.has_gaps else none
     named = [
         *zip(encoding.levels, own, strict=False),
-        *[(encoding.baseline, none)] * bool(encoding.baseline),
+        *[(str(encoding.baseline), none)] * bool(encoding.baseline),
     ]
     named = sorted((pair for pair in named if pair[1] != other), key=lambda pair: pair[1])
     for points, alike in groupby(named, key=lambda pair: pair[1]):

@@ -39,7 +39,7 @@ class ScoreParts:
         has_basis = others == self._steps[-1:] != [] and isinstance(
             others[0], SplineBasis | BinBasis
         )
-        self.basis = others[0] if has_basis else None
+        self.basis: Any = others[0] if has_basis else None
         self.is_scaled = len(others) < len(self._steps)
         is_linear = hasattr(self.last, "coef_") and not hasattr(self.last, "kernel")
         self._is_card = type(self.last) is Scorecard

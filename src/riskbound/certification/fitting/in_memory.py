@@ -88,8 +88,10 @@ def search_rows(
     seen = Fingerprint.of(hashes[is_known], hashes[~is_known])
     sizes = len(rows.y), len(fitted_on)
     profiled = dependence.order[np.isin(dependence.order, fitted_on)][:PROFILED_ROWS]
-    kept = seen, evidence, findings, Profile.of(model, take_rows(X, profiled))
-    return Searched(outcome, classes, *sizes, *kept, groups, kernel_columns)
+    profile = Profile.of(model, take_rows(X, profiled))
+    return Searched(
+        outcome, classes, *sizes, seen, evidence, findings, profile, groups, kernel_columns
+    )
 
 
 def _labelled(X: Any, y: Any, weights: Any) -> tuple[Labelled, list[Any]]:

@@ -97,7 +97,7 @@ def _search(task: Task, split: PartitionedSplit, times: Times | None) -> Outcome
         plan = task.plan(built_in)
         return one_test(task, Choice.of(plan, plan.order()[0], []), split)
     rows = Labelled(X, y, weights, coded(y, {label: at for at, label in enumerate(task.classes)}))
-    times = times and read_times(plain_columns(X)[times.name], times.order)
+    times = times and read_times(plain_columns(X)[str(times.name)], times.order)
     ties = Dependence(np.random.default_rng(task.seed).permutation(len(y)), task.seed, None, times)
     with stage(0, 2):
         choice = choose(task, rows, ties, built_in)

@@ -108,7 +108,7 @@ class Validation:
         search = self._search(plan, distribute=False, is_optional=True)
         winner = search.best_if_any()
         self._record(search)
-        return winner and Entry(plan, winner)
+        return None if winner is None else Entry(plan, winner)
 
     def _record(self, search: Search) -> None:
         self.results += [result | {"weight": None} for result in search.results()]
@@ -129,7 +129,7 @@ class Validation:
 
     @property
     def _stakes(self) -> Floats | None:
-        return self.costs and self.costs.at_stake(self._judged.y)
+        return None if self.costs is None else self.costs.at_stake(self._judged.y)
 
     @property
     def _weights(self) -> Floats | float:
@@ -149,10 +149,13 @@ class _Judge:
     def __call__(self, index: int) -> Trial:
         trials = [each.trial(index) for each in self.evaluators]
         wrong = np.concatenate([trial.wrong for trial in trials])
-        figures = {"errors": int(wrong.sum()), "empirical_risk": float(wrong.mean())}
+        figures: dict[str, Any] = {
+            "errors": int(wrong.sum()),
+            "empirical_risk": float(wrong.mean()),
+        }
         losses = wrong * (1.0 if self.stakes is None else self.stakes)
         if self.stakes is not None:
-            figures["cost"] = float(losses.mean())
+            figures |= {"cost": float(losses.mean()), "cost_bound": None}
         if self.by_log_loss:
             losses = self.weights * np.concatenate([trial.losses for trial in trials])
             figures["log_loss"] = float(losses.mean())
