@@ -86,6 +86,8 @@ nav:
       - bounds.md
       - related-rows.md
       - certificates.md
+      - default-model.md
+      - explaining.md
       - report.md
   - Files:
       - command-line.md
