@@ -4,6 +4,7 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from scipy.sparse import issparse
 from sklearn.base import clone, is_regressor
 from sklearn.metrics.pairwise import rbf_kernel
@@ -113,5 +114,6 @@ def search(data_file, name="SVC", scaled=False, C_values=C_VALUES):
 
 
 def results(search, X, y):
+    get_reusable_executor(reuse=True).shutdown()  # Or the peer's workers outlive this process.
     classes = len(getattr(search, "classes_", ()))
     return {"means": search.cv_results_["mean_test_score"], "classes": classes}
