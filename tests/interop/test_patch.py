@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
@@ -103,6 +104,27 @@ def test_what_we_lack_is_left_to_scikit_learn_only_under_the_patch(patched, caps
         riskbound.LinearSVC(multi_class="crammer_singer").fit(X, y)
     unpatch_sklearn()
     assert_array_equal(model.coef_, clone(model).fit(X, y).coef_)
+
+
+def test_a_class_whose_class_weight_is_zero_keeps_its_column(patched):
+    model = LogisticRegression(class_weight={"a": 0}).fit(X, y)
+    assert model.predict_proba(NEW).shape == (len(NEW), 3)
+
+
+def test_a_model_that_libsvm_fitted_without_a_class_predicts_as_before(patched):
+    X, y, new = data_for(SVC(), 3, 600)
+    unpatch_sklearn()
+    model = SVC().fit(X, y, y != "c")
+    expected = model.predict(new)
+    patch_sklearn()
+    assert_array_equal(model.predict(new), expected)
+
+
+def test_a_linear_kernel_on_raw_columns_keeps_its_multipliers(patched):
+    X, y = load_breast_cancer(return_X_y=True)
+    model, ours = (kind(kernel="linear", C=100).fit(X, y) for kind in (SVC, riskbound.SVC))
+    assert_array_equal(model.dual_coef_, ours.dual_coef_)
+    assert_allclose(model.decision_function(X), ours.decision_function(X), atol=model.tol)
 
 
 def test_callbacks_are_called(patched):

@@ -1,6 +1,7 @@
 """`to_sklearn` gives scikit-learn's own classes, which predict the same."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from sklearn.feature_selection import RFE
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import riskbound as rb
 from riskbound import SVC, InputError, LinearSVC, LogisticRegression, to_sklearn
@@ -200,3 +201,25 @@ def test_the_pickle_loads_where_riskbound_cannot_be_imported():
     done = python("-c", program, input=pickle.dumps(([*map(to_sklearn, fitted)], new)).hex())
     for model, found in zip(fitted, pickle.loads(bytes.fromhex(done.stdout)), strict=True):
         assert found.tolist() == pytest.approx(model.predict(new).tolist())
+
+
+@pytest.mark.filterwarnings("ignore:scikit-learn's SVC counts votes")
+def test_a_calibrator_is_refused_if_it_would_be_given_other_scores():
+    X, y, _ = data_for(SVC(), 3)
+    model = CalibratedClassifierCV(make_pipeline(SVC(probability=True)), cv=2).fit(X, y)
+    with pytest.raises(InputError, match="probability=False"):
+        to_sklearn(model)
+
+
+@pytest.mark.parametrize("wrapped", [lambda method: method, partial])
+def test_a_method_of_one_of_ours_is_converted_with_it(wrapped):
+    X, y, new = data_for(SVC())
+    scores = FunctionTransformer(wrapped(SVC().fit(X, y).decision_function))
+    model = make_pipeline(scores, LogisticRegression()).fit(X, y)
+    assert_same_answers(converted(model), model, new)
+
+
+def test_a_linear_regression_of_small_targets_keeps_its_digits():
+    X, y, new = data_for(rb.SVR())
+    model = rb.SVR(kernel="linear", C=1e-9, epsilon=0).fit(X + 1e7, 1e-9 * y)
+    assert_allclose(converted(model).predict(new + 1e7), model.predict(new + 1e7), atol=1e-14)

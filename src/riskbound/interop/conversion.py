@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from functools import partial
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.calibration import CalibratedClassifierCV
 
 from riskbound.formats.fitted import require_fitted
 from riskbound.interop.counterparts import counterpart
@@ -35,6 +36,10 @@ def _converted(value: Any, copies: dict[int, Any]) -> Any:
             continue
         if np.ma.isMaskedArray(part):
             copies[id(part)] = np.ma.array(_converted(part.data, copies), mask=part.mask.copy())
+        elif isinstance(part, MethodType):
+            copies[id(part)] = getattr(_converted(part.__self__, copies), part.__name__)
+        elif isinstance(part, CalibratedClassifierCV):
+            copies[id(part)] = _calibrator(part, copies)
         elif not isinstance(part, BaseEstimator):  # A prior, say, in the grid of a search.
             copies[id(part)] = repr(part)
         elif is_ours(part):
@@ -47,12 +52,28 @@ def _converted(value: Any, copies: dict[int, Any]) -> Any:
     return deepcopy(value, copies)
 
 
+def _calibrator(given: CalibratedClassifierCV, copies: dict[int, Any]) -> Any:
+    """It reads `decision_function` if there is one, and would take probabilities in its place."""
+    result = object.__new__(type(given))
+    vars(result).update(_converted(vars(given), copies))
+    for fold in getattr(given, "calibrated_classifiers_", ()):
+        pair = fold.estimator, _converted(fold.estimator, copies)
+        if len({hasattr(each, "decision_function") for each in pair}) > 1:
+            raise InputError(
+                "With probability=True and over two classes, scikit-learn's SVMs lack the scores "
+                "that this calibrator was fitted to. Fit it again with probability=False."
+            )
+    return result
+
+
 def _our_parts(value: Any, seen: set[int]) -> Iterator[Any]:
     """The outermost objects that may need riskbound in order to be unpickled."""
     if id(value) in seen:
         return
     seen.add(id(value))
-    if any(kind.__module__.startswith("riskbound.") for kind in type(value).__mro__):
+    owner = value.__self__ if isinstance(value, MethodType) else value
+    is_derived = any(kind.__module__.startswith("riskbound.") for kind in type(owner).__mro__)
+    if is_derived or isinstance(value, CalibratedClassifierCV):
         yield value
     elif np.ma.isMaskedArray(value) and value.dtype == object:
         yield value  # As in `cv_results_`. Its own deep copy ignores the memo.
@@ -68,6 +89,10 @@ def _members(value: Any) -> Iterable[Any]:
         return value.values()
     if isinstance(value, list | tuple | set | frozenset):
         return value
+    if isinstance(value, MethodType):
+        return (value.__self__,)
+    if isinstance(value, partial):
+        return value.func, value.args, value.keywords
     if isinstance(value, type | ModuleType | FunctionType):
         return ()
     return getattr(value, "__dict__", {}).values()

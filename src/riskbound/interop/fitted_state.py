@@ -19,10 +19,13 @@ _WITHHELD = {"margin_", "duality_gap_", "within_scatter_", "between_scatter_"}
 _SUPPORT = {"support_", "support_vectors_", "n_support_", "dual_coef_"}
 
 
-def copy_fit(ours: Any, theirs: Any, X: Any = None) -> None:
-    """The two then share their arrays. X is the training rows, if they are at hand."""
+def copy_fit(ours: Any, theirs: Any, X: Any = None, tol: float = 1e-6) -> None:
+    """The two then share their arrays. X is the training rows, if they are at hand.
+
+    The scores of a linear kernel may differ by `tol`.
+    """
     is_kernel_machine = isinstance(theirs, libsvm.MACHINES)
-    ours = libsvm.with_exact_expansion(ours) if is_kernel_machine else ours
+    ours = libsvm.with_exact_expansion(ours, tol) if is_kernel_machine else ours
     withheld = _WITHHELD if is_kernel_machine else _WITHHELD | _SUPPORT
     vars(theirs).pop("feature_names_in_", None)
     for name, value in vars(ours).items():

@@ -15,14 +15,14 @@ from riskbound.interop.catalogue import our_class, their_class
 from riskbound.runtime.arrays import Floats, Matrix, dense, in_float64
 
 MACHINES = tuple(map(their_class, ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")))
-_HARMLESS = 1e-6  # An error in a score, beside a margin of 1.
 
 
-def with_exact_expansion(ours: Any) -> Any:
+def with_exact_expansion(ours: Any, tol: float) -> Any:
     """The machine, or if Σ β · support vector loses the digits of w, a copy that avoids that sum.
 
     We keep w itself for the linear kernel, and LIBSVM cannot. So each w joins the support vectors,
-    of its pair's first class, and takes all the weight.
+    of its pair's first class, and takes all the weight. A score may be out by `tol`, beside a
+    margin of 1, or beside the range of a regression if that is less.
     """
     if "_slopes" not in vars(ours) or not len(ours.support_):
         return ours
@@ -30,7 +30,8 @@ def with_exact_expansion(ours: Any) -> Any:
     reach = dense(abs(vectors).max(axis=0)).ravel()
     rounding = np.finfo(float).eps * (abs(vectors).T @ abs(beta).T).max(axis=1)
     drift = abs(ours._reduce(vectors.T, beta) - slopes.T).max(axis=1)
-    if reach @ (rounding + drift) <= _HARMLESS:
+    size = min(1.0, np.ptp(vectors @ slopes.T) or 1.0) if is_regressor(ours) else 1.0
+    if reach @ (rounding + drift) <= tol * size:
         return ours
     exact, n_classes = copy(ours), len(ours.n_support_)
     first, second = np.triu_indices(max(n_classes, 2), 1)
@@ -94,7 +95,7 @@ def predictions(name: str, theirs: Any, X: Matrix) -> Floats:
         return values[:, 0]
     if not is_classifier(theirs):
         return np.where(values[:, 0] > 0, 1.0, -1.0)
-    n_classes = len(theirs.classes_)
+    n_classes = len(theirs.n_support_)  # LIBSVM's own fit leaves out a class of no weight.
     winners = np.where(values > 0, *np.triu_indices(n_classes, 1))
     ballots = winners + n_classes * np.arange(len(values))[:, None]
     votes = np.bincount(ballots.ravel(), minlength=n_classes * len(values))

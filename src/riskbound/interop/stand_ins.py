@@ -42,7 +42,7 @@ def fit_in_place_of(original: Method, name: str, log: Callable[[str], None]) -> 
         except (_Lacking, ValueError) as reason:  # If the input is bad, scikit-learn says so too.
             log(f"{type(self).__name__}{rows} is left to scikit-learn: {reason}")
         else:
-            copy_fit(ours, self, X)
+            copy_fit(ours, self, X, getattr(ours, "tol", 0.0))
             log(f"{type(self).__name__}{rows} was fitted by riskbound.")
             return self
         for stale in VERDICT:
@@ -90,6 +90,8 @@ def _unfitted(name: str, theirs: Any, y: Any) -> Any:
             settings[key] = False
     if settings.get("solver") == "liblinear" and len(unique_labels(y)) > 2:
         raise _Lacking("liblinear fits no multinomial model.")
+    if isinstance(factors := settings.get("class_weight"), dict) and 0 in factors.values():
+        raise _Lacking("riskbound gives no column to a class whose class_weight is 0.")
     ours = our_class(name)(**settings)
     if settings.get("warm_start") and hasattr(theirs, "coef_"):
         ours.coef_, ours.intercept_ = theirs.coef_, theirs.intercept_
