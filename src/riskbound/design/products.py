@@ -10,16 +10,6 @@ BLOCK_VALUES = 2**17
 TASKS = 4  # Each holds a matrix of its own.
 
 
-def row_sums(design: Design, values: Floats) -> Floats:
-    """values · Z, for values of shape (any, rows)."""
-
-    def substitute(rows: slice, scores: Floats) -> float:
-        scores[:] = values[:, rows]
-        return 0.0
-
-    return design.sweep(np.zeros((len(values), design.n_columns)), substitute)[1]
-
-
 def gram_times(design: Design, weights: Floats, theta: Floats) -> Floats:
     """θ · Zᵀ diag(weights) Z, without forming the matrix."""
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from riskbound.design.design import FAR_FROM_ZERO, Design
-from riskbound.design.products import row_sums
 from riskbound.runtime.arrays import Floats, Matrix
 
 
@@ -43,7 +42,7 @@ class RunningDesign(Design):
 
     def _moments(self, weights: Floats) -> Seen:
         shares = weights / weights.sum()
-        mean = row_sums(self, shares[None])[0, self.slopes] * self.intercept
+        mean = self.sums(shares[None])[0, self.slopes] * self.intercept
         square = self.gram_diagonals(shares[None])[0, self.slopes]
         variance = np.maximum(square - mean**2, np.finfo(np.float64).eps * square)
         return Seen(float(weights.sum()), self.centre + mean * self.scale, variance * self.scale**2)

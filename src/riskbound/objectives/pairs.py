@@ -10,7 +10,6 @@ from typing import TypeVar
 import numpy as np
 
 from riskbound.design.design import Design
-from riskbound.design.products import row_sums
 from riskbound.objectives.losses import SoftmaxLoss
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.threads import parallel_map, spans
@@ -44,7 +43,7 @@ def map_blocks(design: Design, function: Callable[[slice, Floats], Result]) -> l
 
 def row_sum(design: Design, factors: Floats) -> Floats:
     """factors · Z, flattened, for factors of shape (scores, rows)."""
-    return row_sums(design, factors).ravel()
+    return design.sums(factors).ravel()
 
 
 class ClassPairs:

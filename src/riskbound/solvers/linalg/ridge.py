@@ -42,7 +42,7 @@ class RidgeSolver:
         """
         if isinstance(ridge, np.ndarray):
             return self._solve_each(ridge, tol, positive)
-        solution = None if positive else self._as_given(ridge)
+        solution = self._as_given(ridge, positive)
         if solution is None:
             rows = self.rows if ridge else WeightedRows(self.X, self._design, self.weights)
             solution = least_squares(
@@ -69,10 +69,10 @@ class RidgeSolver:
     def _standardised(self) -> tuple[Floats, Floats, Floats]:
         return standardised(self.targets, self.weights, self.intercept)
 
-    def _as_given(self, ridge: float) -> Solution | None:
+    def _as_given(self, ridge: float, positive: bool) -> Solution | None:
         shape = routes.Shape(self.X.shape[0], self.X.shape[1] + self.intercept, issparse(self.X))
         names: tuple[str, ...] = ()
-        for stage in routes.plan_normal_equations(shape, len(self.targets), bool(ridge)):
+        for stage in routes.plan_normal_equations(shape, positive, len(self.targets), bool(ridge)):
             targets, levels, sizes = self._standardised
             if stage.name not in self._equations:
                 dtype = np.float32 if stage.name == "cholesky-float32" else np.float64

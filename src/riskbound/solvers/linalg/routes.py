@@ -41,9 +41,14 @@ class Shape(NamedTuple):
         return not self.is_sparse or min(self.n_rows, self.n_columns - 1) <= MAX_SPARSE_SIDE
 
 
-def plan_normal_equations(shape: Shape, n_targets: int, has_ridge: bool) -> list[Stage]:
-    """The stages that read X as it is given. With no ridge, its singular values need float64."""
-    if shape.is_sparse or shape.is_wide:
+def plan_normal_equations(
+    shape: Shape, positive: bool, n_targets: int, has_ridge: bool
+) -> list[Stage]:
+    """A plan that starts with Cholesky's factor first tries it on dense X as it is given.
+
+    With no ridge, the singular values of X need float64.
+    """
+    if shape.is_sparse or plan_least_squares(shape, positive)[0].name != "cholesky":
         return []
     rounded = has_ridge and _suits_float32(shape, n_targets)
     return [Stage("cholesky-float32")] * rounded + [Stage("cholesky")]

@@ -11,7 +11,6 @@ import numpy as np
 
 from riskbound.design.design import Design
 from riskbound.design.partitioned import LabelledBlock, PartitionedDesign
-from riskbound.design.products import row_sums
 from riskbound.objectives.hinges import Hinge
 from riskbound.objectives.losses import SquaredHingeLoss
 from riskbound.objectives.partitioned import PartitionedObjective
@@ -58,7 +57,7 @@ def _sums(
     shortfalls = np.maximum(1 - loss.signs * design.scores(np.array([theta]))[0], 0)
     alpha = 2 * loss.weights * shortfalls
     sides = alpha * (loss.signs == [[1.0], [-1.0]])
-    sums = row_sums(design, sides)
+    sums = design.sums(sides)
     return sides.sum(axis=1), sides @ shortfalls / 2, sums, rounding_of(design, alpha)
 
 

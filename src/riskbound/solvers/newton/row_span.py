@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from riskbound.design.design import Design
-from riskbound.design.products import row_products, row_sums
+from riskbound.design.products import row_products
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.priors import QuadraticPenalty
 from riskbound.runtime.arrays import Floats
@@ -34,7 +34,7 @@ class RowSpan:
         amounts = np.zeros((len(coef), design.n_rows))
         slopes = coef[:, design.slopes].T
         amounts[:, self._basis_rows] = solve_triangular(self._basis, slopes, "T", lower=True).T
-        lifted = row_sums(design, amounts)
+        lifted = design.sums(amounts)
         lifted[:, design.slopes] *= design.scale**2
         lifted[:, : design.intercept] = coef[:, : design.intercept]
         return lifted.ravel()
