@@ -7,6 +7,7 @@ what its tolerance and rounding allow, so that a fit passes with at most 1.
 import warnings
 from contextlib import suppress
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 from problems import dense
@@ -15,6 +16,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
+from sklearn.base import clone
 
 ROUNDING = 32 * np.finfo(np.float64).eps
 STEP_LENGTHS = 0.25 ** np.arange(8)
@@ -23,7 +25,14 @@ MAX_STEPS = 60
 KEPT_COLUMNS, MOST_FACTORED = 10, 2500
 
 
+def without_rounding():
+    """Fits within this context keep their float64 coefficients, whatever the type of X."""
+    return patch("riskbound.models.precision._may_round", return_value=False)
+
+
 def shortfall(model, X, y, weights=None):
+    if _JUDGES[type(model).__name__] is _lda and model.coef_.dtype == np.float32:
+        return _rounded_lda(model, X, y, weights)
     X, y, precision = dense(X).astype(np.float64), np.asarray(y), _precision(X)
     weights = np.ones(len(y)) if weights is None else np.asarray(weights, np.float64)
     judge = _JUDGES[type(model).__name__]
@@ -114,9 +123,6 @@ def _least_squares(model, X, y, weights, finest):
     is_direct = type(model).__name__.startswith("Ridge") and "cg" not in model.solver_
     tol = 1e-6 if is_direct else getattr(model, "tol", 1e-6)
     allowed = 10 * tol**2 * (weights @ targets**2).sum()
-    # Coefficients in float32 cannot be nearer than their own rounding.
-    terms = np.abs(X) @ np.abs(coef.T) + np.abs(intercept)
-    allowed += (weights @ (np.finfo(coef.dtype).eps * terms) ** 2).sum()
     fit = _LinearFit(X, weights, np.float64(coef), np.float64(intercept), model.fit_intercept)
     ridge = 2 * getattr(model, "alpha_", getattr(model, "alpha", 0.0))
     return fit.shortfall(loss, 0.0, ridge, 1e-12, allowed, FINEST if ridge else finest)
@@ -389,8 +395,7 @@ def _lda(model, X, y, weights):
         covariance = (1 - amount) * covariance + amount * level * np.eye(len(covariance))
     else:
         covariance *= n_rows / (n_rows - len(priors))
-    coef = np.c_[model.intercept_, model.coef_].astype(np.float64)
-    finest = 1e-9 + 2 * np.finfo(model.coef_.dtype).eps  # Float32 rows give float32 coefficients.
+    coef = np.c_[model.intercept_, model.coef_]
     coef = coef if len(priors) == 2 else coef[1:] - coef[0]
     middles = np.c_[np.ones(len(gaps)), means[0] + gaps / 2]
     odds = np.sum(coef * middles, axis=1) - np.log(np.array(priors[1:]) / priors[0])
@@ -399,8 +404,24 @@ def _lda(model, X, y, weights):
     units = np.sqrt(covariance.diagonal())
     allowed = 1e-6 * units * (1 + units @ sizes[1:]) + ROUNDING * np.abs(X).max(axis=0) + 1e-300
     return max(
-        np.max(errors / allowed), np.max(np.abs(odds) / (finest * (1 + np.abs(middles) @ sizes)))
+        np.max(errors / allowed), np.max(np.abs(odds) / (1e-9 * (1 + np.abs(middles) @ sizes)))
     )
+
+
+def _rounded_lda(model, X, y, weights):
+    """No float32 number has the nine digits that `_lda` asks for, so it judges the unrounded fit.
+
+    The model must be that fit's nearest float32 numbers, with log odds within 1e-4 of its own.
+    """
+    with without_rounding():
+        twin = clone(model).fit(X, y, weights)
+    exact, single = (np.c_[each.intercept_, each.coef_] for each in (twin, model))
+    if not np.array_equal(np.float32(exact), single):
+        return np.inf
+    rows = dense(X)[slice(None) if weights is None else np.asarray(weights) > 0]
+    moves = np.c_[np.ones(len(rows)), rows] @ (single - exact).T
+    apart = np.abs(moves) if len(exact) == 1 else np.ptp(moves, axis=1)
+    return max(shortfall(twin, X, y, weights), apart.max() / 1e-4)
 
 
 def _qda(model, X, y, weights):

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from optimality import without_rounding
 from problems import blobs
 from scipy import sparse
 from sklearn.base import clone
@@ -109,8 +110,11 @@ def test_any_form_of_input_gives_the_same_model_and_is_unchanged(model, form, de
     X = X.astype(np.float32).astype(np.float64)
     given_X = FORMS[form](X)
     before = pickle.loads(pickle.dumps(given_X))
-    found = scores(model, given_X, y)
-    assert_allclose(found, scores(model, X, y), atol=1e-5 if found.dtype == np.float32 else 1e-7)
+    with without_rounding():
+        exact = scores(model, given_X, y)
+    assert_allclose(exact, scores(model, X, y), atol=1e-7)
+    if form == "float32":
+        assert_allclose(scores(model, given_X, y), exact, atol=1e-5)
     if sparse.issparse(given_X):
         assert_array_equal(given_X.indices, before.indices)
         assert_array_equal(given_X.data, before.data)

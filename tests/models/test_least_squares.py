@@ -215,9 +215,7 @@ def test_wide_data_is_fitted_whatever_the_weights_offsets_and_units(dtype, seed,
     model = LinearRegression().fit(dtype(moved), y, weights)
     y[[0, -1]] = np.average(y[[0, -1]], weights=weights[[0, -1]])
     assert model.rank_ == len(y) - 2
-    terms = np.abs(moved) @ np.abs(model.coef_) + abs(model.intercept_)
-    rounding = np.finfo(model.coef_.dtype).eps * terms.max()  # Of the coefficients themselves.
-    assert_allclose(model.predict(moved), y, atol=1e-6 + rounding)
+    assert_allclose(model.predict(moved), y, atol=1e-6)
     if not scaled:
         shortest = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), 1e-10)[0]
         assert_allclose(model.coef_, shortest, atol=1e-6)

@@ -5,10 +5,29 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from optimality import shortfall
 from problems import blobs
 from scipy import sparse
+from sklearn import datasets
+from sklearn.base import clone
 
-from riskbound import LinearDiscriminantAnalysis, LogisticRegression, load, save
+from riskbound import (
+    LinearDiscriminantAnalysis,
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+    RidgeClassifierCV,
+    load,
+    save,
+)
+
+ROUNDED = [
+    LogisticRegression(),
+    LinearDiscriminantAnalysis(),
+    LinearRegression(),
+    Ridge(),
+    RidgeClassifierCV(),
+]
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -35,6 +54,22 @@ def test_rounding_never_shows_in_the_scores(offset, strength, unit):
     single = model.fit(X, y).decision_function(X)
     double = model.fit(np.float64(X), y).decision_function(X)
     assert np.abs(single - double).mean() <= 2e-5 * double.std() + 1e-15
+
+
+@pytest.mark.parametrize("model", ROUNDED, ids=repr)
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+def test_ordinary_tables_in_their_own_units_give_float32(name, model):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    assert clone(model).fit(np.float32(X), y).coef_.dtype == np.float32
+
+
+@pytest.mark.parametrize("model", ROUNDED, ids=repr)
+@pytest.mark.parametrize("gap", [1e-1, 1e-2, 1e-3, 1e-4])
+def test_rounding_never_costs_the_optimum(gap, model):
+    """Large slopes cancel on columns that nearly repeat."""
+    X, y = blobs(200, 3, 2)
+    X, weights = np.float32(np.c_[X[:, :2], X[:, 0] + gap * X[:, 2]]), np.full(200, 1e9)
+    assert shortfall(clone(model).fit(X, y, weights), X, y, weights) <= 1
 
 
 def test_scores_that_float32_cannot_hold_keep_their_digits():

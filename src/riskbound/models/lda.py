@@ -30,6 +30,7 @@ from riskbound.runtime.threads import spans, threads
 from riskbound.solvers.linalg.fisher import Axes, PooledCovariance, Subspace, fisher_axes, subspace
 from riskbound.solvers.linalg.routes import MAX_SPARSE_SIDE
 
+_LOG_ODDS_TOL = 1e-4  # As for logistic regression by default. Here `tol` decides only the rank.
 _MATRICES = ("covariance_", "within_scatter_", "between_scatter_")
 
 
@@ -151,7 +152,7 @@ class LinearDiscriminantAnalysis(
             self.xbar_ = self.means_[0] + priors @ (self.means_ - self.means_[0])
             self._keep_classifier(design, axes, means, shares)
             self._keep_axes(design, axes, n_axes)
-            match_precision(self, X)
+            match_precision(self, X, _LOG_ODDS_TOL)
         record_convergence(self, space.solution, "Set shrinkage, or raise it.")
         if axes.n_flat:
             warnings.warn(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskbound.models.machines import threads_for
-from riskbound.models.precision import match_precision
+from riskbound.models.precision import match_precision, root_mean_squares
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval
@@ -22,6 +22,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
 }
 REMEDY = "Raise alpha, or drop columns that nearly repeat others."
 _VALUE_COST = 50
+_DIRECT_TOL = 1e-6  # A factorisation is held to this, however loose `tol` is.
 
 
 def solve_least_squares(
@@ -52,11 +53,20 @@ def class_signs(labels: Ints, n_classes: int) -> Floats:
     return 2.0 * (labels == scored[:, None]) - 1.0
 
 
-def keep_regression(model: Any, X: Matrix, coef: Floats, is_flat: bool, is_vector: bool) -> None:
+def keep_regression(model: Any, coef: Floats, is_flat: bool, is_vector: bool) -> None:
     """In scikit-learn's shapes. `is_flat` is for `coef_`, and `is_vector` says that y was one."""
     slopes = np.ascontiguousarray(coef[:, 1:])
     model.coef_ = slopes[0] if is_flat else slopes
     model.intercept_ = coef[0, 0] if is_vector else coef[:, 0].copy()
     if not model.fit_intercept:
         model.intercept_ = 0.0
-    match_precision(model, X)
+
+
+def round_regression(
+    model: Any, X: Matrix, targets: Floats, weights: Floats, solution: Solution, tol: float
+) -> None:
+    """`match_precision`, for a tolerance that is relative to the targets."""
+    if X.dtype == np.float32:
+        is_direct = not solution.stages[-1].endswith("cg")
+        tol = min(tol, _DIRECT_TOL) if is_direct else tol
+        match_precision(model, X, tol * root_mean_squares(targets, weights), weights)

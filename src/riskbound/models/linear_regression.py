@@ -14,6 +14,7 @@ from riskbound.models.least_squares_fit import (
     REMEDY,
     in_rows,
     keep_regression,
+    round_regression,
     solve_least_squares,
 )
 from riskbound.models.linear_regressor import LinearRegressorMixin
@@ -97,8 +98,10 @@ class LinearRegression(
         """Fit the model. An integer weight counts as that many copies of the row."""
         self._validate_params()
         X, outputs, weights = condensed_regression(self, X, y, sample_weight)
-        solution = solve_least_squares(self, X, in_rows(outputs), weights, float(self.alpha))
-        keep_regression(self, X, solution.coef, outputs.ndim == 1, outputs.ndim == 1)
+        targets = in_rows(outputs)
+        solution = solve_least_squares(self, X, targets, weights, float(self.alpha))
+        keep_regression(self, solution.coef, outputs.ndim == 1, outputs.ndim == 1)
+        round_regression(self, X, targets, weights, solution, self.tol)
         self._keep_spectrum(solution.state, X)
         record_convergence(self, solution, REMEDY)
         return self

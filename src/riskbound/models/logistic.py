@@ -260,9 +260,9 @@ class LogisticRegression(
             )
 
         self._keep(targets.classes, design, coef, solution)
-        # scikit-learn's liblinear always gives float64, and a wild row's scores need its digits.
-        if self.solver != "liblinear" and not design.is_wild:
-            match_precision(self, X)
+        # scikit-learn's liblinear always gives float64, and a prior may be narrower than float32.
+        if self.solver != "liblinear" and not (objective.penalty and objective.penalty.mode.any()):
+            match_precision(self, X, self.tol)
         return solution
 
     def _solve_partitioned(self, X: Any, y: Any, weights: Any, start: Floats | None) -> Solution:

@@ -21,6 +21,7 @@ from riskbound.models.least_squares_fit import (
     class_signs,
     in_rows,
     keep_regression,
+    round_regression,
     solve_least_squares,
 )
 from riskbound.models.linear_regressor import LinearRegressorMixin
@@ -232,7 +233,8 @@ class RidgeClassifier(DropInMixin, QuickCheckMixin, SignScoresMixin, linear_mode
 
 def _fit(model: Any, X: Matrix, targets: Floats, weights: Floats, is_vector: bool) -> None:
     solution = solve_least_squares(model, X, targets, weights, _ridge(model.alpha, len(targets)))
-    keep_regression(model, X, solution.coef, len(targets) == 1, is_vector)
+    keep_regression(model, solution.coef, len(targets) == 1, is_vector)
+    round_regression(model, X, targets, weights, solution, model.tol)
     is_counted = model.solver not in _UNCOUNTED
     model.n_iter_ = np.full(len(targets), max(1, solution.iterations), "i") if is_counted else None
     record_convergence(model, solution, REMEDY)

@@ -26,7 +26,7 @@ from riskbound.models.cross_validation import (
 )
 from riskbound.models.drop_in import DropInMixin
 from riskbound.models.inputs import read_weights, regression_data
-from riskbound.models.least_squares_fit import in_rows, keep_regression, work_of
+from riskbound.models.least_squares_fit import in_rows, keep_regression, round_regression, work_of
 from riskbound.models.linear_regressor import LinearRegressorMixin
 from riskbound.models.machines import side_by_side, threads_for
 from riskbound.models.parameters import QuickCheckMixin
@@ -92,7 +92,8 @@ class _ChoosesAlpha:
                 solution = solver.solve(self.alpha_, _TOL)
             else:
                 solution = Solution(coef, Status.CONVERGED, path.rounding, 1, stages=("eigen",))
-        keep_regression(self, rows.X, solution.coef, len(rows.targets) == 1, self._is_vector(rows))
+        keep_regression(self, solution.coef, len(rows.targets) == 1, self._is_vector(rows))
+        round_regression(self, rows.X, rows.targets, rows.weights, solution, _TOL)
         if self.store_cv_results:
             self.cv_results_ = self.cv_results_.astype(self.coef_.dtype, copy=False)
         return solution
@@ -167,7 +168,7 @@ class _ChoosesAlpha:
             held, arguments = rows.take(test), metadata.of_rows(test, len(rows.weights))
             for at, solution in enumerate(fits):
                 model.alpha = alphas[at]
-                keep_regression(model, held.X, solution.coef, len(held.targets) == 1, False)
+                keep_regression(model, solution.coef, len(held.targets) == 1, False)
                 record_convergence(model, solution, _REMEDY)
                 found[at] = scorer(model, held.X, held.y, **arguments)
         return scores.mean(axis=0)
