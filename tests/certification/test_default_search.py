@@ -14,7 +14,16 @@ from scipy.stats import beta
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
-from riskbound import SVC, CertifiedClassifier, InputError, LogisticRegression, export, load, save
+from riskbound import (
+    SVC,
+    CertifiedClassifier,
+    InputError,
+    LogisticRegression,
+    TableEncoder,
+    export,
+    load,
+    save,
+)
 from riskbound.certification.data.dependence import Dependence
 from riskbound.certification.data.folds import folds_of
 from riskbound.certification.data.groups import Groups
@@ -205,3 +214,12 @@ def test_a_word_of_one_group_alone_stays_out_of_the_model():
     kept = model.best_estimator_[0].get_feature_names_out().tolist()
     assert "note has ' late '" in kept
     assert not [k for k in range(30) if f"note has ' q{k}x{k} '" in kept]
+
+
+def test_a_wide_table_is_not_encoded_again_for_each_fold(monkeypatch):
+    fits, fit = [], TableEncoder.fit
+    monkeypatch.setattr(TableEncoder, "fit", lambda *a, **k: fits.append(1) or fit(*a, **k))
+    y = np.arange(60) % 2
+    X = np.random.default_rng(0).normal(size=(60, 1001)) + y[:, None]
+    assert CertifiedClassifier(family="logistic").fit(X, y).certificate_.errors == 0
+    assert len(fits) == 3  # To find related rows, for the folds, and for the winner.

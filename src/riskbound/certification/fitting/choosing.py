@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.preprocessing import FunctionTransformer
 
 from riskbound.certification.catalogue import LADDERS
 from riskbound.certification.data.dependence import Dependence, Holdout
@@ -14,9 +16,12 @@ from riskbound.certification.search.bases import Ladder
 from riskbound.certification.search.defaults import Request
 from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.validation import ENOUGH_JUDGED, Fold, Validation
+from riskbound.runtime.catching import catching
+from riskbound.tables.encoder import TableEncoder
 
 # A fold of the default search keeps a tenth of its rows, within these limits. The refit has all.
 FEWEST_COMPARED, MOST_COMPARED = 12_000, 40_000
+_WIDE = 1000  # Columns. The folds of a wider table share one encoding.
 
 
 class Choice(NamedTuple):
@@ -40,6 +45,11 @@ def choose(
         folds = [_thinned(fold, rows) for fold in folds]
     by_log_loss = request is not None or settings.selection == "validation"
     shared = request and request.preprocessing
+    is_wide = getattr(rows.X, "shape", ())[1:] > (_WIDE,)
+    if type(shared) is TableEncoder and len(folds) > 1 and is_wide:
+        with catching():  # Its fit would take longer than all else, and it learns little from y.
+            rows = rows._replace(X=clone(shared).fit_transform(rows.X, rows.y))
+        shared = FunctionTransformer()
     validation = Validation(
         [Fold(rows, fold, shared, by_log_loss) for fold in folds], task.costs, task.end, by_log_loss
     )
