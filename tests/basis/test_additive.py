@@ -69,7 +69,9 @@ def test_the_penalty_and_not_the_knots_sets_the_smoothness(n_knots):
 
 def test_words_and_levels_stay_sparse():
     rng = np.random.default_rng(0)
-    X = sparse.hstack([rng.normal(size=(200, 1)), sparse.random(200, 500, 0.05, rng=rng)], "csr")
+    X = sparse.hstack(
+        [rng.normal(size=(200, 1)), sparse.random(200, 500, 0.05, random_state=rng)], "csr"
+    )
     out = (basis := SplineBasis()).fit_transform(X)
     assert list(basis.knots_) == [0]
     assert sparse.issparse(out)

@@ -217,7 +217,9 @@ def test_bad_settings_are_named(options, cause):
 
 @pytest.mark.parametrize(("width", "unshrunk"), [(300, False), (20, True)])
 def test_lda_is_always_shrunk_on_wide_sparse_rows(width, unshrunk):
-    X = sparse.random_array((100, width), density=0.2, format="csr", rng=0)
+    X = sparse.random_array(
+        (100, width), density=0.2, format="csr", random_state=np.random.default_rng(0)
+    )
     model = CertifiedClassifier(MaxAbsScaler(), family="lda").fit(X, np.arange(100) % 2)
     tried = [result["params"]["model"].shrinkage for result in model.results_]
     assert tried == [0.5, 0.1, 0.01] + [None] * unshrunk

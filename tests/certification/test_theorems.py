@@ -244,7 +244,9 @@ def test_rounding_keeps_probabilities_and_class_weights():
 def test_rounding_copes_with_wide_sparse_rows():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=400)
-    X = sparse.hstack([sparse.random(400, 3000, 0.002, rng=rng), y[:, None] * 1.0], format="csr")
+    X = sparse.hstack(
+        [sparse.random(400, 3000, 0.002, random_state=rng), y[:, None] * 1.0], format="csr"
+    )
     proof = proved("occam", LogisticRegression(), X, y)
     assert proof.details["nonzero_weights"] == 1
     assert proof.bound < 0.12

@@ -118,7 +118,7 @@ def test_arrays_cut_across_columns_or_filtered():
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
 def test_wide_sparse_data_needs_no_hessian(l1_ratio):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((900, 1600), density=0.02, rng=rng, format="csr")
+    X = sparse.random_array((900, 1600), density=0.02, random_state=rng, format="csr")
     y = (X[:, :200].sum(axis=1) + rng.normal(size=900) > 2).astype(int)
     model = rb.LogisticRegression(tol=1e-9, l1_ratio=l1_ratio)
     assert_same_model(clone(model).fit(cut(X, (450, 450)), y), clone(model).fit(X, y))

@@ -124,7 +124,9 @@ def test_the_estimator_finds_two_separated_rows_among_many(form):
 
 
 def test_wide_sparse_data():
-    X = sparse.random_array((200, 3000), density=0.02, rng=0, format="csr")
+    X = sparse.random_array(
+        (200, 3000), density=0.02, random_state=np.random.default_rng(0), format="csr"
+    )
     y = np.arange(200) % 2
     with pytest.warns(DataWarning, match="more columns"), pytest.warns(SeparationWarning):
         assert LogisticRegression(C=np.inf).fit(X, y).score(X, y) == 1

@@ -382,7 +382,9 @@ def test_one_row_for_each_class_is_refused():
 
 @pytest.mark.parametrize("model", [LDA(store_covariance=True), QDA()], ids=repr)
 def test_covariances_too_large_for_memory_are_refused_beforehand(model):
-    X = sparse.random_array((5000, 500_000), density=1e-5, rng=0, format="csr")
+    X = sparse.random_array(
+        (5000, 500_000), density=1e-5, random_state=np.random.default_rng(0), format="csr"
+    )
     with pytest.raises(ValueError, match=r"would take .* of memory"):
         model.fit(X, np.arange(5000) % 2)
 

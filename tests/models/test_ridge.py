@@ -157,7 +157,7 @@ def test_a_gram_matrix_in_float32_is_corrected(dtype):
 @pytest.mark.parametrize(("scales", "last"), [(0, "short-cg"), (3, "cholesky")])
 def test_sparse_data_is_factorised_only_if_a_few_steps_will_not_do(scales, last):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((1800, 700), density=0.02, format="csr", rng=rng)
+    X = sparse.random_array((1800, 700), density=0.02, format="csr", random_state=rng)
     X = sparse.csr_array(X * np.logspace(-scales, scales, 700))
     y = rng.normal(size=1800)
     ours = riskbound.LinearRegression().fit(X, y)

@@ -136,7 +136,9 @@ def test_importance_is_by_input_column():
 
 
 def test_importance_of_wide_data_tries_the_likeliest_columns():
-    X = sparse.random_array((100, 5000), density=0.002, rng=0).tolil()
+    X = sparse.random_array(
+        (100, 5000), density=0.002, random_state=np.random.default_rng(0)
+    ).tolil()
     y = np.arange(100) % 2
     X[:, [4321]] = y[:, None]
     found = evidence_of(MultinomialNB().fit(X, y), X.tocsr(), y, importance=True).importance

@@ -17,7 +17,7 @@ from riskbound.tables.training import read_training
 
 @given(st.integers(0, 1000), st.sampled_from([0, 1]))
 def test_reads_back_what_scikit_learn_writes(seed, base):
-    X = sparse.random(12, 7, density=0.3, format="csr", rng=seed)
+    X = sparse.random(12, 7, density=0.3, format="csr", random_state=np.random.default_rng(seed))
     out = io.BytesIO()
     dump_svmlight_file(
         X, np.arange(12), out, zero_based=not base, comment="a", query_id=np.ones(12, int)
