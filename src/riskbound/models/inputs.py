@@ -141,7 +141,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats:
     refuse_unpaired(sample_weight=sample_weight)
     if (given := np.asarray(sample_weight)).dtype.kind in "biuf" and np.all(given <= 0):
         raise InputError("Invalid input - all samples have zero or negative weights.")
-    weights = check_sample_weight(sample_weight, ones, dtype=np.float64, ensure_non_negative=True)
+    weights = check_sample_weight(sample_weight, ones)
     return np.require(weights, requirements=["C", "W"])
 
 

@@ -111,9 +111,7 @@ def _block(multi_output: bool, X: Any, y: np.ndarray, weights: Any = None) -> La
         raise InputError("y contains NaN or infinity. Drop the rows that have no target.")
     if weights is None:
         return LabelledBlock(X, y, _ones(len(y)))
-    weights = check_sample_weight(
-        weights, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
-    )
+    weights = check_sample_weight(weights, y)
     return _counted(LabelledBlock(X, y, in_float64(weights)))
 
 

@@ -39,9 +39,7 @@ def stream_targets(
             "List every label as classes= in the first call to partial_fit."
         )
     counted = read_targets(classes, None, class_weight)
-    weights = check_sample_weight(
-        sample_weight, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
-    )
+    weights = check_sample_weight(sample_weight, y)
     rows = np.flatnonzero(np.isin(y, counted.classes) & (weights > 0))
     labels = np.searchsorted(counted.classes, y[rows])
     return Targets(counted.classes, rows, labels, weights[rows], counted.class_weights)

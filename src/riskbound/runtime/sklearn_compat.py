@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import (
     validate_parameter_constraints,
 )
 from sklearn.utils.validation import _check_feature_names_in as check_feature_names_in
-from sklearn.utils.validation import _check_sample_weight as check_sample_weight
+from sklearn.utils.validation import _check_sample_weight
 from sklearn.utils.validation import _num_samples as num_samples
 
 __all__ = [
@@ -39,6 +39,13 @@ __all__ = [
 ]
 
 OUTPUT_SETTING = "_sklearn_output_config"  # The attribute that holds the arguments of `set_output`.
+
+
+def check_sample_weight(weights: Any, like: Any) -> Any:
+    """A float64 for each row of `like`. None may be negative, but all may be 0."""
+    known = _check_sample_weight.__code__.co_varnames
+    newer = {"allow_all_zero_weights": True} if "allow_all_zero_weights" in known else {}
+    return _check_sample_weight(weights, like, dtype="float64", ensure_non_negative=True, **newer)
 
 
 def fill_dtype(imputer: Any) -> Any:
