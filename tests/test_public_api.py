@@ -36,6 +36,8 @@ FULLEST = {
     "DeltaRuleClassifier": {"loss": "cross_entropy"},
     "CertifiedClassifier": {"family": "logistic"},
     "LinearDiscriminantAnalysis": {"store_covariance": True},
+    "GridSearchCV": {"estimator": rb.SVC(), "param_grid": {"C": [1]}},
+    "RandomizedSearchCV": {"estimator": rb.SVC(), "param_distributions": {"C": [1]}, "n_iter": 1},
     "LinearSVC": {"loss": "hinge"},
     "QuadraticDiscriminantAnalysis": {"store_covariance": True},
 }

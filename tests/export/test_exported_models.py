@@ -16,6 +16,7 @@ from sklearn.preprocessing import (
     RobustScaler,
     StandardScaler,
 )
+from versions import has
 
 import riskbound as rb
 from riskbound.basis import GaussianBasis, NystroemBasis, PolynomialBasis, SigmoidBasis
@@ -115,10 +116,11 @@ def test_a_gap_that_no_step_fills_gives_no_prediction(consumer, n_classes):
     assert np.isnan(found[:, 1:].to_numpy()).all(axis=1).tolist() == [False, True, True]
 
 
+CLIP = {"clip": True} if has("scikit-learn", "1.8") else {}
 STEPS_TRIED = {
     "standard": [StandardScaler(), StandardScaler(with_mean=False), StandardScaler(with_std=False)],
     "robust": [RobustScaler(), "passthrough", RobustScaler(with_centering=False)],
-    "clipped": [MinMaxScaler((-3, 2), clip=True), MaxAbsScaler(clip=True), MinMaxScaler()],
+    "clipped": [MinMaxScaler((-3, 2), clip=True), MaxAbsScaler(**CLIP), MinMaxScaler()],
     "l1": [Normalizer("l1")],
     "l2": [Normalizer()],
     "max": [Normalizer("max")],

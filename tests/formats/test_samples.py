@@ -9,6 +9,7 @@ import pytest
 from formats.sample import COMMANDS, SAMPLES, answers, rows_for
 from numpy.testing import assert_allclose, assert_equal
 from scipy import sparse
+from versions import has
 
 import riskbound
 from riskbound import certify, export, load, read_table, save
@@ -71,7 +72,9 @@ def test_the_migration_from_format_1_loses_nothing(sample, tmp_path):
         elif isinstance(tree, dict) and "state" in tree:
             assert registry.name_of(type(found)) == tree["type"]
             for attribute, item in tree["state"].items():
-                compare(item, getattr(found, attribute))
+                # An older scikit-learn has neither this private attribute nor this switch.
+                if attribute not in ("_fill_dtype", "clip") or has("scikit-learn", "1.8"):
+                    compare(item, getattr(found, attribute))
         elif isinstance(tree, dict) and tree["type"] == "dict":
             compare(tree["values"], [found[key] for key in decode(tree["keys"], arrays)])
         elif isinstance(tree, dict) and tree["type"] == "tuple":
@@ -97,4 +100,6 @@ def test_every_public_class_can_be_saved():
     classes = [
         each for each in public if isinstance(each, type) and not issubclass(each, Exception)
     ]
-    assert [each for each in classes if registry.name_of(each) is None] == []
+    # A search holds scorers and splitters, which are code. Its winner is what is saved.
+    searches = [riskbound.GridSearchCV, riskbound.RandomizedSearchCV]
+    assert [each for each in classes if registry.name_of(each) is None] == searches

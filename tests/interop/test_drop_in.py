@@ -50,5 +50,5 @@ def test_a_filter_on_scikit_learns_warning_holds(model):
     with pytest.warns(ConvergenceWarning) as theirs:
         model.set_params(max_iter=1, tol=1e-9).fit(X, y)
     with pytest.warns(ConvergenceWarning) as ours:
-        getattr(riskbound, type(model).__name__)(**model.get_params()).fit(X, y)
+        getattr(riskbound, type(model).__name__)(max_iter=1, tol=1e-9).fit(X, y)
     assert str(ours[0].message)[:24] == str(theirs[0].message)[:24]

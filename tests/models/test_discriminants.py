@@ -19,6 +19,7 @@ from sklearn.base import clone
 from sklearn.covariance import OAS
 from sklearn.datasets import load_iris
 from sklearn.preprocessing import StandardScaler
+from versions import has, peer_from
 
 from riskbound import LinearDiscriminantAnalysis as LDA
 from riskbound import QuadraticDiscriminantAnalysis as QDA
@@ -81,6 +82,7 @@ def test_agrees_with_r(name, request):
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
+@peer_from("1.9")
 def test_scikit_learn_differs_only_by_its_divisor(n_classes):
     X, y = uneven(n_classes=n_classes)
     ours = LDA(store_covariance=True).fit(X, y)
@@ -103,6 +105,8 @@ def test_scikit_learn_differs_only_by_its_divisor(n_classes):
     ids=repr,
 )
 def test_regularised_models_are_scikit_learns(stored, name, shape, priors, options):
+    if name != LDA.__name__ and not has("scikit-learn", "1.8"):
+        pytest.skip("scikit-learn's QDA has no shrinkage yet")
     X, y = uneven(*shape)
     X[:, 0], X[y == 0, 1] = 5 * X[:, 0], 0.0
     ours = (LDA if name == LDA.__name__ else QDA)(priors=priors, **options).fit(stored(X), y)
@@ -157,6 +161,7 @@ def test_the_probabilities_are_bayes_rule_for_gaussian_classes(seed, n_classes, 
 
 
 @pytest.mark.parametrize("reg_param", [0, 0.3])
+@peer_from("1.9")
 def test_qdas_attributes_are_scikit_learns(reg_param):
     X, y = uneven()
     ours = QDA(reg_param=reg_param, store_covariance=True).fit(X, y)

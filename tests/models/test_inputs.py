@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from problems import blobs
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from versions import peer_from
 
 from riskbound import LogisticRegression
 from riskbound.models.inputs import read_targets
@@ -40,6 +41,7 @@ def test_plain_arrays_are_still_checked(form):
         model.predict(form([[np.inf, 1.0, 0.0]]))
 
 
+@peer_from("1.7")
 def test_labels_that_are_nearly_all_different_get_a_warning():
     with pytest.warns(UserWarning, match="unique classes"):
         read_targets(np.arange(30), None, None)

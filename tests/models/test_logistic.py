@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
+from versions import peer_from
 
 from riskbound import LogisticRegression
 
@@ -25,6 +26,7 @@ def objective(model, X, y, weights=1.0):
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("C", [0.05, 1, np.inf])
 @pytest.mark.parametrize("fit_intercept", [True, False])
+@peer_from("1.7")
 def test_coefficients_match_scikit_learn(n_classes, C, fit_intercept):
     X, y = blobs(300, 5, n_classes)
     X, weights = X + 1, np.random.default_rng(0).uniform(0.1, 3, len(y))

@@ -12,6 +12,7 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from versions import peer_from
 
 from riskbound import InputError, LogisticRegression, LogisticRegressionCV, SeparationWarning
 
@@ -45,6 +46,7 @@ def assert_same(ours, theirs):
     ],
     ids=repr,
 )
+@peer_from("1.8")
 def test_every_attribute_is_scikit_learns(n_classes, options):
     X, y = blobs(90, 4, n_classes, spread=1)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))

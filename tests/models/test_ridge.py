@@ -50,7 +50,9 @@ forms = st.sampled_from([np.asarray, np.asfortranarray, sparse.csr_array])
 def test_regression_is_scikit_learns(shape, n_targets, form, intercept, is_weighted):
     X, y, weights = problem(*shape, n_targets)
     given = X, y, weights if is_weighted else None
-    assert_alike(Ridge(ALPHAS[: n_targets or 1], fit_intercept=intercept), *given, given=form)
+    assert_alike(
+        Ridge(np.array(ALPHAS[: n_targets or 1]), fit_intercept=intercept), *given, given=form
+    )
     for scoring in None, "neg_mean_absolute_error":
         model = RidgeCV(ALPHAS, fit_intercept=intercept, scoring=scoring, store_cv_results=True)
         model.set_params(alpha_per_target=n_targets == 3 and is_weighted)
@@ -162,7 +164,7 @@ def test_sparse_data_is_factorised_only_if_a_few_steps_will_not_do(scales, last)
     y = rng.normal(size=1800)
     ours = riskbound.LinearRegression().fit(X, y)
     assert ours.solver_.split(", ")[-1] == last
-    exact = linear_model.LinearRegression(tol=0).fit(X.toarray(), y)
+    exact = linear_model.Ridge(0, solver="svd").fit(X.toarray(), y)
     assert_allclose(ours.predict(X), exact.predict(X), atol=1e-4)
 
 

@@ -19,6 +19,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
+from versions import peer_from
 
 from riskbound import SVC, CertifiedClassifier, DeltaRuleClassifier, LogisticRegression, theory
 from riskbound.basis import GaussianBasis, PolynomialBasis
@@ -155,6 +156,7 @@ def test_a_fine_cover_wastes_little():
     assert 2 ** theory.logistic_cover_bits(10, 0.1) < 1.05 * least
 
 
+@peer_from("1.15", "scipy")
 def test_the_least_normal_loss():
     assert theory.least_loss(2, 0.3, 0.1).mean() == pytest.approx(0.3 - 0.1 / math.sqrt(math.pi))
     assert theory.least_loss(2).var() == pytest.approx(1 - 1 / math.pi)

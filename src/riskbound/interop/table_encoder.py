@@ -5,7 +5,6 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-import polars as pl
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -32,9 +31,12 @@ def column_transformer(encoder: Any) -> ColumnTransformer:
         [(str(at), step, [places[c.name] for c in run]) for at, (step, run) in enumerate(parts)]
     )
     # A fit to a made-up row sets up the private state. What it learns is then replaced.
-    row = np.zeros((1, len(names)))
-    theirs.fit(pl.DataFrame(row, names) if hasattr(encoder, "feature_names_in_") else row)
+    theirs.fit(np.zeros((1, len(names))))
     for (_, fitted, _), (step, run) in zip(theirs.transformers_, parts, strict=False):
+        if hasattr(encoder, "feature_names_in_"):
+            theirs.feature_names_in_ = encoder.feature_names_in_
+            first = fitted if isinstance(step, MissingIndicator) else fitted[0]
+            first.feature_names_in_ = np.array([each.name for each in run], object)
         if not isinstance(step, MissingIndicator):
             fitted[0].statistics_ = _of(run, "fill")
             fitted[-1].mean_, fitted[-1].scale_ = _of(run, "centre"), _of(run, "scale")
