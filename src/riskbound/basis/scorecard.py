@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from riskbound.basis.bins import BinBasis
 from riskbound.design.parts import by_partition, refuse_partitions
@@ -20,7 +20,7 @@ from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import listed
-from riskbound.runtime.sklearn_compat import Interval
+from riskbound.runtime.sklearn_compat import Interval, validate_data
 
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 _POSITIVE = [Interval(Real, 0, None, closed="neither")]

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from riskbound.design.parts import Parts, by_partition, is_partitioned
 from riskbound.models.inputs import read_labels
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.memory import require_memory
-from riskbound.runtime.sklearn_compat import check_feature_names_in
+from riskbound.runtime.sklearn_compat import check_feature_names_in, validate_data
 from riskbound.runtime.threads import parallel_map, spans, threads
 
 BLOCK_VALUES = 2**20  # Of output. Each thread's scratch is a small multiple of this.

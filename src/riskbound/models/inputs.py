@@ -10,13 +10,13 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from riskbound.design.labels import label_codes
 from riskbound.design.parts import refuse_partitions, refuse_unpaired
 from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.sklearn_compat import check_sample_weight
+from riskbound.runtime.sklearn_compat import check_sample_weight, validate_data
 
 ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _FEW_CLASSES = 20  # scikit-learn warns of more than this, if they are over half of the rows.

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 
 from riskbound.design.design import Design
 from riskbound.design.partitioned import LabelledBlock, PartitionedDesign, Survey, classes_of
@@ -25,7 +24,7 @@ from riskbound.models.inputs import (
 )
 from riskbound.runtime.arrays import Floats, Matrix, in_float64
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.sklearn_compat import check_sample_weight
+from riskbound.runtime.sklearn_compat import check_sample_weight, validate_data
 from riskbound.solvers.linalg.condensed import Scatter, exactly_dependent
 
 _COPIES = 3  # scikit-learn takes labels that hardly repeat for measurements.

@@ -5,6 +5,7 @@ from copy import copy
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from sklearn.linear_model._base import SparseCoefMixin
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._param_validation import (
@@ -15,8 +16,9 @@ from sklearn.utils._param_validation import (
     validate_parameter_constraints,
 )
 from sklearn.utils.validation import _check_feature_names_in as check_feature_names_in
-from sklearn.utils.validation import _check_sample_weight
+from sklearn.utils.validation import _check_sample_weight, _get_feature_names
 from sklearn.utils.validation import _num_samples as num_samples
+from sklearn.utils.validation import validate_data as _validate_data
 
 __all__ = [
     "OUTPUT_SETTING",
@@ -34,6 +36,7 @@ __all__ = [
     "num_samples",
     "safe_indexing",
     "search_helpers",
+    "validate_data",
     "validate_parameter_constraints",
     "with_labels",
 ]
@@ -41,11 +44,33 @@ __all__ = [
 OUTPUT_SETTING = "_sklearn_output_config"  # The attribute that holds the arguments of `set_output`.
 
 
+def validate_data(estimator: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+    """Older releases miss the names of a Polars frame, and would score its columns in any order."""
+    is_polars_frame = type(X).__module__.startswith("polars.dataframe")
+    if is_polars_frame and X.width and _get_feature_names(X) is None:
+        X = _InterchangeFrame(X)
+    return _validate_data(estimator, X, *arguments, **options)
+
+
+class _InterchangeFrame:
+    """As much of the data frame interchange protocol as those releases read."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame, self.shape = frame, frame.shape
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._frame, dtype, copy=copy)
+
+    def __dataframe__(self) -> SimpleNamespace:
+        frame = self._frame
+        return SimpleNamespace(column_names=lambda: frame.columns, num_rows=lambda: frame.height)
+
+
 def check_sample_weight(weights: Any, like: Any) -> Any:
     """A float64 for each row of `like`. None may be negative, but all may be 0."""
     known = _check_sample_weight.__code__.co_varnames
     newer = {"allow_all_zero_weights": True} if "allow_all_zero_weights" in known else {}
-    return _check_sample_weight(weights, like, dtype="float64", ensure_non_negative=True, **newer)
+    return _check_sample_weight(weights, like, dtype=np.float64, ensure_non_negative=True, **newer)
 
 
 def fill_dtype(imputer: Any) -> Any:

@@ -9,13 +9,14 @@ import polars as pl
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from riskbound.basis.text import MOST_NGRAMS
 from riskbound.design.parts import Parts, by_partition, is_partitioned
 from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed, notify, recording
+from riskbound.runtime.sklearn_compat import validate_data
 from riskbound.tables.checks.identifiers import is_identifier
 from riskbound.tables.checks.leaks import find_leaks
 from riskbound.tables.columns.cells import report_units
