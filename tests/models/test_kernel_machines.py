@@ -185,6 +185,15 @@ def test_linear_regression_on_columns_far_from_zero(kind, tmp_path):
         assert_allclose(each.predict(X + 1e9), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_linear_nu_classifier_on_columns_far_from_zero(n_classes):
+    X = problem(SVR, 121)[0]
+    y = np.digitize(X[:, 0], np.quantile(X[:, 0], np.arange(1, n_classes) / n_classes))
+    model = NuSVC(kernel="linear", nu=0.43, decision_function_shape="ovo")
+    expected = model.fit(X, y).decision_function(X)
+    assert_allclose(model.fit(X + 1e9, y).decision_function(X + 1e9), expected, atol=1e-4)
+
+
 def test_an_infeasible_nu_is_refused_with_the_largest_that_would_do():
     X, y = problem(SVR, 100)[0], np.repeat(["a", "b", "c"], [45, 45, 10])
     with pytest.raises(InputError, match=r"infeasible.*'a' and 'c' allow at most 0\.363636"):

@@ -112,3 +112,9 @@ def test_the_number_of_threads_changes_no_bit():
 def test_a_wrong_argument_is_refused_by_name(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
         LogisticRegressionCV(**wrong).fit(*blobs(30, 3))
+
+
+def test_one_number_may_be_the_weight_of_every_row():
+    X, y = blobs(60, 3)
+    one, each = (LogisticRegressionCV(Cs=2).fit(X, y, given) for given in (2.0, np.full(60, 2.0)))
+    assert_allclose(one.scores_[1], each.scores_[1])

@@ -2,6 +2,7 @@
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +16,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import riskbound
-from riskbound import InputError, Ridge, RidgeClassifier, RidgeClassifierCV, RidgeCV
+from riskbound import DataWarning, InputError, Ridge, RidgeClassifier, RidgeClassifierCV, RidgeCV
 
 ALPHAS = [0.03, 1.0, 30.0]
 
@@ -218,3 +219,41 @@ def test_a_nan_is_named_by_its_row_unless_that_has_no_weight():
         RidgeCV(cv=3).fit(X, y)
     deleted = RidgeCV().fit(*(np.delete(each, 20, axis=0) for each in (X, y, weights)))
     assert_array_equal(RidgeCV().fit(X, y, weights).coef_, deleted.coef_)
+
+
+@pytest.mark.parametrize("solver", ["svd", "sag"])
+def test_the_attributes_describe_the_method_that_ran(solver):
+    named, plain = (Ridge(solver=each).fit(*problem(30, 3)) for each in (solver, "auto"))
+    assert (named.solver_, named.n_iter_.tolist()) == (plain.solver_, plain.n_iter_.tolist())
+
+
+@pytest.mark.parametrize("kind", [RidgeClassifier, RidgeClassifierCV])
+def test_one_class_is_always_predicted(kind, tmp_path):
+    X, y = blobs(40, 3)
+    by_weight = kind(class_weight="balanced").fit(X, y, sample_weight=y)
+    assert_array_equal(by_weight.predict(X), 1)
+    with pytest.warns(DataWarning, match="only one class"):
+        model = kind(fit_intercept=False).fit(X, ["a"] * 40)
+    riskbound.save(model, tmp_path / "model.rbm")
+    for each in model, riskbound.load(tmp_path / "model.rbm"), riskbound.to_sklearn(model):
+        assert_array_equal(each.predict(X), "a")
+
+
+def test_a_splitter_and_a_scorer_see_the_data_frame():
+    class ByYear:
+        def split(self, X, y=None, groups=None):
+            return [(np.flatnonzero(X.index < 2020), np.flatnonzero(X.index >= 2020))]
+
+        def get_n_splits(self, *_, **__):
+            return 1
+
+    def scorer(model, X, y):
+        return -(X["a"] * (y - model.predict(X))).abs().mean()
+
+    X, y, _ = problem(30, 3)
+    X = pd.DataFrame(X, range(2000, 2030), list("abc"))
+    ours, theirs = (
+        kind(ALPHAS, cv=ByYear(), scoring=scorer).fit(X, pd.Series(y, X.index))
+        for kind in (RidgeCV, linear_model.RidgeCV)
+    )
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)

@@ -193,8 +193,8 @@ _REGRESSION = _always(
     coef=either(floats("d"), matrix("targets", "d")), intercept=either(NUMBER, floats("targets"))
 )
 _RIDGE = _INPUT | _CONVERGENCE | _REGRESSION
-_SIGNS = _CLASSIFIER | _private(_always(is_multilabel=TRUTH))
-_STEPS_TAKEN = _always(n_iter=or_none(integers(None)))
+_SIGNS = _INPUT | _always(classes=array("k")) | _private(_always(is_multilabel=TRUTH))
+_STEPS_TAKEN = _always(n_iter=integers(None))
 _CHOSEN_ALPHA = _always(alpha=_ONE_OR_EACH, best_score=_ONE_OR_EACH) | _sometimes(
     cv_results=either(floats(None, None), floats(None, None, None))
 )

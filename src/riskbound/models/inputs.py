@@ -149,15 +149,7 @@ def read_targets(y: np.ndarray, sample_weight: Any, class_weight: Any) -> Target
     classes, labels = read_labels(y)
     weights = read_weights(sample_weight, len(y))
     totals = np.bincount(labels, weights, len(classes))
-    if class_weight is None:
-        factors = np.ones(len(classes))
-    elif isinstance(class_weight, str):  # "balanced"
-        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
-    else:
-        factors = compute_class_weight(class_weight, classes=classes, y=classes)
-        if not np.all(np.isfinite(factors) & (factors >= 0)):
-            raise InputError(f"class_weight must be finite and not negative: {class_weight!r}.")
-
+    factors = class_factors(class_weight, classes, totals)
     present = totals * factors > 0
     if present.sum() < 2:
         found = f"only one class, {classes[present].tolist()[0]!r}" if present.any() else "no class"
@@ -173,6 +165,18 @@ def read_targets(y: np.ndarray, sample_weight: Any, class_weight: Any) -> Target
     rows = np.flatnonzero(present[labels] & (weights > 0))
     renumbered = (np.cumsum(present) - 1)[labels[rows]]
     return Targets(classes[present], rows, renumbered, weights[rows], factors[present], present)
+
+
+def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> Floats:
+    """What multiplies the weights of each class, given their `totals`."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str):  # "balanced"
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    factors = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not np.all(np.isfinite(factors) & (factors >= 0)):
+        raise InputError(f"class_weight must be finite and not negative: {class_weight!r}.")
+    return factors
 
 
 def read_labels(y: np.ndarray) -> tuple[np.ndarray, Ints]:

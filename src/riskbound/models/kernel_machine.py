@@ -153,6 +153,12 @@ class KernelMachine(BaseEstimator):
             return KernelGram(self._kernel(), X, precise)
         return _symmetric_gram(matrix).take(np.arange(len(matrix))[rows])
 
+    def _centre(self, X: Matrix, rows: Ints | slice) -> Floats | None:
+        """With the linear kernel and Σβ = 0, a shift saves digits and moves only the intercept."""
+        if self.kernel != "linear" or issparse(X):
+            return None
+        return np.median(X[rows][:: 1 + len(X) // 256], axis=0).astype(np.float64)
+
     def _cache_megabytes(self, X: Matrix) -> float:
         """`cache_size`, or less if that would put the process near a limit on its memory."""
         if 8 * num_samples(X) ** 2 < _HARMLESS_BYTES:

@@ -26,7 +26,7 @@ from riskbound.models.cross_validation import (
 )
 from riskbound.models.drop_in import DropInMixin
 from riskbound.models.fold_fits import FoldFits
-from riskbound.models.inputs import read_targets, training_data
+from riskbound.models.inputs import read_targets, read_weights, training_data
 from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, winners
 from riskbound.models.logistic import LogisticRegression
 from riskbound.models.machines import threads_for
@@ -137,10 +137,11 @@ class LogisticRegressionCV(
         """Choose the penalty and fit. `params` need scikit-learn's metadata routing."""
         self._validate_params()
         Cs, ratios = self._strengths(), self._ratios()
-        metadata = routed(self, "fit", self._scorer(), sample_weight, params)
         with keeping_absent_classes(self, y, sample_weight):
             X, labels = training_data(self, X, y, check_finite=False)  # Design checks, in passing.
-            targets = read_targets(labels, sample_weight, self.class_weight)
+            weights = None if sample_weight is None else read_weights(sample_weight, len(labels))
+            metadata = routed(self, "fit", self._scorer(), weights, params)
+            targets = read_targets(labels, weights, self.class_weight)
             folds = folds_of(self, X, labels, metadata)
             self.classes_, self.Cs_ = targets.classes, Cs
             # Only one thread can run Python, so it is each pass that must be worth sharing.

@@ -40,6 +40,7 @@ class NuSVC(DropInMixin, QuickCheckMixin, KernelClassifier, svm.NuSVC):
         **KernelClassifier._parameter_constraints,
         "nu": NU_RANGE,
     }
+    _is_dual_only = True
     _remedy = (
         "Raise nu: below the share of the rows that this kernel cannot separate, the margin "
         "vanishes. Or scale the columns (with StandardScaler, say)."

@@ -1,5 +1,6 @@
 """Ridge regression, and classification by ridge regression on the classes."""
 
+import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -14,7 +15,7 @@ from sklearn.utils.multiclass import is_multilabel
 from riskbound.design.parts import by_partition, is_partitioned
 from riskbound.models.convergence import record_convergence
 from riskbound.models.drop_in import DropInMixin
-from riskbound.models.inputs import read_labels, read_targets, read_weights, training_data
+from riskbound.models.inputs import class_factors, read_labels, read_weights, training_data
 from riskbound.models.least_squares_fit import (
     CONSTRAINTS,
     REMEDY,
@@ -29,16 +30,17 @@ from riskbound.models.linear_scores import AccuracyMixin, linear_scores, winners
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.partitioned import condensed_classes, condensed_regression
 from riskbound.runtime.arrays import Floats, Matrix, dense
-from riskbound.runtime.errors import InputError
+from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.sklearn_compat import Interval, StrOptions
 
-_UNCOUNTED = {"svd", "cholesky", "sparse_cg", "lbfgs"}  # With these, scikit-learn has no `n_iter_`.
 _CONSTRAINTS: dict[str, list[Any]] = {
     **CONSTRAINTS,
     "alpha": [Interval(Real, 0, None, closed="left"), "array-like"],
     "copy_X": ["boolean"],
     "max_iter": [Interval(Integral, 1, None, closed="left"), None],
-    "solver": [StrOptions({"auto", "lsqr", "sag", "saga"} | _UNCOUNTED)],
+    "solver": [
+        StrOptions({"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"})
+    ],
     "positive": ["boolean"],
     "random_state": ["random_state"],
 }
@@ -87,10 +89,12 @@ class Ridge(DropInMixin, QuickCheckMixin, LinearRegressorMixin, linear_model.Rid
 
     Attributes
     ----------
-    coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
+    coef_, intercept_, n_features_in_, feature_names_in_
         As in scikit-learn.
+    n_iter_ : array with a count for each target
+        The steps of the method that ran, and at least 1.
     converged_, optimality_, solver_
-        As in `LinearRegression`. As in scikit-learn, `solver_` repeats a `solver` that was named.
+        As in `LinearRegression`. `solver_` names what ran, whatever `solver` is.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = _CONSTRAINTS
@@ -158,9 +162,13 @@ class SignScoresMixin(AccuracyMixin):
             return Rows(X, y, signs if y.any() else -signs, weights)
         y = y if y.ndim == 1 else column_or_1d(y.toarray() if issparse(y) else y, warn=True)
         self.classes_, labels = read_labels(y)
-        if self.class_weight is not None or len(self.classes_) < 2:
-            targets, weights = read_targets(y, weights, self.class_weight), np.zeros(len(y))
-            weights[targets.rows] = targets.weights
+        if self.class_weight is not None:
+            factors = class_factors(self.class_weight, self.classes_, np.bincount(labels, weights))
+            weights = np.multiply(weights, factors[labels])
+        if len(self.classes_) < 2:
+            message = f"y has only one class, so {self.classes_.item()!r} is always predicted."
+            warnings.warn(message, DataWarning, stacklevel=3)
+            return Rows(X, y, np.zeros((1, len(y))), weights)
         return Rows(X, y, class_signs(labels, len(self.classes_)), weights)
 
     def __sklearn_tags__(self) -> Tags:
@@ -183,10 +191,10 @@ class RidgeClassifier(DropInMixin, QuickCheckMixin, SignScoresMixin, linear_mode
 
     Attributes
     ----------
-    classes_, coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
+    classes_, coef_, intercept_, n_features_in_, feature_names_in_
         As in scikit-learn.
-    converged_, optimality_, solver_
-        As in `LinearRegression`.
+    n_iter_, converged_, optimality_, solver_
+        As in `Ridge`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = _CONSTRAINTS | CLASS_WEIGHT
@@ -235,11 +243,8 @@ def _fit(model: Any, X: Matrix, targets: Floats, weights: Floats, is_vector: boo
     solution = solve_least_squares(model, X, targets, weights, _ridge(model.alpha, len(targets)))
     keep_regression(model, solution.coef, len(targets) == 1, is_vector)
     round_regression(model, X, targets, weights, solution, model.tol)
-    is_counted = model.solver not in _UNCOUNTED
-    model.n_iter_ = np.full(len(targets), max(1, solution.iterations), "i") if is_counted else None
+    model.n_iter_ = np.full(len(targets), max(1, solution.iterations), "i")
     record_convergence(model, solution, REMEDY)
-    if model.solver != "auto":
-        model.solver_ = model.solver
 
 
 def _ridge(alpha: Any, n_targets: int) -> float | Floats:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn import linear_model
 from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 from sklearn.metrics import get_scorer
-from sklearn.utils import check_scalar
+from sklearn.utils import check_scalar, indexable
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from riskbound.design.design import Design
@@ -34,7 +34,7 @@ from riskbound.models.ridge import CLASS_WEIGHT, Ridge, RidgeClassifier, Rows, S
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
-from riskbound.runtime.sklearn_compat import Interval, StrOptions
+from riskbound.runtime.sklearn_compat import Interval, StrOptions, safe_indexing
 from riskbound.solvers.linalg.leave_one_out import LeaveOneOut
 from riskbound.solvers.linalg.ridge import RidgeSolver
 from riskbound.solvers.solution import Solution, Status
@@ -64,8 +64,13 @@ class _ChoosesAlpha:
         scorer = get_scorer("accuracy" if is_classifier(self) else "r2")
         return scorer.set_score_request(sample_weight=True) if is_routing() else scorer
 
-    def _choose(self: Any, rows: Rows, is_weighted: bool, params: dict[str, Any]) -> Solution:
-        """Set `alpha_` and `best_score_`, and fit all the rows."""
+    def _choose(
+        self: Any, rows: Rows, shown: tuple[Any, Any], is_weighted: bool, params: dict[str, Any]
+    ) -> Solution:
+        """Set `alpha_` and `best_score_`, and fit all the rows.
+
+        `shown` is X and y as a splitter and the user's own scorer are to see them.
+        """
         alphas, each = self._alphas(), getattr(self, "alpha_per_target", False)
         for name, is_set in ("store_cv_results", self.store_cv_results), ("alpha_per_target", each):
             if is_set and self.cv is not None:
@@ -83,7 +88,7 @@ class _ChoosesAlpha:
                 scores = self._left_out_scores(rows, path, scorer, metadata)
             else:
                 Design(rows.X)  # It names a NaN by its row in X, which a fold could not.
-                scores = self._fold_scores(rows, alphas, metadata)
+                scores = self._fold_scores(rows, shown, alphas, metadata)
             best = best_of(scores)
             self.alpha_ = alphas[best] if best.ndim else float(alphas[best])
             self.best_score_ = np.fmax.reduce(scores)
@@ -150,9 +155,12 @@ class _ChoosesAlpha:
             self.cv_results_ = values.T[:, 0] if self._is_vector(rows) else values.T
         return scores
 
-    def _fold_scores(self: Any, rows: Rows, alphas: Floats, metadata: Metadata) -> Floats:
+    def _fold_scores(
+        self: Any, rows: Rows, shown: tuple[Any, Any], alphas: Floats, metadata: Metadata
+    ) -> Floats:
         """The mean over the folds. All the alphas of a fold share its Gram matrix."""
-        folds, scorer = folds_of(self, rows.X, rows.y, metadata), self._scorer()
+        X, y = indexable(*shown)
+        folds, scorer = folds_of(self, X, y, metadata), self._scorer()
 
         def fit(fold: tuple[Ints, Ints]) -> list[Solution]:
             solver = RidgeSolver(*rows.take(fold[0]).counted(), bool(self.fit_intercept))
@@ -162,15 +170,20 @@ class _ChoosesAlpha:
             fit_intercept=self.fit_intercept
         )
         shared = vars(self).keys() & {"n_features_in_", "classes_", "_is_multilabel"}
+        if callable(self.scoring) and hasattr(X, "columns"):
+            shared |= vars(self).keys() & {"feature_names_in_"}
         vars(model).update({name: getattr(self, name) for name in shared})
         scores = np.empty((len(folds), len(alphas)))
         for (_, test), fits, found in zip(folds, side_by_side(fit, folds), scores, strict=True):
             held, arguments = rows.take(test), metadata.of_rows(test, len(rows.weights))
+            scored = (
+                [safe_indexing(x, test) for x in (X, y)] if callable(self.scoring) else held[:2]
+            )
             for at, solution in enumerate(fits):
                 model.alpha = alphas[at]
                 keep_regression(model, solution.coef, len(held.targets) == 1, False)
                 record_convergence(model, solution, _REMEDY)
-                found[at] = scorer(model, held.X, held.y, **arguments)
+                found[at] = scorer(model, *scored, **arguments)
         return scores.mean(axis=0)
 
 
@@ -260,9 +273,10 @@ class RidgeCV(
         """Choose alpha and fit the model. `params` need scikit-learn's metadata routing."""
         self._validate_params()
         refuse_partitions(self, X)
-        X, outputs, _ = regression_data(self, X, y, None)
-        rows = Rows(X, outputs, in_rows(outputs), read_weights(sample_weight, len(outputs)))
-        record_convergence(self, self._choose(rows, sample_weight is not None, params), _REMEDY)
+        matrix, outputs, _ = regression_data(self, X, y, None)
+        rows = Rows(matrix, outputs, in_rows(outputs), read_weights(sample_weight, len(outputs)))
+        solution = self._choose(rows, (X, y), sample_weight is not None, params)
+        record_convergence(self, solution, _REMEDY)
         return self
 
 
@@ -318,6 +332,7 @@ class RidgeClassifierCV(
         """Choose alpha and fit the model. `params` need scikit-learn's metadata routing."""
         self._validate_params()
         is_weighted = sample_weight is not None or self.class_weight is not None
-        solution = self._choose(self._rows(X, y, sample_weight), is_weighted, params)
+        rows = self._rows(X, y, sample_weight)
+        solution = self._choose(rows, (rows.X, rows.y), is_weighted, params)
         record_convergence(self, solution, _REMEDY)
         return self

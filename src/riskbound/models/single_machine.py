@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import is_regressor
 
 from riskbound.kernels.gram import VALUE_COST, Gram
@@ -13,7 +12,7 @@ from riskbound.models.convergence import record_solution
 from riskbound.models.inputs import read_weights
 from riskbound.models.kernel_machine import KernelMachine, SharedGram, Start
 from riskbound.models.machines import threads_for
-from riskbound.runtime.arrays import Floats, Ints, Matrix
+from riskbound.runtime.arrays import Floats, Matrix
 from riskbound.runtime.progress import progress_bar
 from riskbound.solvers.smo.solver import Limits
 from riskbound.solvers.solution import Solution, Status
@@ -25,12 +24,6 @@ class SingleMachine(KernelMachine, ABC):
         self, gram: Gram, y: Floats, weights: Floats, limits: Limits, start: Start | None
     ) -> Solution:
         """A β for each row, with the intercept in the solution's state."""
-
-    def _centre(self, X: Matrix, rows: Ints | slice) -> Floats | None:
-        """With the linear kernel and Σβ = 0, a shift saves digits and moves only the intercept."""
-        if self.kernel != "linear" or issparse(X) or not is_regressor(self):
-            return None
-        return np.median(X[rows][:: 1 + len(X) // 256], axis=0).astype(np.float64)
 
     def _fit_rows(
         self,
@@ -47,7 +40,7 @@ class SingleMachine(KernelMachine, ABC):
         steps = step_limit(int(self.max_iter), len(y))
         limits = Limits(float(self.tol), steps, self._cache_megabytes(X))
         with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
-            centre = self._centre(X, rows)
+            centre = self._centre(X, rows) if is_regressor(self) else None
             centred = X if centre is None else X - centre
             gram = self._gram(centred, rows, weights[rows], shared)
             solution = self._solve(gram, y[rows], weights[rows], limits, start)

@@ -46,6 +46,7 @@ class KernelClassifier(OneVsOneMachine, ABC):
         "random_state": ["random_state"],
     }
     _remedy: ClassVar[str]
+    _is_dual_only: ClassVar[bool] = False  # The linear kernel's primal solver needs a C.
 
     class_weight: Any
     random_state: Any
@@ -75,9 +76,10 @@ class KernelClassifier(OneVsOneMachine, ABC):
         n_rows, n_pairs = len(labels), math.comb(len(targets.classes), 2)
         work = n_rows * (getattr(X, "size", 0) + VALUE_COST * n_rows) + _PAIR_COST * n_pairs
         with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
-            pairs = self._one_vs_one(X, targets, shared)
+            centre = self._centre(X, targets.rows) if self._is_dual_only else None
+            pairs = self._one_vs_one(X if centre is None else X - centre, targets, shared)
             fits = pairs.fit(start)
-            worst = self._keep(X, targets, fits)
+            worst = self._keep(X, targets, fits, centre)
         warn_unless_converged(type(self).__name__, worst, self.tol, self._remedy, self._opening)
         # The folds of a sigmoid have multipliers of their own.
         is_inside = bool((np.abs(fits.betas) < pairs.C * targets.weights).all())
@@ -110,7 +112,7 @@ class KernelClassifier(OneVsOneMachine, ABC):
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
         return platt.draw_folds(targets.labels, np.random.default_rng(int(seed)))
 
-    def _keep(self, X: Any, targets: Targets, fits: PairFits) -> Solution:
+    def _keep(self, X: Any, targets: Targets, fits: PairFits, centre: Floats | None) -> Solution:
         """Set the fitted attributes, and return the solution that is furthest from optimal."""
         n_classes, figures = len(targets.classes), fits.figures
         support, dual_coef = in_class_order(fits.betas, targets.labels)
@@ -121,8 +123,10 @@ class KernelClassifier(OneVsOneMachine, ABC):
         self.classes_, self.class_weight_ = targets.classes, targets.class_weights
         self.n_support_ = np.bincount(targets.labels[support], None, n_classes).astype(np.int32)
         if self.kernel == "linear":
-            self._slopes = fits.all_slopes(self.support_vectors_, dual_coef, self.n_support_)
-            self._slopes *= sign
+            vectors = self.support_vectors_ if centre is None else self.support_vectors_ - centre
+            self._slopes = sign * fits.all_slopes(vectors, dual_coef, self.n_support_)
+        if centre is not None:
+            self.intercept_ = self.intercept_ - self._slopes @ centre
         sigmoids = figures if self._calibrates else figures[:0]
         self.probA_, self.probB_ = sigmoids["A"].copy(), sigmoids["B"].copy()
         self.margin_ = one_or_each(figures["margin"])
