@@ -60,7 +60,7 @@ CAUSES = {
         linear_svm_convergence_warnings liblinear_dual_random_state inplace_data_preprocessing
         newton_cholesky_fallback_to_lbfgs n_iter lbfgs_solver_error
     """,
-    "Ridge's solver_ and n_iter_ describe the method that ran": "ridge_regression",
+    "Ridge.solver_ names the method that ran": "ridge_regression",
     "An error comes sooner": "svc_nonfinite_params svr_errors hasattr_predict_proba",
     "LDA divides the scatter by rows − classes": "lda_orthogonality lda_store_covariance",
     "The intercept is not penalised": """
