@@ -75,7 +75,7 @@ def test_each_class_becomes_its_namesake(name, settings, classes, form):
         RFE(SVC(kernel="linear")),
         SVC(kernel=rbf_kernel),
     ],
-    ids=repr,
+    ids=lambda model: repr(model).partition(" at 0x")[0],
 )
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

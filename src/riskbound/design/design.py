@@ -270,7 +270,7 @@ class Design(Coordinates):
         return self.storage.arrange(np.zeros((n_scores, self.n_features)))
 
     def _from_storage(self, sums: Floats, products: Floats) -> Floats:
-        result = np.empty((len(sums), self.n_columns))
+        sums, result = np.ascontiguousarray(sums, np.float64), np.empty((len(sums), self.n_columns))
         _standardise_sums(sums, products, self._stored_centre, self._factor, result)
         return result
 

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from riskbound.design.storage import Moments
 from riskbound.runtime.arrays import Floats, Ints, Matrix
+from riskbound.runtime.errors import InputError
 from riskbound.runtime.jit import jit
 from riskbound.runtime.simd import (
     VECTOR_BYTES,
@@ -29,13 +30,15 @@ Rows = tuple[Ints, Ints, Floats]
 
 def compressed_rows(matrix: Matrix) -> Rows:
     """The arrays of a CSR matrix, in the one set of types that compiled loops are built for."""
-    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
-    return matrix.indptr.astype(np.uint64), columns, matrix.data.astype(np.float64, copy=False)
+    starts, columns, values = rows_in_place(matrix)
+    return starts, columns, values.astype(np.float64, copy=False)
 
 
 def rows_in_place(matrix: Matrix) -> Rows:
-    """The same with no copy of the columns or values, whose types then need loops of their own."""
-    columns = np.ascontiguousarray(matrix.indices).view(f"u{matrix.indices.itemsize}")
+    """The same with no copy of float32 values, which then need loops of their own."""
+    if matrix.shape[1] > 2**32:
+        raise InputError(f"X has {matrix.shape[1]:,} columns, and the limit is {2**32:,}.")
+    columns = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
     return matrix.indptr.astype(np.uint64), columns, np.ascontiguousarray(matrix.data)
 
 

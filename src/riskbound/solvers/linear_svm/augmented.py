@@ -214,7 +214,7 @@ class _Iterate:
         moves = self._design.chosen_scores(rows.ids, step)
         moves *= rows.signs
         penalty_change = self._system.precisions * step
-        shape = self._curvature, self._hinge.upper_bound
+        shape = float(self._curvature), float(self._hinge.upper_bound)
         slope, penalty_curvature = float(self._gradient @ step), float(penalty_change @ step)
         length = exact_line_search(
             rows.unclipped, moves, rows.weights, *shape, slope, penalty_curvature
