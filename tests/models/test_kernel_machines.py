@@ -223,3 +223,13 @@ def test_an_infinite_c_interpolates_or_is_refused():
 def test_constant_targets(model):
     X = problem(SVR, 30)[0]
     assert_allclose(model.fit(X, np.full(30, 7.0)).predict(X), 7, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [SVR, NuSVR, NuSVC])
+@pytest.mark.parametrize("offset", [1e6, 1e8])
+def test_a_linear_machine_ignores_the_offset_of_a_sparse_column(kind, offset):
+    X, y, _ = problem(kind, 150)
+    X[:, 1:][np.abs(X[:, 1:]) < 0.5] = 0
+    far = sparse.csr_array(X + offset * (np.arange(X.shape[1]) == 0))
+    expected = scores(kind(kernel="linear", tol=1e-6).fit(X, y), X)
+    assert_allclose(scores(kind(kernel="linear", tol=1e-6).fit(far, y), far), expected, atol=1e-4)

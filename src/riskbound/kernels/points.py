@@ -54,9 +54,23 @@ def choose_layout(kernel: Kernel, X: Matrix, dtype: type) -> Layout:
         mean, variance = _moments(sample)
         if dtype is np.float64 and mean @ mean <= NEAR_ORIGIN**2 * variance.sum():
             return Layout(sparse, None, step=step)
-        if sparse:  # Only columns that are nearly full anyway.
-            mean[mean**2 <= 9 * variance] = 0
-    return Layout(sparse, mean if mean.any() else None, step=step)
+        centre = sparse_centre(sample) if sparse else mean
+    return Layout(sparse, centre if centre.any() else None, step=step)
+
+
+def sparse_centre(sample: Matrix) -> Floats:
+    """The means of the columns that are nearly full anyway, and 0 for the others."""
+    mean, variance = _moments(sample)
+    return np.where(mean**2 > 9 * variance, mean, 0.0)
+
+
+def shifted(X: Matrix, centre: Floats | None) -> Matrix:
+    """X − centre, which is sparse if X is."""
+    if centre is None:
+        return X
+    if issparse(X):
+        return X - csr_array(np.ones((X.shape[0], 1))) @ csr_array(centre[None])
+    return X - centre
 
 
 def _moments(sample: Matrix) -> tuple[Floats, Floats]:
@@ -123,8 +137,7 @@ class Points:
 
     def _store_sparse(self, X: Matrix, centre: Floats | None) -> None:
         X = csr_array(X, dtype=np.float64)
-        if centre is not None:
-            X = X - csr_array(np.ones((self.n_rows, 1))) @ csr_array(centre[None])
+        X = shifted(X, centre)
         starts, columns, values = compressed_rows(X)
         squares = csr_array((values**2, X.indices, X.indptr), shape=X.shape)
         self.squared_norms = squares @ np.ones(self._depth)

@@ -17,6 +17,7 @@ from riskbound.kernels.expansion import STAGING_VALUES, Expansion
 from riskbound.kernels.gamma import resolve_gamma
 from riskbound.kernels.gram import Gram, KernelGram, MatrixGram
 from riskbound.kernels.kernel import Kernel
+from riskbound.kernels.points import sparse_centre
 from riskbound.models.inputs import scoring_data, training_data
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import InputError
@@ -155,9 +156,11 @@ class KernelMachine(BaseEstimator):
 
     def _centre(self, X: Matrix, rows: Ints | slice) -> Floats | None:
         """With the linear kernel and Σβ = 0, a shift saves digits and moves only the intercept."""
-        if self.kernel != "linear" or issparse(X):
+        if self.kernel != "linear":
             return None
-        return np.median(X[rows][:: 1 + len(X) // 256], axis=0).astype(np.float64)
+        sample = X[rows][:: 1 + X.shape[0] // 256]
+        centre = sparse_centre(sample) if issparse(X) else np.median(sample, axis=0)
+        return centre.astype(np.float64)
 
     def _cache_megabytes(self, X: Matrix) -> float:
         """`cache_size`, or less if that would put the process near a limit on its memory."""

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from riskbound.kernels.gram import VALUE_COST, Gram
+from riskbound.kernels.points import shifted
 from riskbound.models.binary_problems import require_digits, step_limit
 from riskbound.models.convergence import record_solution
 from riskbound.models.inputs import read_weights
@@ -41,7 +42,7 @@ class SingleMachine(KernelMachine, ABC):
         limits = Limits(float(self.tol), steps, self._cache_megabytes(X))
         with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
             centre = self._centre(X, rows) if is_regressor(self) else None
-            centred = X if centre is None else X - centre
+            centred = shifted(X, centre)
             gram = self._gram(centred, rows, weights[rows], shared)
             solution = self._solve(gram, y[rows], weights[rows], limits, start)
         require_digits(solution)

@@ -13,6 +13,7 @@ from sklearn import svm
 from sklearn.utils import check_random_state
 
 from riskbound.kernels.gram import VALUE_COST
+from riskbound.kernels.points import shifted
 from riskbound.models import platt
 from riskbound.models.absent_classes import keeps_absent_classes
 from riskbound.models.convergence import warn_unless_converged
@@ -77,7 +78,7 @@ class KernelClassifier(OneVsOneMachine, ABC):
         work = n_rows * (getattr(X, "size", 0) + VALUE_COST * n_rows) + _PAIR_COST * n_pairs
         with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
             centre = self._centre(X, targets.rows) if self._is_dual_only else None
-            pairs = self._one_vs_one(X if centre is None else X - centre, targets, shared)
+            pairs = self._one_vs_one(shifted(X, centre), targets, shared)
             fits = pairs.fit(start)
             worst = self._keep(X, targets, fits, centre)
         warn_unless_converged(type(self).__name__, worst, self.tol, self._remedy, self._opening)
@@ -123,7 +124,7 @@ class KernelClassifier(OneVsOneMachine, ABC):
         self.classes_, self.class_weight_ = targets.classes, targets.class_weights
         self.n_support_ = np.bincount(targets.labels[support], None, n_classes).astype(np.int32)
         if self.kernel == "linear":
-            vectors = self.support_vectors_ if centre is None else self.support_vectors_ - centre
+            vectors = shifted(self.support_vectors_, centre)
             self._slopes = sign * fits.all_slopes(vectors, dual_coef, self.n_support_)
         if centre is not None:
             self.intercept_ = self.intercept_ - self._slopes @ centre
