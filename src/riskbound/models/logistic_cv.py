@@ -38,7 +38,7 @@ from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval, StrOptions, with_labels
 
 _REMEDY = "Lower the largest of Cs, or remove extreme values."
-_VALUE_COST = 100  # In multiply-adds, for each class.
+_VALUE_COST = 60  # In multiply-adds, for each class.
 _WARN = StrOptions({"warn"})  # scikit-learn's name for a default that it means to change.
 
 

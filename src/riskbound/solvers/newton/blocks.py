@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
-from riskbound.runtime.arrays import Floats
+from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
 from riskbound.runtime.threads import parallel_map, spans
 from riskbound.solvers.linalg.symmetric import Operator
@@ -50,7 +50,7 @@ def shared_block(objective: LinearObjective, point: Point) -> tuple[Operator, fl
     curvature = objective.traces(point) / objective.shape[0]
     ridge = objective.penalty_diagonal(point.theta).mean(axis=0)
     units, factor = np.empty(len(ridge)), np.empty((len(ridge),) * 2, np.float32)
-    _factorise(objective, curvature, objective.leverage, ridge, units, factor)
+    _factorise(objective, *_sample(objective, curvature, objective.leverage), ridge, units, factor)
 
     def apply(vector: Floats) -> Floats:
         balanced = vector.reshape(objective.shape) * units
@@ -76,17 +76,21 @@ def faded_block(objective: LinearObjective, point: Point) -> tuple[Operator, flo
 
 
 def class_blocks(
-    objective: LinearObjective, point: Point, leverage: Floats | None = None
+    objective: LinearObjective, point: Point, leverage: Floats | None = None, whole: bool = False
 ) -> tuple[Operator, float]:
+    """With `whole`, from all the rows."""
     (n_scores, n_columns), curvatures = objective.shape, objective.loss.diagonal(point.curvature)
     ridges = objective.penalty_diagonal(point.theta)
-    leverage = objective.leverage if leverage is None else leverage
+    leverage = objective.leverage if leverage is None and not whole else leverage
     units, factors = np.empty(objective.shape), np.empty((n_scores, n_columns, n_columns), "f")
     tasks = spans(n_scores, TASK_VALUES // n_columns**2)
 
     def factorise(task: slice) -> None:
         for k in range(task.start, task.stop):
-            _factorise(objective, curvatures[k], leverage, ridges[k], units[k], factors[k])
+            rows = (
+                _every_row(curvatures[k]) if whole else _sample(objective, curvatures[k], leverage)
+            )
+            _factorise(objective, *rows, ridges[k], units[k], factors[k])
 
     def apply(vector: Floats) -> Floats:
         parts = vector.reshape(objective.shape).copy()
@@ -97,21 +101,32 @@ def class_blocks(
     return apply, float(curvatures.sum(dtype=np.float64))
 
 
-def _factorise(
-    objective: LinearObjective,
-    curvature: Floats,
-    leverage: Floats | None,
-    ridge: Floats,
-    units: Floats,
-    factor: Floats,
-) -> None:
-    """Write units that give the block a unit diagonal, and its Cholesky factor in those units."""
+def _every_row(curvature: Floats) -> tuple[Ints, Floats]:
+    return np.arange(len(curvature)), curvature.astype(np.float64, copy=False)
+
+
+def _sample(
+    objective: LinearObjective, curvature: Floats, leverage: Floats | None
+) -> tuple[Ints, Floats]:
+    """Some rows, and their weights in the block."""
     curvature = curvature.astype(np.float64, copy=False)
     importance = curvature if leverage is None else curvature * leverage
     # Under a ridge, a row matters only as far as it curves the objective more than that does.
     needed = OVERSAMPLING * float(curvature.sum()) * objective.row_length + LEAST_ROWS
     rows, shares = draw(importance, min(needed, _sample_size(objective)))
-    weights, coupling = curvature[rows] * shares[rows], objective.penalty_coupling
+    return rows, curvature[rows] * shares[rows]
+
+
+def _factorise(
+    objective: LinearObjective,
+    rows: Ints,
+    weights: Floats,
+    ridge: Floats,
+    units: Floats,
+    factor: Floats,
+) -> None:
+    """Write units that give the block a unit diagonal, and its Cholesky factor in those units."""
+    coupling = objective.penalty_coupling
     attempts = (False, FLOAT32_RIDGE), (True, FLOAT64_RIDGE), (True, 1.0)
     for precise, least in attempts[objective.design.is_sparse :]:  # Sparse sums are in float64.
         block = objective.design.gram(rows, weights, precise)

@@ -30,6 +30,7 @@ Builder = Callable[[LinearObjective, Point], tuple[Operator, float]]  # With the
 # gradients. So the data's diagonal is played down, and evens out only the heaviest columns.
 DATA_SHARE = 0.01
 MAX_BLOCK_VALUES = 1e8  # In the factors of all classes together.
+WHOLE_WORTH = 2  # The Hessian of all the rows is worth this many times the cost of a sample's.
 SOLVE_COST = 8  # Multiply-adds that a triangular solve takes for each value of its matrix.
 
 
@@ -60,7 +61,9 @@ def options(objective: LinearObjective, step_cost: float) -> list[Option]:
         found.append(Option(class_blocks, n_scores * block_cost(objective), is_hessian=True))
     if n_scores == 1 and objective.is_spiky:
         cost = block_cost(objective) + 1.5 * objective.sweep_cost
-        found.append(Option(faded_block, cost, is_hessian=True, is_late=True))
+        is_cheap = objective.design.n_rows * objective.hessian_row_cost <= WHOLE_WORTH * cost
+        build = partial(class_blocks, whole=True) if is_cheap else faded_block
+        found.append(Option(build, cost, is_hessian=True, is_late=True))
     return found
 
 

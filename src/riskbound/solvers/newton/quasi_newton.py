@@ -8,6 +8,7 @@ best had been chosen at the start. Costs are counted, never timed.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.jit import inlined, jit
+from riskbound.solvers.linalg.symmetric import Operator
 from riskbound.solvers.newton.descent import Step, is_final
 from riskbound.solvers.newton.duality import ROWS_PER_PARAMETER, estimated_gap
 from riskbound.solvers.newton.preconditioners import Option, options
@@ -43,12 +45,25 @@ def step_cost(objective: LinearObjective) -> float:
     return objective.quickest_pass + STEP_OVERHEAD + PAIRS_COST * objective.n_parameters
 
 
+class Built(NamedTuple):
+    level: int
+    solve: Operator
+    total_curvature: float
+
+    def scaled(self, share: float) -> "Built":
+        """For a share of the rows."""
+        level, solve, total_curvature = self
+        return Built(level, lambda vector: solve(vector / share), share * total_curvature)
+
+
 @dataclass
 class Carried:
     """What one fit leaves for the next, under another penalty."""
 
     level: int = 0  # Of the preconditioner that it ended with.
     panels: Panels | None = None  # The rows, packed in float32.
+    built: Built | None = None  # That preconditioner itself.
+    lent: Built | None = None  # One for the next fit to start with, from a fit much like it.
 
 
 class QuasiNewton:
@@ -68,8 +83,10 @@ class QuasiNewton:
 
     def __call__(self, point: Point) -> Step:
         objective = self._objective
-        if (level := self._level_to_build(point)) is not None:
-            self._build(level, point)
+        if not self.steps and (lent := self._carried.lent) and lent.level < len(self._options):
+            self._adopt(lent, point)
+        elif (level := self._level_to_build(point)) is not None:
+            self._adopt(Built(level, *self._options[level].build(objective, point)), point)
         here = point.theta, point.gradient, self._solve(point.gradient)
         direction, decrement, self._count = _two_loops(
             here, self._last or here, self._pairs, self._curvatures, self._count
@@ -144,8 +161,8 @@ class QuasiNewton:
             return math.inf
         return WINDOW * max(math.log(now / max(self._tol**2, 1e-16)), 1) / math.log(then / now)
 
-    def _build(self, level: int, point: Point) -> None:
-        solve, total_curvature = self._options[level].build(self._objective, point)
+    def _adopt(self, built: Built, point: Point) -> None:
+        level, solve, total_curvature = self._carried.built = built
         identified = self._objective.identified
         self._solve = lambda vector: identified(solve(vector))
         self._level, self._age, self._stale_below = level, 0, point.value - STALE * total_curvature
