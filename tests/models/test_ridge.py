@@ -157,6 +157,33 @@ def test_a_gram_matrix_in_float32_is_corrected(dtype):
     assert_allclose(ours.coef_, exact.coef_, atol=50 * np.finfo(dtype).eps + 1e-9)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("alpha", [3.0, 1e-4])
+def test_wide_sparse_rows_are_swept_in_the_dual_unless_that_is_slow(alpha, dtype, intercept):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((750, 3000), density=0.003, format="csr", rng=rng, dtype=dtype)
+    X = sparse.vstack([X, X], format="csr")  # Under a weak ridge, copies must move together.
+    y, weights = 5 + rng.normal(size=(1500, 2)), rng.uniform(0.5, 2, 1500)
+    ours = Ridge(alpha, fit_intercept=intercept, tol=1e-8).fit(X, y, weights)
+    assert ours.solver_.startswith("dual-cg")
+    assert (ours.solver_ == "dual-cg") == (alpha > 1)
+    exact = linear_model.Ridge(alpha, fit_intercept=intercept)
+    exact.fit(np.float64(X.toarray()), y, weights)
+    assert_allclose(ours.coef_, exact.coef_, atol=1e-5)
+    assert_allclose(ours.intercept_, exact.intercept_, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (6, 5), (10, 30)])
+def test_pooling_the_targets_changes_no_score(shape):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=shape), rng.normal(size=(shape[0], 3)) * [1, 30, 0.01]
+    weights = np.r_[0, rng.uniform(0.5, 2, shape[0] - 1)]
+    pooled, kept = (RidgeCV(store_cv_results=each).fit(X, y, weights) for each in (False, True))
+    assert pooled.alpha_ == kept.alpha_
+    assert pooled.best_score_ == pytest.approx(-kept.cv_results_.mean(axis=(0, 1)).min())
+
+
 @pytest.mark.parametrize(("scales", "last"), [(0, "short-cg"), (3, "cholesky")])
 def test_sparse_data_is_factorised_only_if_a_few_steps_will_not_do(scales, last):
     rng = np.random.default_rng(0)

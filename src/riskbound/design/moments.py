@@ -197,7 +197,10 @@ class WeightedRows:
             columns = self.sparse_columns(factors)
             gram = (columns @ columns.T).toarray()
         else:
-            gram = row_products(self.design, factors * self.varies / design.scale)
+            factors = factors * self.varies / design.scale
+            # Means within the spread cost no digit if they are taken out afterwards.
+            is_near = bool(np.all(np.abs(design.centre) <= design.scale))
+            gram = row_products(design, factors, is_near and bool(np.all(factors == 1)))
         shares = self.weights / self.total
         lengths = np.sqrt(self.weights * (np.diag(gram) + np.diag(gram) @ shares))
         if design.intercept:

@@ -20,8 +20,8 @@ def gram_times(design: Design, weights: Floats, theta: Floats) -> Floats:
     return design.sweep(theta, weigh)[1]
 
 
-def row_products(design: Design, factors: Floats | None = None) -> Floats:
-    """AAᵀ, where A is dense (X − centre) · factors."""
+def row_products(design: Design, factors: Floats | None = None, as_stored: bool = False) -> Floats:
+    """AAᵀ, where A is dense (X − centre) · factors or, `as_stored`, X where it lies."""
     n_rows, width = design.n_rows, design.n_features
     step = max(1024, BLOCK_VALUES // n_rows)
 
@@ -29,10 +29,13 @@ def row_products(design: Design, factors: Floats | None = None) -> Floats:
         total = np.zeros((n_rows, n_rows))
         for columns in spans_within(task, step):
             stop_if_cancelled()
-            block = design.centred_columns(columns)
-            if factors is not None:
-                block *= factors[columns]
-            total += np.dot(block, block.T)
+            if as_stored:
+                block = design.storage.matrix[:, columns].astype(np.float64, copy=False)
+            else:
+                block = design.centred_columns(columns)
+                if factors is not None:
+                    block *= factors[columns]
+            total += block @ block.T
         return total
 
     tasks = spans(width, max(-(-width // TASKS), 2 * n_rows, step))

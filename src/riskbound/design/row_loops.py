@@ -9,6 +9,7 @@ from riskbound.runtime.simd import element, gather, prefetch, scatter
 
 RUN = 8  # Rows are shuffled in runs of this many, since memory is far quicker to read in order.
 AHEAD = 2  # Rows are fetched this many visits before their turn.
+VISITS = 3  # The most in one sweep. The error gathers in a few rows, such as near copies.
 
 
 def dense_rows(X: Floats) -> Rows:
@@ -88,3 +89,42 @@ def row_squares(matrix: Rows, first: int, last: int) -> Floats:
             total += np.float64(values[at]) ** 2
         squares[i - first] = total
     return squares
+
+
+@jit
+def dual_sweep(
+    matrix: Rows,
+    terms: tuple[Floats, ...],
+    limits: tuple[float, ...],
+    order: Ints,
+    alpha: Floats,
+    margins: Floats,
+    slopes: Floats,
+    bias: float,
+) -> tuple[float, int]:
+    """Minimise over each row's α in turn, and again over those that moved more than the average.
+
+    Returns the new intercept and the number of visits, and overwrites `order`. A row's margin is
+    noted so that with its new α it gives the gradient that the row was last met with.
+    """
+    signs, weights, goals, rates = terms
+    upper_bound, shift, coupling = limits
+    squares, count, visits = np.empty(len(order)), len(order), 0
+    for _ in range(VISITS):
+        total = 0.0
+        for k in range(count):
+            i, score = order[k], dot_row_in_turn(matrix, order, k, slopes)
+            gradient = signs[i] * (score + bias) - goals[i] + shift * alpha[i]
+            new = min(upper_bound, max(0.0, alpha[i] - rates[i] * gradient))
+            if new != alpha[i]:
+                change = signs[i] * weights[i] * (new - alpha[i])
+                add_row(matrix, i, change, slopes)
+                bias += coupling * change
+            squares[k] = (new - alpha[i]) ** 2
+            alpha[i], margins[i] = new, gradient + 1 - shift * new
+            total += squares[k]
+        visited, visits, count = count, visits + count, 0
+        for k in range(visited):
+            order[count] = order[k]
+            count += squares[k] * visited > total
+    return bias, visits

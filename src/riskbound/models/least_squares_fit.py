@@ -50,7 +50,7 @@ def in_rows(outputs: Floats) -> Floats:
 def class_signs(labels: Ints, n_classes: int) -> Floats:
     """The targets: 1 in a class and −1 outside it. Two classes share one."""
     scored = np.arange(n_classes == 2, n_classes, dtype=np.intp)
-    return 2.0 * (labels == scored[:, None]) - 1.0
+    return (2 * (labels == scored[:, None]).view(np.int8) - 1).astype(np.float64)
 
 
 def keep_regression(model: Any, coef: Floats, is_flat: bool, is_vector: bool) -> None:

@@ -84,7 +84,8 @@ class _ChoosesAlpha:
             if self.cv is None:
                 if len(solver.weights) < 2:
                     raise InputError("Leaving a row out needs two, but X has only 1 sample.")
-                path = LeaveOneOut(solver.rows, solver.targets, alphas)
+                pooled = len(rows.targets) > 1 and not (scorer or each or self.store_cv_results)
+                path = LeaveOneOut(solver.rows, solver.targets, alphas, pooled)
                 scores = self._left_out_scores(rows, path, scorer, metadata)
             else:
                 Design(rows.X)  # It names a NaN by its row in X, which a fold could not.
@@ -96,7 +97,8 @@ class _ChoosesAlpha:
             if path is None or (coef := path.coefficients(chosen)) is None:
                 solution = solver.solve(self.alpha_, _TOL)
             else:
-                solution = Solution(coef, Status.CONVERGED, path.rounding, 1, stages=("eigen",))
+                rounding = float(path.rounding(chosen))
+                solution = Solution(coef, Status.CONVERGED, rounding, 1, stages=("eigen",))
         keep_regression(self, solution.coef, len(rows.targets) == 1, self._is_vector(rows))
         round_regression(self, rows.X, rows.targets, rows.weights, solution, _TOL)
         if self.store_cv_results:
@@ -125,7 +127,7 @@ class _ChoosesAlpha:
         """For each alpha, or for each alpha and target."""
         values, n_targets = path.residuals, len(rows.targets)
         if not rows.weights.all():  # Such a row is left out of every fit.
-            values = np.zeros((len(values), *rows.targets.shape))
+            values = np.zeros((*values.shape[:2], len(rows.weights)))
             values[:, :, rows.weights > 0] = path.residuals
             if scorer is not None:
                 others = rows.take(rows.weights == 0)

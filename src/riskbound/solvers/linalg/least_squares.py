@@ -21,8 +21,10 @@ from riskbound.design.precise import PreciseDesign
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import report_progress
+from riskbound.runtime.threads import parallel_map
 from riskbound.solvers.forecast import Forecast
 from riskbound.solvers.linalg import routes
+from riskbound.solvers.linalg.dual_sweeps import dual_slopes
 from riskbound.solvers.linalg.factors import (
     LEAST_EIGENVALUE,
     Factor,
@@ -44,6 +46,7 @@ SCALED_STEPS = 4000
 FINEST = 1e-12  # Below this, their gradient is rounding error.
 LEAST_STEPS, LATELY = 10, 5  # The latest steps are so many, plus one in so many of all.
 ROW_SLACK = 0.1  # The rows' equations are solved this much finer, to leave the slopes no work.
+DUAL_SLACK, FINEST_DUAL = 0.05, 1e-10  # The same for the dual's gap, and the least `tol` for it.
 NNLS_STEPS_PER_COLUMN = 30
 WILDEST_DEPENDENT = 5e12  # Spreads. Beside such a value, the rest of a column passes for rounding.
 
@@ -108,7 +111,8 @@ def least_squares(
     steps = routes.steps_before_factorising(rows, len(targets)) if may_iterate else 0
 
     solvers = {
-        "short-cg": lambda: _by_few_steps(problem, tol, steps),
+        "dual-cg": lambda: _from_the_dual(problem, tol, steps),
+        "short-cg": lambda: _by_few_steps(problem, problem.zeros(), tol, steps),
         "cholesky": lambda: _by_cholesky(problem),
         "qr": lambda: _by_columns(problem, by_reflections(rows, problem.penalty)),
         "row-cholesky": lambda: _by_rows(problem),
@@ -116,7 +120,8 @@ def least_squares(
         "cg": lambda: _by_conjugate_gradients(problem, tol),
         "nnls": lambda: _not_negative(problem),
     }
-    route = routes.plan_least_squares(routes.Shape.of(rows), positive, steps)
+    n_ridges = len(targets) if ridge and units is None else 0
+    route = routes.plan_least_squares(routes.Shape.of(rows), positive, steps, n_ridges)
     solution, stages = routes.first_to_succeed(route, solvers)
     theta = solution.coef * sizes
     theta[:, : int(design.intercept)] += level
@@ -127,12 +132,14 @@ def standardised(
     targets: Floats, weights: Floats, intercept: bool
 ) -> tuple[Floats, Floats, Floats]:
     """The targets less their levels and over their sizes, with those two as columns."""
-    levels: Floats = np.zeros((len(targets), 1))
-    if intercept:
-        first = targets[:, :1]  # Distances from it keep their digits however large the mean is.
-        levels = first + (targets - first) @ (weights / weights.sum())[:, None]
+    # Distances from the first keep their digits however large the mean is.
+    levels = targets[:, :1] * intercept
     centred = targets - levels
-    sizes = np.ldexp(1.0, np.frexp(np.abs(centred).max(axis=1, keepdims=True))[1])
+    if intercept:
+        levels += centred @ (weights / weights.sum())[:, None]
+        np.subtract(targets, levels, out=centred)
+    reaches = np.maximum(centred.max(axis=1), -centred.min(axis=1))
+    sizes = np.ldexp(1.0, np.frexp(reaches[:, None])[1])
     centred /= sizes
     return centred, levels, sizes
 
@@ -248,11 +255,28 @@ def _start(problem: _Problem, tol: float) -> Floats:
     return np.where(helps[:, None], theta, 0.0)
 
 
-def _by_few_steps(problem: _Problem, tol: float, steps: int) -> Solution | None:
+def _from_the_dual(problem: _Problem, tol: float, steps: int) -> Solution | None:
+    """Sweeps of the dual give only a start, which conjugate gradients finish and judge."""
+    rows, design = problem.rows, problem.rows.design
+    goal = DUAL_SLACK * max(tol, FINEST_DUAL) ** 2
+
+    def swept(target: Floats) -> Floats | None:
+        with np.errstate(all="ignore"):
+            X, costs = design.storage.matrix, rows.weights / problem.ridge
+            return dual_slopes(X, target, costs, design.intercept, goal, steps / 2)
+
+    found = parallel_map(swept, list(problem.targets))
+    if any(slopes is None for slopes in found):
+        return None
+    start = problem.completed(np.array(found) * design.scale * rows.varies)
+    return _by_few_steps(problem, start, tol, steps)
+
+
+def _by_few_steps(problem: _Problem, start: Floats, tol: float, steps: int) -> Solution | None:
     metric = problem.units**2
     if problem.ridge:
         metric = problem.ridge * metric + DATA_SHARE * _curvatures(problem)
-    found = _conjugate_gradients(problem, problem.zeros(), tol, [(metric, steps)], gives_up=True)
+    found = _conjugate_gradients(problem, start, tol, [(metric, steps)], gives_up=True)
     return found if found.converged else None
 
 

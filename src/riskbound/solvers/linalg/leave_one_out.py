@@ -5,6 +5,8 @@ One eigendecomposition serves every ridge (Rifkin and Lippert, Notes on regulari
 intercept is fitted again without the row, and is not penalised.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from scipy.linalg import solve_triangular
 
 from riskbound.design.design import Design
 from riskbound.design.moments import BLOCK_VALUES, EPSILON, WeightedRows
-from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
+from riskbound.runtime.arrays import Bools, Floats, Ints, Matrix, dense
 from riskbound.runtime.memory import require_memory
 from riskbound.runtime.threads import parallel_map, spans
 from riskbound.solvers.linalg.covariances import singular_axes
@@ -23,6 +25,9 @@ from riskbound.solvers.linalg.least_squares import standardised
 ROUGHEST, ROUGHEST_FIT = 1e-6, 1e-10  # for the residuals, or for the coefficients.
 # Where 1 − leverage is within this factor of its rounding error, the row is truly left out.
 CANCELLING, MOST_CANCELLED = 1e5, 1e-3
+
+# Takes some rows, and their residuals as errors over a positive divisor for each ridge and row.
+Keep = Callable[[slice | Bools, Floats, Floats], None]
 
 
 class _Eigen(NamedTuple):
@@ -39,10 +44,16 @@ def _decomposed(gram: Floats, size: float, ridges: Floats) -> _Eigen:
 
 
 class LeaveOneOut:
-    """`residuals` has the shape (ridges, targets, rows). Every ridge must be positive."""
+    """`residuals` has the shape (ridges, targets, rows). Every ridge must be positive.
 
-    def __init__(self, rows: WeightedRows, targets: Floats, ridges: Floats) -> None:
-        if (count := targets.size * len(ridges)) > BLOCK_VALUES:
+    With `pooled`, it holds only each row's root mean square over the targets.
+    """
+
+    def __init__(
+        self, rows: WeightedRows, targets: Floats, ridges: Floats, pooled: bool = False
+    ) -> None:
+        shape = len(ridges), 1 if pooled else len(targets), targets.shape[1]
+        if (count := math.prod(shape)) > BLOCK_VALUES:
             require_memory(16.0 * count, f"Holding {count:,} residuals", "Try fewer alphas.")
         self._rows = rows
         centred, self._levels, self._sizes = standardised(
@@ -54,15 +65,31 @@ class LeaveOneOut:
         )
         if not is_tall and self._path.eigen.rounding > ROUGHEST:
             self._path = _InRowSpan(rows, centred, ridges)
-        self.rounding, self.residuals = self._path.eigen.rounding, self._path.residuals()
-        self.residuals *= self._sizes
+        self.residuals = np.empty(shape)
+        shares = self._sizes[:, 0] ** 2 / len(targets) if pooled else None
+
+        def keep(at: slice | Bools, errors: Floats, divisors: Floats) -> None:
+            if shares is None:
+                errors *= self._sizes
+            else:
+                errors = np.sqrt(shares @ np.square(errors, out=errors))[:, None]
+            self.residuals[:, :, at] = np.divide(errors, divisors[:, None], out=errors)
+
+        self._path.find_residuals(keep)
 
     def coefficients(self, chosen: Ints) -> Floats | None:
         """The intercept and slopes of each target, on all the rows, under its chosen ridge.
 
         They are None if X is too ill conditioned for the decomposition to give all their digits.
         """
-        return None if self.rounding > ROUGHEST_FIT else self._coefficients(chosen)
+        return None if self.rounding(chosen) > ROUGHEST_FIT else self._coefficients(chosen)
+
+    def rounding(self, chosen: Ints) -> float:
+        """The relative error of those coefficients. A stronger ridge than the least has less."""
+        inverses, _, rounding = self._path.eigen
+        return (
+            rounding if rounding > ROUGHEST else rounding * inverses[chosen].max() / inverses.max()
+        )
 
     def predictions(self, X: Matrix) -> Floats:
         """For other rows, in the shape of `residuals`."""
@@ -104,10 +131,10 @@ class _ByColumns:
     def slopes(self, chosen: Ints) -> Floats:
         return self._fits[chosen, np.arange(len(chosen))] @ self.eigen.axes.T
 
-    def residuals(self) -> Floats:
+    def find_residuals(self, keep: Keep) -> None:
         rows, design = self._rows, self._rows.design
         (n_ridges, n_targets, width), n_rows = self._fits.shape, design.n_rows
-        residuals, spare = np.empty((n_ridges, n_targets, n_rows)), np.empty(n_rows)
+        spare = np.empty(n_rows)
 
         def fill(block: slice) -> None:
             positions = self._positions(block).T
@@ -116,15 +143,15 @@ class _ByColumns:
             rest = 1 - rows.weights[block] * (leverages + design.intercept / rows.total)
             spare[block] = rest.min(axis=0)
             np.subtract(self._targets[:, block], fitted, out=fitted)
-            np.divide(fitted, np.maximum(rest, EPSILON)[:, None], out=residuals[:, :, block])
+            keep(block, fitted, np.maximum(rest, EPSILON))
 
         block_rows = max(256, BLOCK_VALUES // 2 // max(width, n_ridges * n_targets))
         parallel_map(fill, spans(n_rows, block_rows))
         lost = spare < min(CANCELLING * self.eigen.rounding, MOST_CANCELLED)
         is_first = np.arange(n_rows) == 0
         for part in (is_first, ~is_first) if lost.all() else [lost] * bool(lost.any()):
-            residuals[:, :, part] = self._left_out(np.flatnonzero(part), np.flatnonzero(~part))
-        return residuals
+            residuals = self._left_out(np.flatnonzero(part), np.flatnonzero(~part))
+            keep(part, residuals, np.ones((1, 1)))
 
     def _positions(self, block: slice) -> Floats:
         """Along the axes, from the mean."""
@@ -174,10 +201,10 @@ class _ByRows:
         amounts = self._fits[chosen, np.arange(len(chosen))] @ self._axes.T
         return self._rows.products(amounts * self._roots)[:, design.slopes] * design.scale
 
-    def residuals(self) -> Floats:
+    def find_residuals(self, keep: Keep) -> None:
         diagonals = self.eigen.inverses @ (self._axes**2).T * self._roots
         amounts = self._fits.reshape(-1, len(self._axes)) @ self._axes.T
-        return amounts.reshape(self._fits.shape) / diagonals[:, None]
+        keep(slice(None), amounts.reshape(self._fits.shape), diagonals)
 
 
 class _InRowSpan(_ByColumns):

@@ -18,6 +18,9 @@ FLOAT32_ROWS_PER_COLUMN = 10  # and for LDA if the rows, not the factorisation, 
 # In multiply-adds of a fast matrix product: the work on each entry of a sparse Gram matrix, and
 SQUARE_COST, STEP_OVERHEAD, COEFFICIENT_COST = 500, 2e6, 300  # Python's share of a step.
 FEWEST_STEPS, MOST_STEPS = 20, 200  # Conjugate gradients seldom need fewer, or gain from more.
+MOST_SWEPT = (
+    4  # Targets. Each needs its own dual sweeps, but all share a step of conjugate gradients.
+)
 
 Found = TypeVar("Found")
 
@@ -66,10 +69,15 @@ def steps_before_factorising(rows: WeightedRows, n_targets: int) -> int:
     return int(min(steps, MOST_STEPS)) if steps >= FEWEST_STEPS else 0
 
 
-def plan_least_squares(shape: Shape, positive: bool, first_steps: int = 0) -> list[Stage]:
+def plan_least_squares(
+    shape: Shape, positive: bool, first_steps: int = 0, n_ridges: int = 0
+) -> list[Stage]:
+    """`n_ridges` is the number of targets, if they have a ridge."""
     if positive:
         return [Stage("nnls")]
-    return [Stage("short-cg", first_steps)] * bool(first_steps) + _sure_stages(shape)
+    has_dual = shape.is_wide and 0 < n_ridges <= MOST_SWEPT
+    first = [Stage("dual-cg", first_steps)] * has_dual + [Stage("short-cg", first_steps)]
+    return first * bool(first_steps) + _sure_stages(shape)
 
 
 def _sure_stages(shape: Shape) -> list[Stage]:

@@ -10,8 +10,7 @@ import math
 
 import numpy as np
 
-from riskbound.design.row_loops import add_row, dot_row_in_turn, shuffled
-from riskbound.design.sparse import Rows
+from riskbound.design.row_loops import dual_sweep, shuffled
 from riskbound.objectives.hinges import Hinge
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.jit import jit
@@ -25,7 +24,6 @@ from riskbound.solvers.solution import Solution, Status
 
 INTERCEPT_SHARE = 0.03  # The constraint acts as one more column, with this share of the curvature.
 SHRINKING = 3.0  # A row at a bound is shrunk while its gradient is this many times the free rows'.
-VISITS = 3  # The most in one sweep. The error gathers in a few rows, such as near copies.
 CHECK_GAIN = 0.03  # All rows are looked at again when the others have gained this factor.
 CHEAPEST_SWEEP = 0.03  # In passes: what a sweep costs however few rows it visits.
 PLAIN_PASSES = 20  # Enough for nearly orthogonal rows. Conjugate gradients come after,
@@ -63,7 +61,7 @@ def dual_coordinate_descent(
         for first in range(0, len(order), data.call_rows):
             stop_if_cancelled()
             part = order[first : first + data.call_rows]
-            bias, count = _sweep(data.rows, terms, limits, part, alpha, margins, slopes, bias)
+            bias, count = dual_sweep(data.rows, terms, limits, part, alpha, margins, slopes, bias)
             visits += count
         bias += coupling * float(alpha @ signed)
         guess = complete(hinge, bias if data.intercept else None, slopes, alpha, margins)
@@ -142,42 +140,3 @@ def _not_shrunk(alpha: Floats, margins: Floats, upper_bound: float, diagonal_shi
             (alpha[i] < upper_bound) | (margins[i] >= 1 - room)
         )
     return rows[:count]
-
-
-@jit
-def _sweep(
-    matrix: Rows,
-    terms: tuple[Floats, ...],
-    limits: tuple[float, ...],
-    order: Ints,
-    alpha: Floats,
-    margins: Floats,
-    slopes: Floats,
-    bias: float,
-) -> tuple[float, int]:
-    """Minimise over each row's α in turn, and again over those that moved more than the average.
-
-    Returns the new intercept and the number of visits, and overwrites `order`. A row's margin is
-    noted so that with its new α it gives the gradient that the row was last met with.
-    """
-    signs, weights, goals, rates = terms
-    upper_bound, shift, coupling = limits
-    squares, count, visits = np.empty(len(order)), len(order), 0
-    for _ in range(VISITS):
-        total = 0.0
-        for k in range(count):
-            i, score = order[k], dot_row_in_turn(matrix, order, k, slopes)
-            gradient = signs[i] * (score + bias) - goals[i] + shift * alpha[i]
-            new = min(upper_bound, max(0.0, alpha[i] - rates[i] * gradient))
-            if new != alpha[i]:
-                change = signs[i] * weights[i] * (new - alpha[i])
-                add_row(matrix, i, change, slopes)
-                bias += coupling * change
-            squares[k] = (new - alpha[i]) ** 2
-            alpha[i], margins[i] = new, gradient + 1 - shift * new
-            total += squares[k]
-        visited, visits, count = count, visits + count, 0
-        for k in range(visited):
-            order[count] = order[k]
-            count += squares[k] * visited > total
-    return bias, visits
