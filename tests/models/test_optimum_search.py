@@ -13,7 +13,7 @@ LARGER += [23008, 23959, 24061]
 STAGES = {"newton", "newton-cg", "l-bfgs", "l-bfgs-float32", "active-set", "cholesky", "qr"}
 # Each was once wrong, or crashed, or did not end.
 FOUND = [3020, 3502, 5136, 6275, 12543, 14908, 30170, 47965, 83429, 98511, 100094]
-FOUND += [28876, 42304, 59500, 86357, 56216, 2000973, 2001021, 601251]
+FOUND += [28876, 42304, 59500, 86357, 56216, 2000973, 2001021, 601251, 3070]
 
 
 @pytest.fixture(scope="module")
