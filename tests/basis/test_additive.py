@@ -185,3 +185,23 @@ def test_the_encoder_tells_free_text_from_names():
     assert model.score(table[200:], y[200:]) == 1
     assert not TableEncoder(text="who").fit(table).dropped_
     assert set(TableEncoder(max_ngrams=0).fit(table).dropped_) == {"note", "who"}
+
+
+@given(seed=st.integers(0, 2**32 - 1), filled=st.integers(2, 40))
+def test_no_combination_of_knots_gives_a_rows_value(seed, filled):
+    x = np.r_[
+        np.zeros(300), np.arange(1, filled + 1) + np.random.default_rng(seed).random(filled) / 2
+    ]
+
+    def knots(x):
+        return SplineBasis().fit(x[:, None]).knots_.get(0, np.empty(0))
+
+    slopes = [(knots(x + 1e-3 * (x == value)) - knots(x)) / 1e-3 for value in x[300:]]
+    leverages = np.diag(np.array(slopes) @ np.linalg.pinv(slopes, 1e-6))
+    assert leverages.max() < 0.34  # It is 1 for a value that the knots determine.
+
+
+def test_weights_that_sum_to_one_give_the_same_card():
+    X, y = drawn(lambda a, b: 2 * a - b, 500, 2)
+    cards = Scorecard().fit(X, y), Scorecard().fit(X, y, np.full(500, 1 / 500))
+    assert_array_equal(*(card.points(X) for card in cards))

@@ -223,3 +223,22 @@ def test_a_wide_table_is_not_encoded_again_for_each_fold(monkeypatch):
     X = np.random.default_rng(0).normal(size=(60, 1001)) + y[:, None]
     assert CertifiedClassifier(family="logistic").fit(X, y).certificate_.errors == 0
     assert len(fits) == 3  # To find related rows, for the folds, and for the winner.
+
+
+def test_three_events_get_no_richer_basis():
+    X = drawn(None, 300)[0]
+    model = CertifiedClassifier().fit(X, np.arange(300) < 3)
+    assert {each["params"]["basis"] for each in model.results_} == {"passthrough"}
+
+
+@pytest.mark.filterwarnings("ignore::riskbound.DataWarning")
+@pytest.mark.parametrize("family", ["additive", "scorecard"])
+def test_names_that_recur_a_few_times_stay_out_of_the_model(family, tmp_path):
+    X, y, _ = drawn(None, 300)
+    table = pl.DataFrame({"a": X[:, 0], "employer": [f"Firm{k % 100}" for k in range(300)]})
+    model = CertifiedClassifier(family=family).fit(table, y)
+    export(model, tmp_path / "m.sql", "sql", verify=table)
+    assert "firm" not in (tmp_path / "m.sql").read_text().lower()
+    encoding = model.best_estimator_[0]._columns[1]
+    assert encoding.levels == ()
+    assert max(encoding.rare) < 2**16

@@ -7,8 +7,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.pipeline import make_pipeline
 
-from riskbound import CertifiedClassifier, InputError
+from riskbound import CertifiedClassifier, InputError, Scorecard, TableEncoder
 from riskbound.certification.explaining.card import card_of, points_of
 from riskbound.certification.explaining.reasons import Reasons
 
@@ -91,3 +92,21 @@ def test_the_printed_card_gives_every_rows_points():
     ]
     assert_array_equal(points_of(estimator, rows), by_hand)
     assert "against 'bad' are 50 to 1" in card.scale
+
+
+def test_a_card_names_both_answers_and_breaks_a_long_list_of_levels():
+    towns = [f"Town number {k}" for k in range(30)]
+    X = pl.DataFrame({"owner": ["yes", "no", "no"] * 400, "town": np.repeat(towns, 40)})
+    y = np.arange(1200) % 40 < np.where(np.arange(1200) < 400, 30, 8)
+    y[::3] &= np.arange(400) % 2 == 0
+    card = card_of(make_pipeline(TableEncoder(standardise=False), Scorecard()).fit(X, y))
+    assert {"yes", "no"} <= dict(card.columns["owner"]).keys()
+    lines = [words for words, _ in card.columns["town"]]
+    assert set(towns[:10]) <= set(" | ".join(lines).split(" | "))
+    assert max(map(len, lines)) <= 50
+
+
+def test_a_scorecard_refuses_free_text():
+    X = pl.DataFrame({"note": [f"note {k}" for k in range(60)], "a": np.arange(60) % 7})
+    with pytest.raises(InputError, match="Free text cannot go on a scorecard"):
+        CertifiedClassifier(TableEncoder(text="note"), family="scorecard").fit(X, np.arange(60) % 2)

@@ -107,3 +107,11 @@ def test_sql_gives_the_reasons_that_python_does(database, family, n_classes, lab
     assert found["reason_1", "reason_2"].rows() == [*map(tuple, model.reasons(rows, 2, of=label))]
     if family == "scorecard":
         assert found["points"].to_list() == points_of(model, rows).tolist()
+
+
+@pytest.mark.parametrize("deepest", [2, 3, 5])
+def test_any_term_may_be_given_a_name(database, deepest, monkeypatch):
+    monkeypatch.setattr("riskbound.formats.export.sql.terms._DEEPEST", deepest)
+    model, rows = explained("logistic", 3), table(1, rows=20)[0]
+    found = database(model, rows, reasons=2)
+    assert found["reason_1", "reason_2"].rows() == [*map(tuple, model.reasons(rows, 2))]

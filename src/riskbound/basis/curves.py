@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy.interpolate import BSpline
 
-from riskbound.runtime.arrays import Floats
+from riskbound.runtime.arrays import Bools, Floats, Ints
 
 FEWEST_ROWS = 5  # A knot or a centre averages at least so many, and so is nobody's own value.
 _BENDING = 0.001  # The weight of the curvature in the penalty, beside that of the slope.
@@ -73,10 +73,24 @@ def _knots(x: Floats, count: int) -> Floats:
     ranks = np.cumsum(rows**0.5) - rows**0.5 / 2
     places = np.interp(np.linspace(ranks[0], ranks[-1], count), ranks, np.arange(len(ranks)))
     chosen = places.round().astype(np.intp) if len(values) > count else np.arange(len(values))
-    firsts = np.clip(starts[chosen] - FEWEST_ROWS // 2, 0, len(x) - FEWEST_ROWS)
-    means = ordered[firsts[:, None] + np.arange(FEWEST_ROWS)].mean(axis=1)
-    knots = np.unique(np.where(rows[chosen] < FEWEST_ROWS, means, values[chosen]))
+    is_shared = rows >= FEWEST_ROWS
+    means = _means_around(starts[chosen[~is_shared[chosen]]], ordered, is_shared.repeat(rows))
+    knots = np.unique(np.r_[values[chosen[is_shared[chosen]]], means])
     return knots[np.diff(knots, prepend=-np.inf) > _CLOSEST * np.ptp(knots)]
+
+
+def _means_around(places: Ints, ordered: Floats, is_shared: Bools) -> Floats:
+    """No row is in two means, or beside only shared values: a subtraction would give it away."""
+    firsts = np.clip(places - FEWEST_ROWS // 2, 0, len(ordered) - FEWEST_ROWS)
+    apart = [*firsts[:1]]
+    for first in firsts[1:]:
+        if first - apart[-1] >= FEWEST_ROWS:
+            apart.append(first)
+    apart[-1:] = firsts[-1:]  # The curve should reach as far as the rows do.
+    windows = np.array(apart, np.intp)[:, None] + np.arange(FEWEST_ROWS)
+    values, is_known = ordered[windows], is_shared[windows]
+    shared = values[np.arange(len(values)), is_known.argmax(axis=1)]
+    return np.where(is_known.sum(axis=1) > FEWEST_ROWS // 2, shared, values.mean(axis=1))
 
 
 @cache

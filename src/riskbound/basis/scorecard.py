@@ -93,6 +93,7 @@ class Scorecard(LogOddsMixin, AccuracyMixin, BaseEstimator):
         X, labels = validate_data(self, X, y, **_ACCEPTED)
         targets = read_targets(labels, sample_weight, None)
         X, weights, self.classes_ = counted_rows(X, targets), targets.weights, targets.classes
+        weights = weights / min(1.0, weights.mean())  # Or shares of 1 would be too few for any bin.
         self.bins_ = BinBasis(self.n_bins, monotone=True, min_share=self.min_share)
         self.bins_._choose_for(X, targets.labels, weights).n_features_in_ = X.shape[1]
         event = self._event(np.bincount(targets.labels, weights))

@@ -1,8 +1,9 @@
 """A scorecard as people read it: the points for each bin, in the table's own words and units."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,9 @@ from riskbound.tables.encoding.categorical import CategoryColumn
 from riskbound.tables.encoding.numeric import NumberColumn
 
 Line = tuple[str, int]
+
+_MOST_SPELT_OUT = 10  # Of more levels, those with the points of "any other" go unnamed.
+_WIDEST_LINE = 50  # Characters. Further levels with the same points go on the next.
 
 
 class Card(NamedTuple):
@@ -92,8 +96,19 @@ def _of_levels(card: Scorecard, features: np.ndarray, encoding: CategoryColumn) 
         *zip(encoding.levels, own, strict=False),
         *[(str(encoding.baseline), none)] * bool(encoding.baseline),
     ]
-    named = sorted((pair for pair in named if pair[1] != other), key=lambda pair: pair[1])
-    for points, alike in groupby(named, key=lambda pair: pair[1]):
-        yield " | ".join(level for level, _ in alike), points
+    if len(named) > _MOST_SPELT_OUT:
+        named = [pair for pair in named if pair[1] != other]
+    for points, alike in groupby(sorted(named, key=itemgetter(1)), key=itemgetter(1)):
+        for levels in _in_lines(level for level, _ in alike):
+            yield " | ".join(levels), points
     yield "any other", other
     yield "missing", gap
+
+
+def _in_lines(levels: Iterable[str]) -> list[list[str]]:
+    lines: list[list[str]] = []
+    for level in levels:
+        if not lines or len(" | ".join([*lines[-1], level])) > _WIDEST_LINE:
+            lines.append([])
+        lines[-1].append(level)
+    return lines

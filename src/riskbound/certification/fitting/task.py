@@ -103,6 +103,11 @@ class Searched(NamedTuple):
 def _suited(preprocessing: Any, settings: Any) -> Any:
     """Thousands of n-grams would swamp a theorem or a covariance, and could not go on a card."""
     if (encoder := encoder_of(preprocessing := clone(preprocessing))) is not None:
+        if settings.family == "scorecard" and encoder.text:
+            raise InputError(
+                "Free text cannot go on a scorecard. Leave that column out, or choose --model "
+                "additive (family='additive')."
+            )
         if settings.family == "scorecard" and encoder is preprocessing:
             encoder.standardise = False
         is_swamped = settings.method in THEOREMS or settings.family in ("lda", "qda", "scorecard")

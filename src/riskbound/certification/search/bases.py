@@ -52,6 +52,7 @@ _FULL_CENTRES, _KERNEL_WORK = (600, 1000), 1.2e10  # For a long table, and for a
 _REACHES = (0.15, 0.5, 1.5, 4.0, 10.0)
 _USUAL_REACH = 2  # Its position.
 _FEWEST_ROWS = 50  # With fewer, no fold can tell a curve from chance.
+_FEWEST_EVENTS = 5  # Nor with fewer than this in every class but one.
 
 _MOST_CELLS = 2**27  # That a basis adds to the training part: 1 GB, unless the rows are larger.
 _MOST_SPLINES = 1000
@@ -148,7 +149,8 @@ class Ladder:
     def __init__(self, request: Request, validation: Validation) -> None:
         self._request, self._validation = request, validation
         self._X, y, _ = validation.folds[0].encoded[0]
-        self._room = Room.of(self._X, y, request)
+        has_few = np.sort(np.r_[0, np.unique(y, return_counts=True)[1]])[-2] < _FEWEST_EVENTS
+        self._room = Room(0, 0, 0) if has_few else Room.of(self._X, y, request)
         self._entries: list[Entry] = []
         self._work = 0.0
 

@@ -30,6 +30,8 @@ FEWEST_ROWS = 5
 _SHORT_LIST = 10
 _NOTABLE_SHARE = 0.05  # Pooling fewer of the rows than this is routine.
 _FEW_CELLS = 500  # Python goes through these sooner than Polars can be called.
+# From all 32 bits, which old files hold, an account's number could be found by trying every one.
+_CHECKSUM_MASK = 0xFFFF
 _NO_LEVEL = "Scored as none of the known levels."
 
 
@@ -72,7 +74,8 @@ class CategoryColumn:
         common = {level for level, count in counts.most_common(max_levels) if count >= FEWEST_ROWS}
         if len(counts) > max_levels or len(counts) > max(_SHORT_LIST, len(common) + 1):
             kept = common
-            if not kept and not has_gaps:  # Pooling would leave nothing of the column.
+            # Pooling would leave nothing of a declared category. Mere text may be people's names.
+            if not kept and not has_gaps and column.dtype != pl.String:
                 kept = {level for level, _ in counts.most_common(max_levels)}
         rare = sorted({_checksum(level) for level in counts if level not in kept})
         if sum(counts[level] for level in counts.keys() - kept) > _NOTABLE_SHARE * counts.total():
@@ -130,7 +133,7 @@ class CategoryColumn:
                 others[:] = False  # The model asks only whether the cell is filled.
             elif self.is_pooled:
                 checksums = [_checksum(level) for level in compress(spellings, others)]
-                others[others] = ~np.isin(checksums, self.rare)
+                others[others] = ~np.isin(checksums, np.bitwise_and(self.rare, _CHECKSUM_MASK))
             nothing = _NO_LEVEL if self.baseline is None else f"Scored as {self.baseline!r}."
             outcome = "Scored as a rare level." if self.is_pooled else nothing
             report_unseen(drift, self.name, spellings, rows, others, outcome)
@@ -172,4 +175,4 @@ def report_unseen(
 
 
 def _checksum(level: str) -> int:
-    return zlib.crc32(str(loose_key(level)).encode())
+    return zlib.crc32(str(loose_key(level)).encode()) & _CHECKSUM_MASK

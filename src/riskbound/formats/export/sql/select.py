@@ -185,9 +185,8 @@ class _Terms:
             case "largest":
                 return [self._largest(x)]
             case "first_largest":
-                largest = self._largest(x)
-                cases = (term(" WHEN {0} THEN {1}", each, str(at)) for at, each in enumerate(x))
-                return [Term(("CASE ", largest, *cases, " END"))]
+                cases = (p for at, each in enumerate(x) for p in (" WHEN ", each, f" THEN {at}"))
+                return [Term(("CASE ", self._largest(x), *cases, " END"))]
         stretched = (each * expr.width if len(each) == 1 else each for each in operands)
         return [self._scalar(expr, *each) for each in zip(*stretched, strict=True)]
 

@@ -15,7 +15,7 @@ _LONGEST_REPEAT = 100  # Characters. A longer expression is named, if it is used
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """Text and other terms, side by side."""
+    """Text and other terms, side by side. It must be a whole expression, since it may be named."""
 
     pieces: tuple["str | Term", ...]
     hint: str | None = None  # For its name, if it must have one.
