@@ -189,7 +189,7 @@ def _deploy(model: Any, X: Matrix, targets: Targets, machine: NearOptimum, gamma
     fits.record(0, np.arange(len(beta)), np.arange(0), solution, margin, machine.duality_gap)
     fits.solutions.append(solution)
     model._gamma = gamma
-    model._keep(X, targets, fits)
+    model._keep(X, targets, fits, centre=None)
 
 
 THEOREM = Theorem(
