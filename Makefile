@@ -7,7 +7,7 @@ demo: .venv/.product
 	$(BIN)/riskbound demo
 
 test: .venv/.group-test
-	.ci/with-postgres $(BIN)/pytest -q -n auto
+	.ci/with-postgres $(BIN)/python tools/signatures.py check $(BIN)/pytest -q -n auto
 
 lint: .venv/.group-lint .venv/.group-test
 	$(BIN)/ruff check .

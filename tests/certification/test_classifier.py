@@ -84,7 +84,7 @@ def test_held_out_rows_have_no_influence_on_the_fit():
 def test_shared_preprocessing_is_fitted_once(monkeypatch):
     sizes, fit = [], TableEncoder.fit
     monkeypatch.setattr(
-        TableEncoder, "fit", lambda self, X, y=None: sizes.append(len(X)) or fit(self, X)
+        TableEncoder, "fit", lambda self, X, y=None, **_: sizes.append(len(X)) or fit(self, X)
     )
     CertifiedClassifier(pipeline(), GRID | {"tableencoder__max_levels": [5, 9]}).fit(X, y)
     assert sizes == [300, 240, 240]  # The first only finds which columns tell rows apart.

@@ -34,7 +34,7 @@ def run(capsys):
         with pytest.raises(SystemExit) as ending:
             main([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
-        # Whether anything is compiled depends on the tests that ran before.
+        # A loop whose source was edited is compiled by whichever test first needs it.
         return Outcome(ending.value.code, out, re.sub("Compiling for .*\n", "", err))
 
     return run

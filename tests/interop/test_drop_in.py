@@ -49,6 +49,8 @@ def test_a_filter_on_scikit_learns_warning_holds(model):
     X, y = blobs(100, 5, 2)
     with pytest.warns(ConvergenceWarning) as theirs:
         model.set_params(max_iter=1, tol=1e-9).fit(X, y)
+    twin = getattr(riskbound, type(model).__name__)()
+    shared = twin.get_params().keys() & model.get_params().keys()
     with pytest.warns(ConvergenceWarning) as ours:
-        getattr(riskbound, type(model).__name__)(max_iter=1, tol=1e-9).fit(X, y)
+        twin.set_params(**{name: getattr(model, name) for name in shared}).fit(X, y)
     assert str(ours[0].message)[:24] == str(theirs[0].message)[:24]
