@@ -66,7 +66,7 @@ THEOREM = Theorem(
     summary="The VC bound, by hypergeometric tail inversion (Leboeuf, LeBlanc and Marchand). It "
     "holds for every classifier of this form at once.",
     families=(*HYPERPLANES, "qda"),
-    needs="needs a finite VC dimension that is known before the rows are seen",
+    needs="needs a small VC dimension, which an RBF kernel or a learned basis lacks",
     auto=("logistic", "polynomial"),
     defaults=defaults,
     check=check,
