@@ -92,6 +92,19 @@ def test_a_name_changes_with_a_callee_or_a_constant(tmp_path):
     assert len({name(1, 8), name(2, 8), name(1, 9)}) == 3
 
 
+def test_a_file_that_changes_after_its_import_lends_no_name_to_the_old_code(tmp_path):
+    def imported(step):
+        (file := tmp_path / "edited.py").write_text(source := f"def add(x): return x + {step}")
+        exec(compile(source, file, "exec"), scope := {"__name__": "edited"})
+        call_graph._file_digest.cache_clear()  # As in a new process.
+        return jit(scope["add"]), file
+
+    old, file = imported(1)
+    file.write_text("def add(x): return x + 1000")
+    assert old(0) == 1
+    assert imported(1000)[0](0) == 1000
+
+
 def test_each_listed_signature_suits_a_compiled_function():
     lines = LISTED.read_text("utf-8").splitlines()
     assert lines == sorted(set(lines))

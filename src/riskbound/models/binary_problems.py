@@ -136,7 +136,7 @@ def require_digits(solution: Solution) -> None:
 
 
 def step_limit(max_iter: int, n_rows: int) -> int:
-    return max_iter if max_iter >= 0 else max(10**7, 1000 * n_rows)
+    return min(max_iter, 2**62) if max_iter >= 0 else max(10**7, 1000 * n_rows)
 
 
 @jit

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn import linear_model
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import get_scorer
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from riskbound.models.absent_classes import keeping_absent_classes
@@ -130,6 +131,9 @@ class LogisticRegressionCV(
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
         self.use_legacy_attributes = use_legacy_attributes
+
+    def __sklearn_tags__(self) -> Tags:
+        return LogisticRegression().__sklearn_tags__()  # The base's method fails if l1_ratios=None.
 
     def fit(
         self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any

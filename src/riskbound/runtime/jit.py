@@ -12,6 +12,7 @@ from functools import update_wrapper
 from typing import Any
 
 from riskbound.runtime.native import loader, store
+from riskbound.runtime.native.call_graph import note_source
 from riskbound.runtime.native.processor import LEVEL
 from riskbound.runtime.native.signatures import Signature, line_for, signature_of
 
@@ -62,11 +63,13 @@ class Compiled:
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """Arguments and results are numbers, arrays, None, and tuples of them."""
+    note_source(function)
     return Compiled(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile into each compiled caller: for the bodies of inner loops, which may not allocate."""
+    note_source(function)
     function.is_inlined = True  # type: ignore[attr-defined]
     return function
 

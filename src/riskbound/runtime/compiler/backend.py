@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import binding as llvm
+from numba import config
 from numba.core.compiler_lock import global_compiler_lock
 
 from riskbound.runtime.compiler.frontend import numba_type, translate
@@ -22,6 +23,8 @@ def object_code(
     name: str, function: Callable[..., Any], signature: Signature, level: Level
 ) -> bytes:
     """It defines the one symbol `name`."""
+    if config.DISABLE_JIT:
+        raise RuntimeError(f"{function.__name__} has to be compiled. Unset NUMBA_DISABLE_JIT.")
     translated = translate(function, tuple(map(numba_type, signature)), level.vector_bytes)
     module = llvm.parse_assembly(str(entry_point(name, translated, signature)))
     module.link_in(translated.library.module, preserve=True)

@@ -35,19 +35,25 @@ def source_digest(function: Callable[..., Any]) -> str:
         for name, value in references(each).items()
         if isinstance(value, int | float | tuple)
     }
-    return digest(*sorted({*map(_file_digest, files | _compiler_files()), *constants}))
+    return digest(*sorted({*map(_file_digest, files), *_COMPILER, *constants}))
 
 
 def digest(*parts: str) -> str:
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
 
 
-@cache
-def _compiler_files() -> set[Path]:
-    patterns = "simd.py", "compiler/*.py", "compiler/*.ll", "native/*.py"
-    return {file for pattern in patterns for file in _RUNTIME.glob(pattern)}
+def note_source(function: Callable[..., Any]) -> None:
+    """Read its file as it is imported, since by its first call the file may have been replaced."""
+    _file_digest(Path(function.__code__.co_filename))
 
 
 @cache
 def _file_digest(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+_COMPILER = {
+    _file_digest(file)
+    for pattern in ("simd.py", "compiler/*.py", "compiler/*.ll", "native/*.py")
+    for file in _RUNTIME.glob(pattern)
+}
