@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from versions import polars_names
 
 from riskbound import LogisticRegression, TableEncoder, logit, save
 from riskbound.tables.encoding.units import TrainingRange, measure
@@ -156,6 +157,7 @@ def test_rows_from_the_same_source_pass(seed, spread, rows, decimals):
 
 
 @pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler])
+@polars_names
 def test_a_scaler_gives_its_ranges(run, scaler):
     save(make_pipeline(scaler(), LogisticRegression()).fit(OLD[NUMBERS], OLD["y"]), "m.rbm")
     NEW.write_csv("new.csv")

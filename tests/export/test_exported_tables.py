@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy.sparse import issparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, Normalizer, StandardScaler
+from versions import polars_names
 
 import riskbound as rb
 from riskbound import export
@@ -329,6 +330,7 @@ TINY = pl.DataFrame(
         [NystroemBasis(4, kernel="poly", degree=5)],
     ],
 )
+@polars_names
 def test_tiny_terms(database, agrees, steps):
     rng = np.random.default_rng(0)
     old = pl.DataFrame(3 * rng.normal(size=(99, 2)), ["a", "b"])
@@ -336,6 +338,7 @@ def test_tiny_terms(database, agrees, steps):
     agrees(database(model, TINY), model, TINY, 1e-9)
 
 
+@polars_names
 def test_tiny_terms_of_a_formula(database):
     rng = np.random.default_rng(0)
     old = pl.DataFrame(rng.uniform(0.1, 3, (99, 2)), ["a", "b"])

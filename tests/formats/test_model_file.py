@@ -124,7 +124,8 @@ def test_a_record_declares_its_classs_arguments(name):
     record = registry.RECORDS[name]
     assert registry.name_of(record.cls) == name
     if name != "LogitFit":
-        assert set(record.params) == set(inspect.signature(record.cls).parameters)
+        newer = {"clip"} if name == "sklearn.MaxAbsScaler" else set()  # From 1.8.
+        assert set(record.params) == set(inspect.signature(record.cls).parameters) | newer
 
 
 @pytest.mark.filterwarnings("ignore")
