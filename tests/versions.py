@@ -18,3 +18,18 @@ def peer_from(lowest, package="scikit-learn"):
 polars_names = pytest.mark.skipif(
     not has("scikit-learn", "1.9"), reason="scikit-learn does not read a Polars frame's names"
 )
+
+
+def peer_strength(C):
+    """The argument that gives scikit-learn's `LogisticRegression` this C, with no warning."""
+    return {"alpha": 1 / C} if has("scikit-learn", "1.10") else {"C": C}
+
+
+def library(name):
+    """Import an optional library. Two of them need names that scikit-learn 1.10 has removed."""
+    try:
+        return pytest.importorskip(name, exc_type=ModuleNotFoundError)
+    except ImportError as error:
+        if name in {"eli5", "skl2onnx"} and has("scikit-learn", "1.10") and "sklearn" in str(error):
+            pytest.skip(f"{name} cannot be imported with scikit-learn 1.10: {error}")
+        raise

@@ -42,7 +42,9 @@ def test_no_method_or_property_of_their_models_is_inherited(ours, theirs):
 
 
 @pytest.mark.parametrize(
-    "model", [svm.SVC(), svm.OneClassSVM(), linear_model.LogisticRegression()], ids=repr
+    "model",
+    [svm.SVC(), svm.OneClassSVM(), linear_model.LogisticRegression(solver="lbfgs")],
+    ids=repr,
 )
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_filter_on_scikit_learns_warning_holds(model):

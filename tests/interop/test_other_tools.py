@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.linear_model import RANSACRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from versions import library
 
 import riskbound as rb
 from riskbound.interop.catalogue import MODULE_OF, our_class, their_class
@@ -24,7 +25,7 @@ def fitted(model, classes=2):
 
 
 def onnx_answers(model, X, **options):
-    onnxruntime, skl2onnx = map(pytest.importorskip, ("onnxruntime", "skl2onnx"))
+    onnxruntime, skl2onnx = map(library, ("onnxruntime", "skl2onnx"))
     graph = skl2onnx.to_onnx(model, np.float32(X[:1]), **options)
     session = onnxruntime.InferenceSession(graph.SerializeToString())
     return session.run(None, {"X": np.float32(X)})
@@ -35,7 +36,7 @@ def onnx_answers(model, X, **options):
 @pytest.mark.parametrize("is_registered", [False, True])
 @pytest.mark.filterwarnings("ignore:skl2onnx gives tied votes")
 def test_skl2onnx(name, classes, is_registered):
-    pytest.importorskip("skl2onnx")
+    library("skl2onnx")
     model, new = fitted(our_class(name)(), classes)
     if hasattr(model, "break_ties") and classes > 2:
         new = new[model.decision_function(new).max(axis=1) > 1.5]  # No tied votes.
@@ -52,7 +53,7 @@ def test_skl2onnx(name, classes, is_registered):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.filterwarnings("ignore:scikit-learn's SVC counts votes")
 def test_skl2onnx_gives_a_pipelines_probabilities_and_takes_options(model, classes):
-    pytest.importorskip("skl2onnx")
+    library("skl2onnx")
     model, new = fitted(make_pipeline(StandardScaler(), model), classes)
     new = new[np.diff(np.sort(model.predict_proba(new)))[:, -1] > 0.01]
     rb.register_skl2onnx()
@@ -82,7 +83,7 @@ def test_skops(name):
 
 @pytest.mark.parametrize("name", sorted(MODULE_OF.keys() - GAUSSIANS))
 def test_eli5(name):
-    eli5 = pytest.importorskip("eli5")
+    eli5 = library("eli5")
     has_kernel = "kernel" in our_class(name)().get_params()
     settings = {"kernel": "linear"} if has_kernel else {}
     model = our_class(name)(**settings | ({"nu": 0.85} if "Nu" in name else {}))

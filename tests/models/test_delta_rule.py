@@ -11,6 +11,7 @@ from scipy.special import expit, log_softmax, softmax
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from versions import peer_strength
 
 from riskbound import DeltaRuleClassifier, LeastSquaresClassifier, load, save
 from riskbound.cli import main
@@ -123,7 +124,8 @@ def test_a_squashed_error_is_at_its_minimum(rule):
 def test_the_cross_entropy_gives_logistic_regression(n_classes, fit_intercept):
     X, y = blobs(200, 3, n_classes)
     ours = DeltaRuleClassifier("cross_entropy", fit_intercept=fit_intercept).fit(X, y)
-    peer = LogisticRegression(C=np.inf, tol=1e-10, fit_intercept=fit_intercept).fit(X, y)
+    peer = LogisticRegression(**peer_strength(np.inf), tol=1e-10, fit_intercept=fit_intercept)
+    peer.fit(X, y)
     assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-4)
     assert not hasattr(DeltaRuleClassifier(), "predict_proba")
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from versions import peer_from
+from versions import peer_from, peer_strength
 
 from riskbound import LogisticRegression
 
@@ -30,9 +30,11 @@ def objective(model, X, y, weights=1.0):
 def test_coefficients_match_scikit_learn(n_classes, C, fit_intercept):
     X, y = blobs(300, 5, n_classes)
     X, weights = X + 1, np.random.default_rng(0).uniform(0.1, 3, len(y))
-    shared = {"C": C, "fit_intercept": fit_intercept, "class_weight": "balanced"}
-    ours = LogisticRegression(**shared).fit(X, y, weights)
-    theirs = linear_model.LogisticRegression(**shared, solver="newton-cg", tol=1e-11)
+    shared = {"fit_intercept": fit_intercept, "class_weight": "balanced"}
+    ours = LogisticRegression(C=C, **shared).fit(X, y, weights)
+    theirs = linear_model.LogisticRegression(
+        **peer_strength(C), **shared, solver="newton-cg", tol=1e-11
+    )
     theirs.fit(X, y, weights)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-7, strict=True)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-7, strict=True)

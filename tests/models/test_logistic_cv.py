@@ -12,7 +12,7 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from versions import peer_from
+from versions import has, peer_from, peer_strength
 
 from riskbound import InputError, LogisticRegression, LogisticRegressionCV, SeparationWarning
 
@@ -51,6 +51,8 @@ def test_every_attribute_is_scikit_learns(n_classes, options):
     X, y = blobs(90, 4, n_classes, spread=1)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     options = {"Cs": [1, 0.2, 5], "cv": 3, "solver": "newton-cg", "tol": 1e-10} | options
+    if has("scikit-learn", "1.10"):  # Its defaults for these two are not ours.
+        options = {"use_legacy_attributes": True, "l1_ratios": [0.0]} | options
     ours = LogisticRegressionCV(**options).fit(X, y, weights)
     theirs = linear_model.LogisticRegressionCV(**options, random_state=0).fit(X, y, weights)
     for name in FITTED:
@@ -89,7 +91,9 @@ def test_an_infinite_c_is_no_penalty():
     X, y = blobs(200, 3, spread=1)
     model = LogisticRegressionCV(Cs=[np.inf]).fit(X, y)
     assert_allclose(
-        model.coef_, linear_model.LogisticRegression(C=1e12, tol=1e-10).fit(X, y).coef_, 1e-5
+        model.coef_,
+        linear_model.LogisticRegression(**peer_strength(1e12), tol=1e-10).fit(X, y).coef_,
+        1e-5,
     )
     with pytest.warns(SeparationWarning):
         assert not model.fit(np.c_[X, y], y).converged_

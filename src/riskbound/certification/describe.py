@@ -18,6 +18,7 @@ from riskbound.certification.wrappers.costs import Thresholded
 from riskbound.certification.wrappers.lookup import encoder_of
 from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.models.logistic import LogisticRegression
+from riskbound.models.strength import effective_C
 from riskbound.runtime.nesting import core, find, leaves
 from riskbound.runtime.notices import counted
 from riskbound.tables.layout import Layout
@@ -57,6 +58,9 @@ def identify(estimator: Any) -> dict[str, Any]:
         for key, value in params.items()
         if key in ("C", "kernel") or repr(value) != repr(defaults[key])
     }
+    if name == "LogisticRegression":
+        shown.pop("alpha", None)
+        shown["C"] = effective_C(last)
     if sampled := find(estimator, Subsampled):
         shown["rows"] = sampled.rows
     found = {"model": MODELS.get(name, [name])[0], "parameters": shown}

@@ -25,6 +25,7 @@ _BLANK_LAYOUT = {
 # The fields that format 1 lacked, with the values that keep a model's behaviour.
 _ADDED: dict[str, dict[str, Any]] = {
     "CertifiedClassifier": {"independent": False, "selection": None, "points": None},
+    "LogisticRegression": {"alpha": None},
     "Certificate": {"findings": _EMPTY},
     "TableEncoder": dict.fromkeys(("last_year", "missing", "text"))
     | {"max_ngrams": 0, "standardise": True},

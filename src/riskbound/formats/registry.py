@@ -211,8 +211,8 @@ _MODELS = {
     "LogisticRegression": Record(
         "riskbound.models.logistic:LogisticRegression",
         _settings(
-            "penalty C l1_ratio dual tol fit_intercept intercept_scaling class_weight random_state "
-            "solver max_iter verbose warm_start n_jobs prior firth"
+            "penalty C alpha l1_ratio dual tol fit_intercept intercept_scaling class_weight "
+            "random_state solver max_iter verbose warm_start n_jobs prior firth"
         ),
         _SCORES | _CONVERGENCE | _sometimes(n_iter=integers(None)),
     ),
@@ -319,14 +319,16 @@ _MODELS = {
     "LogisticRegressionCV": Record(
         "riskbound.models.logistic_cv:LogisticRegressionCV",
         _settings(
-            "Cs l1_ratios fit_intercept cv dual penalty scoring solver tol max_iter class_weight "
-            "n_jobs verbose refit intercept_scaling random_state use_legacy_attributes"
+            "Cs alphas l1_ratios fit_intercept cv dual penalty scoring solver tol max_iter "
+            "class_weight n_jobs verbose refit intercept_scaling random_state use_legacy_attributes"
         ),
         _SCORES
         | _CONVERGENCE
         | _sometimes(
             C=_ONE_OR_EACH,
             Cs=floats(None),
+            alpha=_ONE_OR_EACH,
+            alphas=floats(None),
             l1_ratio=either(NUMBER, array(None)),
             l1_ratios=array(None),
             scores=_BY_FOLD,

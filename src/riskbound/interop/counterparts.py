@@ -14,7 +14,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.preprocessing import LabelEncoder, PolynomialFeatures
 from sklearn.utils import Bunch
 
-from riskbound.interop import libsvm
+from riskbound.interop import libsvm, logistic
 from riskbound.interop.catalogue import MODULE_OF, their_class
 from riskbound.interop.fitted_state import copy_fit
 from riskbound.runtime.errors import InputError
@@ -55,7 +55,10 @@ def _settings(kind: type, ours: Any, convert: Convert) -> dict[str, Any]:
 
 def _as(name: str, ours: Any, convert: Convert, **settings: Any) -> Any:
     kind = their_class(name)
-    theirs = kind(**_settings(kind, ours, convert) | settings)
+    return _with_fit(ours, kind(**_settings(kind, ours, convert) | settings))
+
+
+def _with_fit(ours: Any, theirs: Any) -> Any:
     if _is_fitted(ours):
         copy_fit(ours, theirs)
     return deepcopy(theirs)
@@ -66,13 +69,8 @@ def _namesake(ours: Any, convert: Convert, **settings: Any) -> Any:
 
 
 def _logistic(ours: Any, convert: Convert) -> Any:
-    """Older releases, and skl2onnx, take "liblinear" for one class against the rest."""
-    ratios = getattr(ours, "l1_ratio", getattr(ours, "l1_ratios", None))
-    has_l1 = ours.penalty == "l1" or (not isinstance(ratios, str) and np.any(ratios))
-    has_many_classes = len(getattr(ours, "classes_", ())) > 2
-    if ours.solver in ("auto", "irls") or (ours.solver == "liblinear" and has_many_classes):
-        return _namesake(ours, convert, solver="saga" if has_l1 else "lbfgs")
-    return _namesake(ours, convert)
+    kind = their_class(type(ours).__name__)
+    return _with_fit(ours, kind(**logistic.their_settings(ours, _settings(kind, ours, convert))))
 
 
 def _least_squares(ours: Any, convert: Convert) -> Any:
@@ -85,7 +83,8 @@ def _least_squares_classifier(ours: Any, convert: Convert) -> Any:
 
 def _delta_rule(ours: Any, convert: Convert) -> Any:
     if ours.loss == "cross_entropy":
-        return _as("LogisticRegression", ours, convert, C=np.inf)
+        no_penalty = {"alpha": 0.0} if logistic.HAS_ALPHA else {"C": np.inf}
+        return _as("LogisticRegression", ours, convert, **no_penalty)
     return _as("RidgeClassifier", ours, convert, alpha=0.0)
 
 

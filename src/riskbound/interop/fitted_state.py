@@ -1,17 +1,17 @@
 """Giving an instance of scikit-learn's class the fit of one of ours.
 
 The public attributes have the same meaning in both. The private ones that scikit-learn's `predict`
-reads are all written here and in `libsvm.py`, and any release of it may change them.
+reads are all written here, in `libsvm.py` and in `logistic.py`. Any release may change them.
 """
 
 from typing import Any
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import RidgeClassifier, RidgeClassifierCV
+from sklearn.linear_model import LogisticRegressionCV, RidgeClassifier, RidgeClassifierCV
 from sklearn.preprocessing import LabelBinarizer
 
-from riskbound.interop import libsvm
+from riskbound.interop import libsvm, logistic
 
 VERDICT = ("converged_", "optimality_", "solver_")  # These of our own attributes are passed on.
 _WITHHELD = {"margin_", "duality_gap_", "within_scatter_", "between_scatter_"}
@@ -37,6 +37,8 @@ def copy_fit(ours: Any, theirs: Any, X: Any = None, tol: float = 1e-6) -> None:
     elif isinstance(theirs, LinearDiscriminantAnalysis):
         width = len(ours.explained_variance_ratio_) if hasattr(ours, "scalings_") else 0
         theirs._max_components = theirs._n_features_out = width
+    elif isinstance(theirs, LogisticRegressionCV):
+        logistic.copy_choice(ours, theirs)
     elif isinstance(theirs, RidgeClassifier | RidgeClassifierCV):
         theirs._label_binarizer = _binarizer(ours)
 

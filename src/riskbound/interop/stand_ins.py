@@ -13,6 +13,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils.multiclass import unique_labels
 
+from riskbound.interop import logistic
 from riskbound.interop.catalogue import our_class, their_class
 from riskbound.interop.fitted_state import VERDICT, copy_fit
 from riskbound.runtime.errors import InputError, NotSeparableError
@@ -36,7 +37,7 @@ def fit_in_place_of(original: Method, name: str, log: Callable[[str], None]) -> 
         X, y = given["X"], given.get("y")
         rows = " on {:,} × {:,}".format(*X.shape) if len(getattr(X, "shape", ())) == 2 else ""
         try:
-            ours = _unfitted(name, self, y).fit(*args, **kwargs)
+            ours = _unfitted(name, self, X, y).fit(*args, **kwargs)
         except NotSeparableError:
             raise  # LIBSVM would never return.
         except (_Lacking, ValueError) as reason:  # If the input is bad, scikit-learn says so too.
@@ -68,7 +69,7 @@ def predict_in_place_of(original: Method, name: str, ours: Method) -> Method:
     return predict
 
 
-def _unfitted(name: str, theirs: Any, y: Any) -> Any:
+def _unfitted(name: str, theirs: Any, X: Any, y: Any) -> Any:
     """Our estimator for the same problem."""
     defaults = _defaults(their_class(name))
     if overridden := _overridden(type(theirs), their_class(name)):
@@ -92,6 +93,8 @@ def _unfitted(name: str, theirs: Any, y: Any) -> Any:
         raise _Lacking("liblinear fits no multinomial model.")
     if isinstance(factors := settings.get("class_weight"), dict) and 0 in factors.values():
         raise _Lacking("riskbound gives no column to a class whose class_weight is 0.")
+    if name.startswith("LogisticRegression"):
+        settings = logistic.our_settings(settings, X)
     ours = our_class(name)(**settings)
     if settings.get("warm_start") and hasattr(theirs, "coef_"):
         ours.coef_, ours.intercept_ = theirs.coef_, theirs.intercept_

@@ -23,6 +23,7 @@ from riskbound.models.linear_scores import LinearScoresMixin, LogOddsMixin, keep
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.partitioned import labelled_design
 from riskbound.models.precision import match_precision
+from riskbound.models.strength import DEPRECATED, effective_C, refuse_both
 from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import log_loss
 from riskbound.objectives.partitioned import PartitionedObjective
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
 _PEER_SOLVERS = {
     "lbfgs": "lbfgs failed to converge.",
     "liblinear": "Liblinear failed to converge, increase the number of iterations.",
+    "newton-cd": "Newton solver did not converge after {max_iter} iterations.",
+    "newton-cd-gram": "Newton solver did not converge after {max_iter} iterations.",
     "newton-cg": "newton-cg failed to converge. Increase the number of iterations.",
     "newton-cholesky": "Newton solver did not converge after {max_iter} iterations.",
     "sag": "The max_iter was reached which means the coef_ did not converge.",
@@ -63,6 +66,8 @@ class LogisticRegression(
         The older way to choose the penalty. By default `l1_ratio` and `C` decide.
     C : float, default=1.0
         The inverse strength of the penalty. `inf` is no penalty.
+    alpha : float, optional
+        1 / `C`, as in scikit-learn 1.10. 0 is no penalty. Set only one of the two.
     l1_ratio : float in [0, 1], default=0.0
         0 is ridge, 1 the lasso, and anything between an elastic net.
     tol : float, default=1e-4
@@ -104,12 +109,13 @@ class LogisticRegression(
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "penalty": [StrOptions({"l1", "l2", "elasticnet", "deprecated"}), None],
-        "C": [Interval(Real, 0, None, closed="right")],
+        "C": [Interval(Real, 0, None, closed="right"), DEPRECATED],
+        "alpha": [Interval(Real, 0, None, closed="left"), None],
         "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
-        "dual": ["boolean"],
+        "dual": ["boolean", DEPRECATED],
         "tol": [Interval(Real, 0, None, closed="left")],
         "fit_intercept": ["boolean"],
-        "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
+        "intercept_scaling": [Interval(Real, 0, None, closed="neither"), DEPRECATED],
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "random_state": ["random_state"],
         "solver": [StrOptions({"auto", "irls", *_PEER_SOLVERS})],
@@ -125,6 +131,7 @@ class LogisticRegression(
         penalty: str | None = "deprecated",
         *,
         C: float = 1.0,
+        alpha: float | None = None,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
@@ -142,6 +149,7 @@ class LogisticRegression(
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -173,7 +181,8 @@ class LogisticRegression(
             name, opening = "LogisticRegression", _PEER_SOLVERS.get(self.solver, "")
             name += f", with riskbound's solver in place of {self.solver}," if opening else ""
             opening = opening.format(max_iter=self.max_iter)
-            warn_unless_converged(name, solution, self.tol, _REMEDY, opening)
+            remedy = _REMEDY if self.alpha is None else _REMEDY.replace("Lower C", "Raise alpha")
+            warn_unless_converged(name, solution, self.tol, remedy, opening)
         return self
 
     def path(
@@ -188,7 +197,7 @@ class LogisticRegression(
         blank = clone(self)
         blank._validate_params()
         X, targets = blank._training_rows(X, y, sample_weight)
-        models, start = [copy(blank).set_params(C=C) for C in strengths.tolist()], None
+        models, start = [copy(blank).set_params(C=C, alpha=None) for C in strengths.tolist()], None
         with threads(self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
             design = Design(X, intercept=bool(self.fit_intercept), robust=True)
             for step, model in enumerate(sorted(models, key=lambda model: model.C)):
@@ -224,7 +233,7 @@ class LogisticRegression(
             classes=self.classes_,
             columns=self._column_names(),
             penalty=self._penalty(X.shape[1]),
-            setting=repr(self.prior) if self.prior else f"C = {self.C:g}",
+            setting=repr(self.prior) if self.prior else f"C = {effective_C(self):g}",
             method=self._firth_method() or "ml",
             tol=self.tol,
         )
@@ -232,6 +241,10 @@ class LogisticRegression(
         with threads(self.n_jobs):
             results = results_of(fitted, X, labels, sample_weight, outcome, self.n_jobs)
             return results.summary(level, method)
+
+    def _validate_params(self) -> None:
+        super()._validate_params()
+        refuse_both(self, "alpha", "C", 1)
 
     def _training_rows(self, X: Matrix, y: ArrayLike, weights: Any) -> tuple[Matrix, Targets]:
         X, labels = training_data(self, X, y, check_finite=False)  # Design checks, in passing.
@@ -300,19 +313,26 @@ class LogisticRegression(
         return "flic" if self.firth == "flic" else "firth" if self.firth else None
 
     def _penalty(self, n_features: int) -> Penalty | None:
-        ratio = self.l1_ratio or 0.0
+        ratio, C = self.l1_ratio or 0.0, effective_C(self)
+        name = "C" if self.alpha is None else "alpha"
+        is_given = C != 1 or self.alpha is not None
         if self.firth:
             chosen = self.prior is not None or ratio or self.penalty not in {"deprecated", None}
-            if chosen or self.C not in {1, np.inf}:
-                raise InputError("firth takes the place of C, l1_ratio and prior. Give only one.")
+            if chosen or (is_given and np.isfinite(C)):
+                raise InputError(
+                    f"firth takes the place of {name}, l1_ratio and prior. Give only one."
+                )
             return None
         if self.prior is not None:
-            if self.C != 1 or ratio or self.penalty != "deprecated":
-                raise InputError("prior takes the place of C, l1_ratio and penalty. Give only one.")
+            if is_given or ratio or self.penalty != "deprecated":
+                raise InputError(
+                    f"prior takes the place of {name}, l1_ratio and penalty. Give only one."
+                )
             return penalty_of(self.prior, n_features)
-        if self.penalty is None and self.C not in {1, np.inf}:
-            warnings.warn(f"Setting penalty=None will ignore the C of {self.C}.", stacklevel=3)
-        if self.penalty is None or np.isinf(self.C):
+        if self.penalty is None and is_given and np.isfinite(C):
+            ignored = f"the {name} of {getattr(self, name)}"
+            warnings.warn(f"Setting penalty=None will ignore {ignored}.", stacklevel=3)
+        if self.penalty is None or np.isinf(C):
             return None
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise InputError("penalty='elasticnet' needs an l1_ratio between 0 and 1.")
@@ -325,7 +345,7 @@ class LogisticRegression(
                 else f"Inconsistent values: penalty=l2 with l1_ratio={ratio}. The penalty is used.",
                 stacklevel=3,
             )
-        return penalty_of(ElasticNetPrior(implied / self.C, (1 - implied) / self.C), n_features)
+        return penalty_of(ElasticNetPrior(implied / C, (1 - implied) / C), n_features)
 
     def _column_names(self) -> list[str]:
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])

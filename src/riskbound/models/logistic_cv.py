@@ -33,12 +33,12 @@ from riskbound.models.logistic import LogisticRegression
 from riskbound.models.machines import threads_for
 from riskbound.models.parameters import QuickCheckMixin
 from riskbound.models.scoring import score
+from riskbound.models.strength import DEPRECATED, is_deprecated, reciprocal, refuse_both
 from riskbound.runtime.arrays import Floats, Ints, Matrix
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.progress import progress_bar
 from riskbound.runtime.sklearn_compat import Interval, StrOptions, with_labels
 
-_REMEDY = "Lower the largest of Cs, or remove extreme values."
 _VALUE_COST = 60  # In multiply-adds, for each class.
 _WARN = StrOptions({"warn"})  # scikit-learn's name for a default that it means to change.
 
@@ -54,6 +54,9 @@ class LogisticRegressionCV(
     ----------
     Cs : int or array, default=10
         A number means so many values from 1e-4 to 1e4, with equal ratios.
+    alphas : int or array, optional
+        1 / `Cs`, as in scikit-learn 1.10; a number means values from 1e4 down to 1e-4. Set only
+        one of the two.
     l1_ratios : array of floats in [0, 1], optional
         By default the penalty is a ridge.
     cv : int, splitter or folds, optional
@@ -61,7 +64,8 @@ class LogisticRegressionCV(
     scoring : str or callable, optional
         By default the accuracy. `score` uses it too.
     refit : bool, default=True
-        Fit all the rows with the best penalty. Otherwise, average each fold's best fit.
+        Fit all the rows with the best penalty. Otherwise, average each fold's best fit, and its C,
+        or its alpha if `alphas` is set.
     use_legacy_attributes : bool, default=True
         As in scikit-learn: `scores_` and `coefs_paths_` are dicts by class, and `C_` is an array.
         If False they are arrays whose axes start (folds, L1 ratios, Cs), and `C_` is a number.
@@ -74,6 +78,8 @@ class LogisticRegressionCV(
     ----------
     classes_, coef_, intercept_, C_, Cs_, l1_ratio_, l1_ratios_, scores_, coefs_paths_, n_iter_
         As in scikit-learn.
+    alpha_, alphas_
+        1 / `C_` and 1 / `Cs_`.
     converged_, optimality_, solver_
         As in `LogisticRegression`, for the worst of all the fits.
     """
@@ -82,21 +88,23 @@ class LogisticRegressionCV(
         **{
             name: constraint
             for name, constraint in LogisticRegression._parameter_constraints.items()
-            if name not in {"C", "l1_ratio", "warm_start", "firth"}
+            if name not in {"C", "alpha", "l1_ratio", "warm_start", "firth"}
         },
-        "Cs": [Interval(Integral, 1, None, closed="left"), "array-like"],
+        "Cs": [Interval(Integral, 1, None, closed="left"), "array-like", DEPRECATED],
+        "alphas": [Interval(Integral, 1, None, closed="left"), "array-like", None],
         "l1_ratios": ["array-like", None, _WARN],
         "cv": ["cv_object"],
         "penalty": [StrOptions({"l1", "l2", "elasticnet", "deprecated"})],
         "scoring": [*SCORING, _WARN],
         "refit": ["boolean"],
-        "use_legacy_attributes": ["boolean", _WARN],
+        "use_legacy_attributes": ["boolean", _WARN, DEPRECATED],
     }
 
     def __init__(
         self,
         *,
         Cs: int | ArrayLike = 10,
+        alphas: int | ArrayLike | None = None,
         l1_ratios: ArrayLike | None = None,
         fit_intercept: bool = True,
         cv: Any = None,
@@ -115,6 +123,7 @@ class LogisticRegressionCV(
         use_legacy_attributes: bool = True,
     ) -> None:
         self.Cs = Cs
+        self.alphas = alphas
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
         self.cv = cv
@@ -140,14 +149,14 @@ class LogisticRegressionCV(
     ) -> Self:
         """Choose the penalty and fit. `params` need scikit-learn's metadata routing."""
         self._validate_params()
-        Cs, ratios = self._strengths(), self._ratios()
+        (Cs, alphas), ratios = self._strengths(), self._ratios()
         with keeping_absent_classes(self, y, sample_weight):
             X, labels = training_data(self, X, y, check_finite=False)  # Design checks, in passing.
             weights = None if sample_weight is None else read_weights(sample_weight, len(labels))
             metadata = routed(self, "fit", self._scorer(), weights, params)
             targets = read_targets(labels, weights, self.class_weight)
             folds = folds_of(self, X, labels, metadata)
-            self.classes_, self.Cs_ = targets.classes, Cs
+            self.classes_, self.Cs_, self.alphas_ = targets.classes, Cs, alphas
             # Only one thread can run Python, so it is each pass that must be worth sharing.
             work = _VALUE_COST * X.size * len(self.classes_)
             with threads_for(work, self.n_jobs), progress_bar("Fitting", shown=bool(self.verbose)):
@@ -155,7 +164,9 @@ class LogisticRegressionCV(
                 scores = self._scores(X, labels, folds, fits.coef[:-1], metadata)
             self._keep(fits, scores, ratios)
             record_solution(self, fits.worst)
-            warn_unless_converged("LogisticRegressionCV", fits.unreported, self.tol, _REMEDY)
+            change = "Lower the largest of Cs" if self.alphas is None else "Raise the least alpha"
+            remedy = f"{change}, or remove extreme values."
+            warn_unless_converged("LogisticRegressionCV", fits.unreported, self.tol, remedy)
         return self
 
     def score(self, X: Matrix, y: Any, sample_weight: Any = None, **params: Any) -> float:
@@ -173,13 +184,18 @@ class LogisticRegressionCV(
     def _scorer(self) -> Scorer:
         return get_scorer("accuracy" if self.scoring in (None, "warn") else self.scoring)
 
-    def _strengths(self) -> Floats:
-        if isinstance(self.Cs, Integral):
-            return np.logspace(-4, 4, int(self.Cs))
-        Cs = np.array(self.Cs, np.float64)
+    def _strengths(self) -> tuple[Floats, Floats]:
+        """The Cs and the alphas. Those that were given keep every digit."""
+        refuse_both(self, "alphas", "Cs", 10)
+        if self.alphas is not None:
+            alphas = _grid(self.alphas, 4, -4)
+            if alphas.ndim != 1 or not alphas.size or not np.all((alphas >= 0) & (alphas < np.inf)):
+                raise InputError("alphas must be a list of finite numbers, none of them negative.")
+            return reciprocal(alphas), alphas
+        Cs = _grid(10 if is_deprecated(self.Cs) else self.Cs, -4, 4)
         if Cs.ndim != 1 or not Cs.size or not np.all(Cs > 0):
             raise InputError("Cs must be a list of positive numbers, such as np.logspace(-2, 2).")
-        return Cs
+        return Cs, reciprocal(Cs)
 
     @property
     def _has_ratios(self) -> bool:
@@ -233,7 +249,9 @@ class LogisticRegressionCV(
             c, k = np.divmod(best_of(by_strength), len(ratios))
             coef = fits.coef[np.arange(len(scores)), k, c].mean(axis=0)
         self.intercept_, self.coef_ = coef[:, 0].copy(), coef[:, 1:].copy()
-        self.C_: Any = float(np.mean(self.Cs_[c]))
+        C, alpha = float(np.mean(self.Cs_[c])), float(np.mean(self.alphas_[c]))
+        self.C_: Any = C if self.alphas is None else reciprocal(alpha)
+        self.alpha_: Any = reciprocal(C) if self.alphas is None else alpha
         self.l1_ratio_: Any = float(np.mean(ratios[k]))
         self.l1_ratios_ = ratios if self._has_ratios else np.array([None])
         # scikit-learn puts the intercept last.
@@ -241,7 +259,7 @@ class LogisticRegressionCV(
         self.scores_: Any = scores
         self.coefs_paths_: Any = paths
         self.n_iter_ = fits.iterations[:-1]
-        if self.use_legacy_attributes:
+        if self.use_legacy_attributes and not is_deprecated(self.use_legacy_attributes):
             self._rearrange(len(coef))
 
     def _rearrange(self, n_scores: int) -> None:
@@ -254,8 +272,16 @@ class LogisticRegressionCV(
         self.scores_ = {name: arranged(self.scores_).copy() for name in names}
         self.coefs_paths_ = {name: paths[..., k, :] for k, name in enumerate(names)}
         self.n_iter_, self.C_ = arranged(self.n_iter_)[None], np.full(n_scores, self.C_)
+        self.alpha_ = np.full(n_scores, self.alpha_)
         is_named = self._has_ratios or not self.refit
         self.l1_ratio_ = np.full(n_scores, self.l1_ratio_ if is_named else None)
+
+
+def _grid(given: Any, first: int, last: int) -> Floats:
+    """A count stands for so many powers of ten."""
+    if isinstance(given, Integral):
+        return np.logspace(first, last, int(given))
+    return np.array(given, np.float64)
 
 
 def _accuracies(coef: Floats, X: Matrix, y: Any, classes: np.ndarray, weights: Any) -> Floats:

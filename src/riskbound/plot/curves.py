@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from riskbound.models.delta_rule import DeltaRuleClassifier
 from riskbound.models.logistic import LogisticRegression
+from riskbound.models.strength import effective_C
 from riskbound.plot import canvas
 from riskbound.runtime.arrays import dense
 from riskbound.runtime.catching import catching
@@ -118,9 +119,9 @@ def regularisation_path(
     is_list = isinstance(models, Sequence) and len(models) > 0
     if not is_list or not all(hasattr(model, "coef_") and hasattr(model, "C") for model in models):
         raise InputError("Give a list of fitted linear models, as LogisticRegression.path returns.")
-    if not all(math.isfinite(model.C) for model in models):
+    if not all(math.isfinite(effective_C(model)) for model in models):
         raise InputError("C=inf has no place on the axis. Leave that model out.")
-    models = sorted(models, key=lambda model: model.C)
+    models = sorted(models, key=effective_C)
     classes = models[0].classes_.tolist()
     label = classes[-1] if label is None else label
     if label not in classes:
@@ -128,7 +129,7 @@ def regularisation_path(
     paths = np.array([_coefficients(model, classes.index(label)) for model in models]).T
     names = getattr(models[0], "feature_names_in_", None)
 
-    ax, drawn, Cs = canvas.axes_or_new(ax), [], [model.C for model in models]
+    ax, drawn, Cs = canvas.axes_or_new(ax), [], [effective_C(model) for model in models]
     largest = np.argsort(-np.abs(paths).max(axis=1), kind="stable")
     named, others = np.split(largest[:MOST_PATHS], [NAMED_PATHS])
     for k, j in enumerate(named):

@@ -9,6 +9,7 @@ from riskbound.certification.describe import about_class_bounds, about_costs
 from riskbound.certification.evidence.evidence import Evidence
 from riskbound.certification.explaining.card import card_of
 from riskbound.inference.layout import Grid
+from riskbound.models.strength import effective_C
 from riskbound.report.blocks import Block, Caution, Page, Section
 from riskbound.report.data import data_section, notices
 from riskbound.report.drivers import importance_table, margin_figure, odds_table
@@ -128,7 +129,7 @@ def _drivers(subject: Subject) -> Section:
 
 
 def _about_odds(last: Any) -> str:
-    is_penalised = math.isfinite(getattr(last, "C", math.inf))
+    is_penalised = math.isfinite(effective_C(last) or math.inf)
     is_penalised &= getattr(last, "penalty", "") is not None and not getattr(last, "firth", False)
     why = (
         "The penalty shrinks them towards 1, so intervals and p-values would mislead, and none is "

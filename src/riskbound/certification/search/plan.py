@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ParameterGrid
 
 from riskbound.certification.wrappers.lookup import has_preprocessing, only_transforms, takes_kernel
+from riskbound.models.strength import effective_C
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.nesting import core, walk
@@ -97,7 +99,7 @@ class Plan:
         """For each candidate, those that differ from it in `axis` alone, in rising order."""
         found: dict[object, dict[float, int]] = defaultdict(dict)
         for index, model in enumerate(self.models):
-            value = getattr(core(model), axis, None)
+            value = effective_C(core(model)) if axis == "C" else getattr(core(model), axis, None)
             if isinstance(value, Real) and 0 < float(value) < math.inf:
                 line = found[self.preprocessing[index], _settings_but(axis, model)]
                 line.setdefault(float(value), index)
@@ -110,7 +112,9 @@ class Plan:
 
 
 def _settings_but(axis: str, model: Any) -> str:
-    settings = {name: value for name, value in vars(core(model)).items() if name != axis}
+    is_logistic = axis == "C" and isinstance(core(model), LogisticRegression)
+    along = {axis, "alpha"} if is_logistic else {axis}
+    settings = {name: value for name, value in vars(core(model)).items() if name not in along}
     return repr([*map(type, walk(model)), settings])
 
 
