@@ -98,3 +98,13 @@ def test_the_patch_reads_either_and_refuses_both(given, patched):
     assert_array_equal(model.coef_, LogisticRegression(C=0.25).fit(X, y).coef_)
     with pytest.raises(ValueError, match="not both"):
         model.set_params(alpha=4.0, C=1.0).fit(X, y)
+
+
+@peer_from("1.10")
+def test_the_patch_keeps_scores_that_are_weighted_by_class(patched):
+    model = linear_model.LogisticRegressionCV(alphas=2, class_weight={0: 5}, **TIGHT)
+    found = clone(model).fit(X, y).scores_
+    rb.unpatch_sklearn()
+    assert_allclose(found, model.fit(X, y).scores_)
+    ours = LogisticRegressionCV(alphas=2, class_weight={0: 5}, **TIGHT).fit(X, y)
+    assert not np.allclose(found, to_sklearn(ours).scores_, atol=0.01)

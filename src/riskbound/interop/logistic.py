@@ -17,12 +17,14 @@ _SPELLINGS = {"alpha": ("C", 1), "alphas": ("Cs", 10)}  # The older name, and th
 
 
 def our_settings(theirs: dict[str, Any], X: Any) -> dict[str, Any]:
-    """Raises a ValueError for arguments that scikit-learn refuses and ours would take."""
+    """Raises a ValueError for arguments that ours would take, but not as scikit-learn does."""
     settings = dict(theirs)
     for new in settings.keys() & _SPELLINGS.keys():
         old, default = _SPELLINGS[new]
         if not is_deprecated(settings[old]) and not is_unset(settings.pop(new), default):
             raise ValueError(f"both {new} and {old} are set.")
+    if "alphas" in theirs and theirs["class_weight"] is not None:
+        raise ValueError("riskbound does not weigh the scores of the folds by class_weight.")
     if settings["solver"] == "auto":  # Named, so that a filter on that solver's warning holds.
         rows, columns = X.shape if len(getattr(X, "shape", ())) == 2 else (0, 0)
         descent = "newton-cd-gram" if rows >= columns else "newton-cd"
