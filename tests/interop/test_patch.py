@@ -17,6 +17,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_validate
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.validation import has_fit_parameter
+from versions import has
 
 import riskbound
 from riskbound import InputError, patch_sklearn, unpatch_sklearn
@@ -129,9 +130,12 @@ def test_a_linear_kernel_on_raw_columns_keeps_its_multipliers(patched):
 
 def test_callbacks_are_called(patched):
     callback = pytest.importorskip("sklearn.callback")
-    monitor = callback.ScoringMonitor(scoring="accuracy")
-    assert not is_our_fit(LogisticRegression().set_callbacks(monitor).fit(X, y))
-    assert monitor.get_logs().data
+    is_new = has("scikit-learn", "1.10")
+    name, log = ("scoring_train", "train_scores") if is_new else ("scoring", "data")
+    monitor = callback.ScoringMonitor(**{name: "accuracy"})
+    model = LogisticRegression(solver="lbfgs").set_callbacks(monitor)
+    assert not is_our_fit(model.fit(X, y == "a"))  # The monitor of 1.10 fails on text labels.
+    assert getattr(monitor.get_logs(), log)
 
 
 def test_bad_input_gets_scikit_learns_error_but_no_fit_hangs(patched):
