@@ -105,7 +105,7 @@ def measured(peer_times):
             continue
         ratios[name] = []
         for title, peer in PEERS.items():
-            peer = clone(peer).set_params(C=C) if hasattr(peer, "C") else clone(peer)
+            peer = clone(peer).set_params(C=C) if "C" in peer.get_params() else clone(peer)
             ratios[name].append(ratio(peer, X, y, f"{name}/{title}", peer_times))
         print(f"{name:28}", *(f"{each:6.1f}" for each in ratios[name]), flush=True)
     return ratios
