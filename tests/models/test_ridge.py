@@ -162,7 +162,7 @@ def test_a_gram_matrix_in_float32_is_corrected(dtype):
 @pytest.mark.parametrize("alpha", [3.0, 1e-4])
 def test_wide_sparse_rows_are_swept_in_the_dual_unless_that_is_slow(alpha, dtype, intercept):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((750, 3000), density=0.003, format="csr", rng=rng, dtype=dtype)
+    X = sparse.random_array((750, 3000), density=0.003, format="csr", random_state=rng, dtype=dtype)
     X = sparse.vstack([X, X], format="csr")  # Under a weak ridge, copies must move together.
     y, weights = 5 + rng.normal(size=(1500, 2)), rng.uniform(0.5, 2, 1500)
     ours = Ridge(alpha, fit_intercept=intercept, tol=1e-8).fit(X, y, weights)
