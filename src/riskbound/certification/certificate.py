@@ -51,7 +51,8 @@ class Certificate:
     bound : float
         The most that the true error rate of `population` can be.
     confidence : float
-        The chance that `bound`, `class_bounds`, `cost_bound` and `beats_guessing` all hold.
+        The chance that `bound`, `class_bounds`, `cost_bound`, `rates` and `beats_guessing` all
+        hold.
     method : str
         The theorem: "holdout", "disagreement", "vc", "occam", "compression" or "pac-bayes".
     errors, rows : int
@@ -67,6 +68,9 @@ class Certificate:
         `errors` and `rows` by true class.
     cost_bound : float or None
         With costs, a bound on the mean cost of a row.
+    rates : dict
+        Bounds on other rates, by name: upper ones on "fpr", "answered-error" and "brier", and
+        lower ones on "recall", "precision", "answered", "coverage" and "auc".
     predictor, covers : str
         The classifier that is covered, as code and in words.
     assumptions : tuple of str
@@ -92,6 +96,7 @@ class Certificate:
     cost_bound: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
     findings: tuple[str, ...] = ()
+    rates: dict[str, float] = field(default_factory=dict)
 
     @property
     def population(self) -> str:

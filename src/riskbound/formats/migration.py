@@ -26,7 +26,7 @@ _BLANK_LAYOUT = {
 _ADDED: dict[str, dict[str, Any]] = {
     "CertifiedClassifier": {"independent": False, "selection": None, "points": None},
     "LogisticRegression": {"alpha": None},
-    "Certificate": {"findings": _EMPTY},
+    "Certificate": {"findings": _EMPTY, "rates": {"type": "dict", "keys": [], "values": []}},
     "TableEncoder": dict.fromkeys(("last_year", "missing", "text"))
     | {"max_ngrams": 0, "standardise": True},
     "Layout": _LAYOUT,
