@@ -61,6 +61,21 @@ def test_estimates_and_errors_are_those_in_memory(table, formula, options):
     assert_allclose(lazy.compute(), wanted.predict(table), atol=1e-7)
 
 
+@pytest.mark.usefixtures("small_samples")
+@pytest.mark.filterwarnings("ignore:Dropped", "ignore:The prediction is NaN")
+@pytest.mark.parametrize(
+    "formula",
+    ["y ~ x + is.na(x) + town + is.na(town)", "y ~ ifelse(is.na(x), o, x) + is.na(town)"],
+)
+def test_gaps_are_kept_though_a_partition_has_nothing_else(table, formula):
+    gaps = {"x": table.index < 250, "town": table.index % 7 == 0, "o": table.index % 5 == 0}
+    table = table.assign(**{name: table[name].mask(rows) for name, rows in gaps.items()})
+    found, wanted = both(formula, table)
+    assert_same_fit(found, wanted)
+    assert found.summary(method="wald").to_text() == wanted.summary(method="wald").to_text()
+    assert_allclose(found.predict(dd.from_pandas(table, 5)).compute(), wanted.predict(table), 1e-6)
+
+
 def test_profiles_tests_and_saving(table, tmp_path):
     found, wanted = both("y ~ scale(x)", table)
     assert_allclose(found.confint(), wanted.confint(), rtol=1e-6)

@@ -94,6 +94,28 @@ def test_formulas(consumer, formula):
     assert_same(consumer, fitted(formula), awkward_rows())
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ (ns(x, 3) + is.na(x)) * h + g + is.na(g) + flag + is.na(flag) + day + is.na(day)",
+        "kind ~ is.na(z) + log(ifelse(is.na(z), median(z), z)) + ifelse(is.na(g), 'none', g):k",
+        "y ~ I(!is.na(x) & x > k - 2) + I(is.na(flag) | flag) + ifelse(is.na(z), x, z)",
+        "y ~ ifelse(is.na(x), 'none', cut(x, c(-9, 0, 5))) + factor(k) + is.na(k) + offset(k)",
+        "y ~ ifelse(is.na(k), 'none', factor(k)) + ifelse(is.na(g), h, g) + is.na(log(x))",
+    ],
+    ids=range(5),
+)
+def test_gaps_that_are_kept(consumer, formula):
+    rows, rng = table(0), np.random.default_rng(0)
+    rows = rows.with_columns(
+        pl.when(pl.Series(rng.random(400) > 0.15)).then(name).alias(name)
+        for name in rows.columns[:7]
+    )
+    fit = rb.logit(formula, rows.with_columns(pl.col("z").fill_null(-999)), missing=[-999])
+    new = pl.concat([awkward_rows(), rows[:60].with_columns(pl.col("z").fill_null(-999))])
+    assert_same(consumer, fit, new)
+
+
 def test_an_offset_column(consumer):
     assert_same(consumer, fitted("y ~ g", offset="x"), awkward_rows())
 

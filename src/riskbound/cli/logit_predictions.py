@@ -1,4 +1,4 @@
-"""`riskbound predict` for a fit from `logit`, which gives no prediction for a row with a gap."""
+"""`riskbound predict` for a fit from `logit`, which scores a gap only through is.na()."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -84,6 +84,8 @@ class LogitScorer:
         """Report what is odd in the column, and return its gaps."""
         name, profile = column.name, self._profiles[column.name]
         values, gaps = read_again(column, profile)
+        if name in self._fit._encoding.gaps.kept:
+            gaps = np.zeros_like(gaps)
         drift.add(name, "is missing", _NO_PREDICTION, gaps)
         if name in self._levels:
             spellings, rows = distinct_spellings(column)

@@ -11,7 +11,7 @@ import polars as pl
 from riskbound.design.parts import require_in_memory
 from riskbound.formula.functions import CONSTANTS
 from riskbound.formula.syntax import Node
-from riskbound.formula.values import Factor
+from riskbound.formula.values import Factor, present
 from riskbound.runtime.arrays import Bools
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed, notify, suggestion
@@ -234,8 +234,10 @@ def read_again(series: pl.Series, profile: Profile) -> tuple[Any, Bools]:
 
 
 def profile_of(value: Any, how: Profile) -> Profile:
-    if isinstance(value, Factor):
+    if isinstance(value := present(value), Factor):
         return how | {"levels": value.levels}
+    if not len(value):
+        return how | {"range": [0.0, 0.0]}
     profile = how | {"range": [float(value.min()), float(value.max())]}
     is_measured = how["kind"] == "number" and not how.get("is_time")
     return profile | {"sizes": measure(value, *profile["range"])} if is_measured else profile
@@ -262,10 +264,6 @@ def far_out(values: Any, profile: Profile) -> Bools:
     """Which numbers or dates lie beyond the training range by more than its length."""
     low, high = profile["range"]
     return (values < 2 * low - high) | (values > 2 * high - low)
-
-
-def take(value: Any, rows: Any) -> Any:
-    return Factor(value.levels, value.codes[rows]) if isinstance(value, Factor) else value[rows]
 
 
 def _is_scalar(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 A column is changed in the table, not in the model matrix, so its powers, splines and interactions
 all move with it. Numbers get a derivative, and categories the change from the reference level.
+A column whose gaps are kept also gets the change that a gap makes.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,8 +12,9 @@ import numpy as np
 
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.functions import STEPS, plain_name
+from riskbound.formula.gaps import outside_is_na
 from riskbound.formula.syntax import quoted
-from riskbound.formula.values import Factor, level_name
+from riskbound.formula.values import Factor, Gappy, level_name, present, split_gaps, take
 from riskbound.inference.estimate import Estimate
 from riskbound.inference.prediction import Predictor
 from riskbound.runtime.arrays import Floats
@@ -35,28 +37,48 @@ def average_effects(
             return X, np.zeros(n_rows) if sample.offset is None else sample.offset
         return X, sample.offset + offset - own_offset
 
+    def among(rows: Any) -> Floats:
+        return shares if np.all(rows) else shares * rows / (shares @ rows)
+
+    def mean_with(name: str, value: Any, shares: Floats) -> tuple[Floats, Floats]:
+        X, offset = changed(name, value)
+        if not (counted := shares > 0).all():
+            X, offset, shares = X[counted], offset[counted], shares[counted]
+        mean, gradient = predictor.mean(X, offset, shares)
+        return mean + _if_arbitrary(predictor, X), gradient
+
+    def gap(name: str) -> Iterator[tuple[str, Floats, Floats]]:
+        """Averaged over the rows that have a value, since no value is known for the others."""
+        own = among(~columns[name].gaps)
+        base, base_gradient = mean_with(name, columns[name], own)
+        mean, gradient = mean_with(name, _all_gaps(columns[name]), own)
+        yield f"{quoted(name)}: missing against present", mean - base, gradient - base_gradient
+
     def slope(name: str) -> Iterator[tuple[str, Floats, Floats]]:
-        x = columns[name]
-        step = STEP * np.where(x == 0, x.std(), np.minimum(np.abs(x), x.std()))
+        x, gaps = split_gaps(columns[name])
+        spread = present(columns[name]).std()
+        step = STEP * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
         step = np.maximum(step, 4 * np.spacing(np.abs(x)))
-        (X_up, up), (X_down, down) = changed(name, x + step), changed(name, x - step)
-        width = (x + step) - (x - step)
+        X_up, up = changed(name, Gappy.of(x + step, gaps))
+        X_down, down = changed(name, Gappy.of(x - step, gaps))
+        width = np.where(gaps, 1.0, (x + step) - (x - step))
         rates = (X_up - X_down) / width[:, None], (up - down) / width
-        effect, gradient = predictor.mean_slope(sample.X, sample.offset, shares, *rates)
-        unknown = _if_arbitrary(predictor, sample.X + x.std() * rates[0])
+        effect, gradient = predictor.mean_slope(sample.X, sample.offset, among(~gaps), *rates)
+        unknown = _if_arbitrary(predictor, sample.X + spread * rates[0])
         yield quoted(name), effect + unknown, gradient
 
     def contrasts(
         name: str, factor: Factor, names: list[str]
     ) -> Iterator[tuple[str, Floats, Floats]]:
         def mean_at(k: int) -> tuple[Floats, Floats]:
-            value: Any = Factor(factor.levels, np.full(n_rows, k))
-            if not isinstance(columns[name], Factor):
-                value = np.full(n_rows, factor.levels[k], columns[name].dtype)
-            X, offset = changed(name, value)
-            mean, gradient = predictor.mean(X, offset, shares)
-            return mean + _if_arbitrary(predictor, X), gradient
+            own = split_gaps(columns[name])[0]
+            if k == len(factor.levels):
+                return mean_with(name, _all_gaps(columns[name]), shares)
+            if isinstance(own, Factor):
+                return mean_with(name, Factor(factor.levels, np.full(n_rows, k)), shares)
+            return mean_with(name, np.full(n_rows, factor.levels[k], own.dtype), shares)
 
+        names = names + ["missing"] * isinstance(columns[name], Gappy)
         base, base_gradient = mean_at(0)
         for k in range(1, len(names)):
             mean, gradient = mean_at(k)
@@ -69,11 +91,15 @@ def average_effects(
     found: list[tuple[str, Floats, Floats]] = []
     skipped = []
     for name, has_steps in _predictors(encoding).items():
-        value = columns[name]
+        value, has_gaps = present(columns[name]), isinstance(columns[name], Gappy)
+        if has_steps is None:
+            found += gap(name) if has_gaps else []
+            continue
         if not isinstance(value, Factor) and value.dtype != bool and not has_steps:
             found += slope(name) if np.ptp(value) else []
+            found += gap(name) if has_gaps else []
             continue
-        if (variable := encoding.labelled.get(name)) is not None:
+        if not has_gaps and (variable := encoding.labelled.get(name)) is not None:
             examples = _one_value_for_each_label(encoding, variable, columns, name)
             found += contrasts(name, examples, encoding.levels[variable])
             continue
@@ -82,6 +108,7 @@ def average_effects(
             found += contrasts(name, factor, list(map(level_name, factor.levels)))
         else:
             skipped.append(name)
+            found += gap(name) if has_gaps else []
     shape = len(found), sample.n_classes
     effects = np.reshape([effect for _, effect, _ in found], shape)
     errors = np.reshape([predictor.errors(gradient) for _, _, gradient in found], shape)
@@ -98,14 +125,24 @@ def _if_arbitrary(predictor: Predictor, X: Floats) -> float:
     return np.nan if predictor.breaks_aliases(X).any() else 0.0
 
 
-def _predictors(encoding: Encoding) -> dict[str, bool]:
-    """The columns that the terms use, and whether each goes through a step function."""
-    predictors: dict[str, bool] = {}
+def _all_gaps(column: Gappy) -> Gappy:
+    return Gappy.around(take(column.value, slice(0)), np.ones_like(column.gaps))
+
+
+def _predictors(encoding: Encoding) -> dict[str, bool | None]:
+    """The columns that the terms use, and whether each goes through a step function.
+
+    None is for a column that is only tested for gaps.
+    """
+    predictors: dict[str, bool | None] = {}
     for tree in encoding.formula.variables.values():
-        steps = (node for node in tree.walk() if node.operands and plain_name(node.value) in STEPS)
-        stepped = {name.value for step in steps for name in step.names()}
-        for name in (node.value for node in tree.names() if node.value in encoding.profiles):
-            predictors[name] = predictors.get(name, False) or name in stepped
+        parts = list(outside_is_na(tree))
+        steps = (node for node in parts if node.operands and plain_name(node.value) in STEPS)
+        stepped = {part for step in steps for part in outside_is_na(step)}
+        for node in (node for node in tree.names() if node.value in encoding.profiles):
+            predictors.setdefault(node.value)
+            if node in parts:
+                predictors[node.value] = predictors[node.value] or node in stepped
     return predictors
 
 

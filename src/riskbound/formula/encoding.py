@@ -12,9 +12,20 @@ import numpy as np
 
 from riskbound.formula.columns import Profile
 from riskbound.formula.functions import evaluate
+from riskbound.formula.gaps import GapRules
 from riskbound.formula.syntax import Node, quoted
 from riskbound.formula.terms import Formula
-from riskbound.formula.values import Expansion, Factor, Unusable, column, level_name
+from riskbound.formula.values import (
+    Expansion,
+    Factor,
+    Gappy,
+    Unusable,
+    column,
+    level_name,
+    present,
+    split_gaps,
+    take,
+)
 from riskbound.inference.hypotheses import Term
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.errors import InputError
@@ -48,23 +59,30 @@ class Encoding:
     def formula(self) -> Formula:
         return Formula(self.text, self.dot)
 
+    @cached_property
+    def gaps(self) -> GapRules:
+        return GapRules(self.formula)
+
     def learn(
         self, columns: Mapping[str, Any], weights: Floats, rows: Ints, references: Mapping[str, Any]
     ) -> Encoded:
         """Encode the training rows. `rows` are their positions in the table, for messages."""
         values, unused = {}, dict(references)
         for name, node in self.formula.variables.items():
-            value = self.value(node, columns, weights)
-            require_defined(value, node, rows)
+            value, gaps = split_gaps(self.value(node, columns, weights))
+            if np.all(gaps):
+                raise node.error("This is missing in every row that is used. Remove it.")
+            has_value = ~gaps if gaps.any() and name in self.gaps.filled else slice(None)
+            require_defined(take(value, has_value), node, rows[has_value])
             if isinstance(value, Factor):
                 value = value.without_unused()
                 for key in names_for(node, value) & references.keys():
                     value = value.with_reference(position_of(references[key], value, key))
                     unused.pop(key, None)
-                self._learn_levels(node, value, weights)
+                self._learn_levels(node, take(value, has_value), weights[has_value])
             else:
                 self.widths[name] = value.shape[1]
-            values[name] = value
+            values[name] = self._filled(node, Gappy.of(value, gaps))
         for key in unused:
             those = f" Those are {listed(self.levels, 10)}." if self.levels else ""
             raise InputError(
@@ -79,7 +97,10 @@ class Encoding:
         return Encoded(self._matrix(values, len(rows)), _total(offsets), np.zeros(len(rows), bool))
 
     def encode(self, columns: Mapping[str, Any], n_rows: int) -> Encoded:
-        values = {name: self.value(node, columns) for name, node in self.formula.variables.items()}
+        values = {
+            name: self._filled(node, self.value(node, columns))
+            for name, node in self.formula.variables.items()
+        }
         offsets = [self._offset(node, columns) for node in self.formula.offsets]
         undefined = np.zeros(n_rows, bool)
         for value in [*values.values(), *offsets]:
@@ -88,8 +109,24 @@ class Encoding:
             return Encoded(self._matrix(values, n_rows), _total(offsets), undefined)
 
     def value(self, node: Node, columns: Mapping[str, Any], weights: Floats | None = None) -> Any:
-        """A Factor, or a matrix of numbers."""
+        """A Factor or a matrix of numbers, which is `Gappy` where a kept gap reaches it."""
         value = evaluate(node, columns, self.states, weights)
+        if isinstance(value, Gappy):
+            return Gappy.around(self._as_variable(node, present(value), columns), value.gaps)
+        return self._as_variable(node, value, columns)
+
+    def _filled(self, node: Node, value: Any) -> Any:
+        """Beside its indicator, a gap is 0 or the reference level. Otherwise it stays undefined."""
+        value, gaps = split_gaps(value)
+        if not gaps.any() or str(node) not in self.gaps.filled:
+            return value
+        if not isinstance(value, Factor):
+            return np.where(gaps, 0.0, value.T).T
+        codes = np.where(gaps, len(value.levels), value.codes)
+        return Factor([*value.levels, self.levels[str(node)][0]], codes)
+
+    @staticmethod
+    def _as_variable(node: Node, value: Any, columns: Mapping[str, Any]) -> Any:
         if isinstance(value, Expansion):
             return value.matrix
         if not isinstance(value, Factor | np.ndarray) or not any(
@@ -194,7 +231,7 @@ class Encoding:
         self, node: Node, columns: Mapping[str, Any], weights: Floats | None = None
     ) -> Floats:
         try:
-            return column(evaluate(node, columns, self.states, weights))
+            return column(self._filled(node, evaluate(node, columns, self.states, weights)))
         except Unusable as error:
             raise node.error(str(error)) from None
 
@@ -237,7 +274,8 @@ class Encoding:
 
 def names_for(node: Node, factor: Factor) -> set[str]:
     """What `reference` may call a variable. In I(k > 1), the levels are not those of k."""
-    is_test = any(each.kind == "operator" for each in node.walk()) and factor.levels[0] is False
+    has_test = any(each.kind == "operator" or each.value == "is.na" for each in node.walk())
+    is_test = has_test and factor.levels[0] is False
     return {str(node), *(each.value for each in node.names() if not is_test)}
 
 
@@ -256,7 +294,7 @@ def require_defined(value: Any, node: Node, rows: Ints) -> None:
 
 
 def _undefined(value: Any) -> Bools:
-    if isinstance(value, Factor):
+    if isinstance(value := split_gaps(value)[0], Factor):
         return value.codes < 0
     return ~np.isfinite(value).all(axis=tuple(range(1, value.ndim)))
 

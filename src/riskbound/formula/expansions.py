@@ -1,6 +1,6 @@
 """Functions that learn centres, scales or knots from the training rows. Each gives R's columns.
 
-A row of weight w counts as w rows.
+A row of weight w counts as w rows. Gaps are always left out, whatever `na.rm` says.
 """
 
 from typing import Any
@@ -11,15 +11,15 @@ from riskbound.formula.values import Expansion, Memory, Unusable, column, number
 from riskbound.runtime.arrays import Floats
 
 
-def mean(memory: Memory, x: Any) -> float:
+def mean(memory: Memory, x: Any, *, na_rm: Any = True) -> float:
     return memory.recall("mean", lambda weights: np.average(column(x), weights=weights))
 
 
-def median(memory: Memory, x: Any) -> float:
+def median(memory: Memory, x: Any, *, na_rm: Any = True) -> float:
     return memory.recall("median", lambda weights: _quantiles(column(x), weights, 0.5))
 
 
-def sd(memory: Memory, x: Any) -> float:
+def sd(memory: Memory, x: Any, *, na_rm: Any = True) -> float:
     return spread(memory, column(x) - mean(memory, x))
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from riskbound.design.parts import is_partitioned, map_rows
-from riskbound.formula.columns import ColumnSource, far_out, read_again, take
+from riskbound.formula.columns import ColumnSource, far_out, read_again
 from riskbound.formula.effects import average_effects
 from riskbound.formula.encoding import Encoding
+from riskbound.formula.values import take
 from riskbound.inference import report
 from riskbound.inference.estimate import Estimate
 from riskbound.inference.hypotheses import Term
@@ -79,7 +80,8 @@ class LogitFit(Results):
     def predict(self, data: Any, *, offset: Any = None) -> Floats:
         """The event's probability in each row or, with K > 2 classes, an array of (rows, K).
 
-        A row with a missing value gets NaN. `offset` is needed only if `logit` was given values.
+        A row with a gap gets NaN, unless is.na() deals with it. `offset` is needed only if `logit`
+        was given values.
         """
         if is_partitioned(data):
             if not isinstance(offset, str | None):
@@ -153,12 +155,14 @@ class LogitFit(Results):
     def _encode(self, table: Any, offset: Any) -> tuple[Floats, Floats | None, Bools]:
         """X and the offset for the rows that can be predicted, and which those are."""
         source, profiles = ColumnSource(table), self._encoding.profiles
-        usable, columns, gappy = np.ones(source.n_rows, bool), {}, []
+        usable, read, columns, gappy = np.ones(source.n_rows, bool), {}, {}, []
         for name, found in zip(profiles, match_names(list(profiles), source.names), strict=True):
             if found is None:
                 raise InputError(f"The table lacks column {name!r}. {source.hint(name)}")
-            columns[name], gaps = read_again(source.series(found), profiles[name])
-            _flag_far_values(name, columns[name], profiles[name])
+            read[name] = read_again(source.series(found), profiles[name])
+            _flag_far_values(name, read[name][0], profiles[name])
+        for name, (value, gaps) in self._encoding.gaps.applied(read, self._encoding.states).items():
+            columns[name] = value
             usable &= ~gaps
             gappy += [name] * bool(gaps.any())
         extra = self._extra_offset(source, offset)

@@ -5,15 +5,26 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from functools import reduce
-from itertools import pairwise
+from functools import partial, reduce
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from riskbound.formula import expansions, python_spellings
 from riskbound.formula.syntax import Node
-from riskbound.formula.values import Factor, Memory, Unusable, column, level_name, numbers, whole
+from riskbound.formula.values import (
+    Factor,
+    Gappy,
+    Memory,
+    Unusable,
+    column,
+    level_name,
+    numbers,
+    split_gaps,
+    take,
+    whole,
+)
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.notices import listed
 from riskbound.tables.parsing.matching import match_levels
@@ -121,15 +132,48 @@ def _cut(x: Any, breaks: Any, right: Any = True, *, labels: Any = None) -> Facto
     return factor if labels is None else _labelled(factor, labels)
 
 
+def _is_na(x: Any) -> Any:
+    x, gaps = split_gaps(x)
+    if isinstance(x, Factor):
+        return x.codes < 0
+    return gaps | ~np.isfinite(column(x))  # SQL cannot tell ln 0 from a gap.
+
+
 def _if_else(test: Any, yes: Any, no: Any) -> Any:
-    if isinstance(yes, str) and isinstance(no, str):
-        levels = sorted({yes, no}, key=str.casefold)
-        return Factor(levels, np.where(column(test), levels.index(yes), levels.index(no)))
-    return np.where(numbers(test), numbers(yes), numbers(no))
+    (test, undecided), (yes, yes_gaps), (no, no_gaps) = map(split_gaps, (test, yes, no))
+    if isinstance(yes, str | Factor) and isinstance(no, str | Factor):
+        value = _choose_level(column(test), yes, no)
+    else:
+        value = np.where(numbers(test), numbers(yes), numbers(no))
+    gaps = undecided | np.where(numbers(test), yes_gaps, no_gaps)
+    return Gappy.around(take(value, ~gaps), gaps) if gaps.any() else value
+
+
+def _choose_level(test: Floats, *branches: str | Factor) -> Factor:
+    """Levels are sorted, as R's text is, unless a branch has an order of its own."""
+    factors = [Factor([b], np.zeros(1, int)) if isinstance(b, str) else b for b in branches]
+    names = [list(map(level_name, factor.levels)) for factor in factors]
+    levels = list(dict.fromkeys(chain(*sorted(names, key=len, reverse=True))))
+    if all(own == sorted(own, key=str.casefold) for own in names):
+        levels.sort(key=str.casefold)
+    places = {level: at for at, level in enumerate(levels)}
+    yes, no = (
+        factor.recoded(levels, map(places.__getitem__, own)).codes
+        for factor, own in zip(factors, names, strict=True)
+    )
+    return Factor(levels, np.where(test, yes, no))
+
+
+def _connective(decisive: bool, x: Any, y: Any) -> Any:
+    """As in R, FALSE & NA is FALSE, and TRUE | NA is TRUE."""
+    (x, x_gaps), (y, y_gaps) = split_gaps(x), split_gaps(y)
+    x_decides, y_decides = ((numbers(each) != 0) == decisive for each in (x, y))
+    decided = (x_decides & ~x_gaps) | (y_decides & ~y_gaps)
+    return Gappy.of(decided == decisive, (x_gaps | y_gaps) & ~decided)
 
 
 def _combine(*values: Any) -> list[Any]:
-    if any(isinstance(value, Factor | np.ndarray) for value in values):
+    if any(isinstance(value, Factor | Gappy | np.ndarray) for value in values):
         raise Unusable("c() takes only constants.")
     return list(values)
 
@@ -145,6 +189,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "pmin": lambda x, *others: reduce(np.minimum, map(numbers, others), numbers(x)),
     "pmax": lambda x, *others: reduce(np.maximum, map(numbers, others), numbers(x)),
     "ifelse": _if_else,
+    "is.na": _is_na,
     "as.numeric": lambda x: numbers(x),
     "factor": _factor,
     "as.factor": _factor,
@@ -167,19 +212,21 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "<=": _comparison(np.less_equal),
     ">": _comparison(np.greater),
     ">=": _comparison(np.greater_equal),
-    "&": _binary(np.logical_and),
-    "|": _binary(np.logical_or),
+    "&": partial(_connective, False),
+    "|": partial(_connective, True),
     "!": _unary(np.logical_not),
     "==": _equal,
     "!=": lambda memory, x, y: np.logical_not(_equal(memory, x, y)),
     "%in%": _is_in,
 }
+_SEE_GAPS = {"is.na", "ifelse", "&", "|", "c"}  # The others are given only the rows without one.
 # These make steps, so a column that goes through them has no slope.
 STEPS = {"floor", "ceiling", "round", "sign", "cut", "factor", "as.factor", "C", "relevel", "%/%"}
 STEPS |= {"<", "<=", ">", ">=", "==", "!=", "%in%", "&", "|", "!", "%%"}
 _ADVICE = {
     "offset": "offset() must be added to the other terms, on its own.",
     "cbind": "Give a row for each outcome instead, with its count as the weight.",
+    **dict.fromkeys(["addNA", "isna", "isnull", "pd.isna", "pd.isnull"], "Use is.na(x)."),
     "rcs": "For a restricted cubic spline, use ns(x, df).",
     "s": "For a spline, use ns(x, df).",
     **python_spellings.ADVICE,
@@ -202,7 +249,7 @@ def check_allowed(tree: Node) -> None:
                 _bind(function, None, node.operands, node.keywords)
             except TypeError as error:
                 takes = ", ".join(inspect.signature(function).parameters).removeprefix("memory, ")
-                takes = takes.replace("Boundary_", "Boundary.")
+                takes = takes.replace("Boundary_", "Boundary.").replace("na_rm", "na.rm")
                 raise node.error(f"{node.value}(): {error}. It takes {takes}.") from None
 
 
@@ -224,6 +271,24 @@ def evaluate(
         isinstance(each, list) for each in operands[: 1 if node.value == "%in%" else 2]
     ):
         raise node.error("c() cannot be used here. To compare with several values, use %in%.")
+    gaps = [each.gaps for each in [*operands, *keywords.values()] if isinstance(each, Gappy)]
+    if not gaps or plain_name(node.value) in _SEE_GAPS:
+        return _call(node, operands, keywords, states, weights)
+    rows = ~np.any(gaps, axis=0)
+    if weights is not None and not rows.any():
+        raise node.error("This is missing in every row that is used.")
+    operands = [take(each, rows) for each in operands]
+    keywords = {key: take(each, rows) for key, each in keywords.items()}
+    return Gappy.around(_call(node, operands, keywords, states, take(weights, rows)), ~rows)
+
+
+def _call(
+    node: Node,
+    operands: list[Any],
+    keywords: dict[str, Any],
+    states: dict[str, Any],
+    weights: Floats | None,
+) -> Any:
     function, memory = _function(node), Memory(states.get(str(node), {}), weights)
     arguments = _bind(function, memory, operands, keywords)
     try:

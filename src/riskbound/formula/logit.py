@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from riskbound.design.parts import is_partitioned
 from riskbound.formula.fit import LogitFit
 from riskbound.formula.specification import TrainingCases, specify
-from riskbound.formula.values import Factor
+from riskbound.formula.values import Factor, Gappy
 from riskbound.inference import report
 from riskbound.inference.columns import extreme_values
 from riskbound.inference.estimate import Estimate, estimate, posterior
@@ -118,7 +118,7 @@ def _estimate(
 def _giveaway(rows: TrainingCases, labels: Ints) -> str:
     """Firth's method is no remedy for a column that the outcome was cut from."""
     for name in rows.predictors if len(rows.predictors) > 1 else []:
-        if not isinstance(values := rows.columns[name], Factor):
+        if not isinstance(values := rows.columns[name], Factor | Gappy):
             parts = (values[labels == label] for label in np.unique(labels))
             ranges = sorted((part.min(), part.max()) for part in parts)
             if all(below[1] < above[0] for below, above in pairwise(ranges)):

@@ -18,10 +18,11 @@ from riskbound.design.parts import Parts
 from riskbound.design.pieces import by_rows
 from riskbound.formula.columns import ColumnSource, Profile, read, read_again
 from riskbound.formula.encoding import MAX_COLUMNS, Encoding, require_defined
+from riskbound.formula.gaps import GapRules
 from riskbound.formula.specification import Cases, Specification, TrainingCases, specify
 from riskbound.formula.syntax import Node
 from riskbound.formula.terms import Formula
-from riskbound.formula.values import Factor, level_name
+from riskbound.formula.values import Factor, level_name, split_gaps, take
 from riskbound.inference.sample import PartitionedSample
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import notify, recording
@@ -60,7 +61,8 @@ def specify_partitioned(
     tables = parts.like(first_row).map(partial(_table, wanted))
 
     quota = -(-sample_size(len(wanted)) // parts.count)
-    sample = tables.map(partial(_sample, quota, given), tables.positions).fold(joined_tables)
+    drawn = partial(_sample, quota, given, GapRules(parsed).kept - set(given.values()))
+    sample = tables.map(drawn, tables.positions).fold(joined_tables)
     is_whole = (sample[_STANDS_FOR] <= 1).all()
     with recording(quietly=True):
         rows = TrainingCases(ColumnSource(_padded(sample, head.names), missing), parsed, given)
@@ -108,9 +110,12 @@ def _padded(sample: pl.DataFrame, names: list[str]) -> dict[str, Any]:
     return {name: sample[name] if name in sample.columns else blank for name in names}
 
 
-def _sample(quota: int, given: Mapping[str, str], table: pl.DataFrame, position: int) -> Any:
+def _sample(
+    quota: int, given: Mapping[str, str], kept: set[str], table: pl.DataFrame, position: int
+) -> Any:
     with recording(quietly=True):
-        usable = ~np.any([read(column)[1] for column in table], axis=0)
+        gaps = [read(column)[1] for column in table if column.name not in kept]
+    usable = ~np.any([np.zeros(len(table), bool), *gaps], axis=0)
     if "weights" in given and table[given["weights"]].dtype.is_numeric():
         usable &= table[given["weights"]].to_numpy() != 0
     if not len(table := table.filter(usable)):
@@ -125,17 +130,23 @@ def _variables(formula: Formula) -> dict[str, Node]:
     return {"": formula.outcome, **formula.variables}
 
 
-def _cases(table: pl.DataFrame, profiles: Mapping[str, Profile], given: Mapping[str, str]) -> Cases:
+def _cases(
+    table: pl.DataFrame,
+    encoding: Encoding,
+    profiles: Mapping[str, Profile],
+    given: Mapping[str, str],
+) -> Cases:
     with recording(quietly=True):
         columns = {name: read_again(table[name], profile) for name, profile in profiles.items()}
         extras = {role: read(table[name]) for role, name in given.items()}
-    return Cases(len(table), columns, extras, given)
+    return Cases(len(table), encoding.gaps.applied(columns, encoding.states), extras, given)
 
 
 def _factor(encoding: Encoding, node: Node, rows: Cases) -> Factor | None:
-    """None for numbers, unless they are the outcome."""
-    value = encoding.value(node, rows.columns)
-    require_defined(value, node, rows.positions)
+    """None for numbers, unless they are the outcome. A gap that is kept has no level."""
+    value, gaps = split_gaps(encoding.value(node, rows.columns))
+    has_value = ~gaps if gaps.any() else slice(None)
+    require_defined(take(value, has_value), node, rows.positions[has_value])
     if isinstance(value, Factor):
         return value
     return Factor.of(value[:, 0]) if node is encoding.formula.outcome else None
@@ -147,17 +158,18 @@ def _census(
     given: Mapping[str, str],
     table: pl.DataFrame,
 ) -> _Census:
-    rows = _cases(table, profiles, given)
+    rows = _cases(table, encoding, profiles, given)
     variables = _variables(encoding.formula) if len(rows.positions) else {}
     factors = {name: _factor(encoding, node, rows) for name, node in variables.items()}
     totals: Counter[tuple[str, str]] = Counter()
     firsts = {}
     for name, factor in factors.items():
         if factor is not None:
-            weights = np.bincount(factor.codes, rows.weights)
+            weights = np.bincount(factor.codes + 1, rows.weights)[1:]
             for code, first in zip(*np.unique(factor.codes, return_index=True), strict=True):
-                key = name, level_name(factor.levels[code])
-                totals[key], firsts[key] = weights[code], int(rows.positions[first])
+                if code >= 0:
+                    key = name, level_name(factor.levels[code])
+                    totals[key], firsts[key] = weights[code], int(rows.positions[first])
     _require_few_levels(firsts)
     examples = {key: table[[row]] for key, row in firsts.items()}
     return _Census(rows.dropped, Counter(rows.missing), totals, examples)
@@ -176,7 +188,7 @@ def _block(
     classes: list[str],
     table: pl.DataFrame,
 ) -> LabelledBlock | None:
-    if not len((rows := _cases(table, profiles, given)).positions):
+    if not len((rows := _cases(table, encoding, profiles, given)).positions):
         return None
     X, offset, undefined = encoding.encode(rows.columns, len(rows.positions))
     if undefined.any():

@@ -21,7 +21,7 @@ ADVICE = {
 }
 # NumPy's names for functions that R has.
 RENAMED = {"absolute": "abs", "ceil": "ceiling", "where": "ifelse"}
-RENAMED |= {"minimum": "pmin", "maximum": "pmax"}
+RENAMED |= {"minimum": "pmin", "maximum": "pmax", "isnan": "is.na"}
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskbound.formula.columns import ColumnSource, profile_of, read, take
+from riskbound.formula.columns import ColumnSource, profile_of, read
 from riskbound.formula.encoding import Encoding, position_of, require_defined
+from riskbound.formula.gaps import GapRules
 from riskbound.formula.syntax import Node
 from riskbound.formula.terms import Formula
-from riskbound.formula.values import Factor
+from riskbound.formula.values import Factor, take
 from riskbound.inference.sample import PartitionedSample, Sample
 from riskbound.inference.study import Study
 from riskbound.runtime.arrays import Floats, Ints
@@ -64,6 +65,7 @@ class TrainingCases(Cases):
         names = dict.fromkeys([*source.used_by([formula.outcome]), *self.predictors])
         outcome = formula.outcome.value if formula.outcome.kind == "name" else None
         columns = {x: read(source.series(x), source.declared, x == outcome) for x in names}
+        columns = GapRules(formula).applied(columns)
         extras = {role: read(source.argument(value, role)) for role, value in given.items()}
         super().__init__(source.n_rows, columns, extras, given)
         if not len(self.positions):

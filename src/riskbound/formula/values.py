@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import listed
 from riskbound.tables.parsing.matching import match_levels
@@ -63,6 +63,58 @@ class Expansion:
     """Several columns of numbers, such as a spline's, which are named by their count from 1."""
 
     matrix: Floats
+
+
+@dataclass(frozen=True)
+class Gappy:
+    """A value that is missing in some rows. Numbers are NaN there, and categories have no level."""
+
+    value: Any
+    gaps: Bools
+
+    @classmethod
+    def of(cls, value: Any, gaps: Bools) -> Any:
+        """The plain value, if nothing is missing."""
+        return cls(value, gaps) if gaps.any() else value
+
+    @classmethod
+    def around(cls, present: Any, gaps: Bools) -> Any:
+        """From the value in the other rows. A constant, such as their mean, has no gaps."""
+
+        def spread(values: Any, blank: Any) -> Any:
+            result = np.full((len(gaps), *values.shape[1:]), blank, values.dtype)
+            result[~gaps] = values
+            return result
+
+        if isinstance(present, Factor):
+            return cls(Factor(present.levels, spread(present.codes, -1)), gaps)
+        if isinstance(present, Expansion):
+            return cls(Expansion(spread(present.matrix, np.nan)), gaps)
+        if isinstance(present, np.ndarray) and present.ndim:
+            return cls(spread(present, False if present.dtype == bool else np.nan), gaps)
+        return present
+
+
+def split_gaps(value: Any) -> tuple[Any, Any]:
+    """The value in every row, and its gaps or False."""
+    return (value.value, value.gaps) if isinstance(value, Gappy) else (value, np.False_)
+
+
+def present(value: Any) -> Any:
+    """The value in the rows that have one."""
+    return take(value.value, ~value.gaps) if isinstance(value, Gappy) else value
+
+
+def take(value: Any, rows: Any) -> Any:
+    """A constant is the same in any rows."""
+    match value:
+        case Gappy():
+            return Gappy.of(take(value.value, rows), value.gaps[rows])
+        case Factor():
+            return Factor(value.levels, value.codes[rows])
+        case Expansion():
+            return Expansion(value.matrix[rows])
+    return value[rows] if isinstance(value, np.ndarray) else value
 
 
 @dataclass(frozen=True)

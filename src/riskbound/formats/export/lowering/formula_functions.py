@@ -87,6 +87,13 @@ def _is_true(x: Operand) -> Expression:
     return choose(x, "=", 0, 0, 1)
 
 
+def connective(decisive: bool, x: Operand, y: Operand) -> Expression:
+    """| if a truth is decisive, and otherwise &. One side decides even if the other is a gap."""
+    deciding = [apply("fill", choose(_is_true(each), "=", decisive), 0) for each in (x, y)]
+    undecided = TESTS["|" if decisive else "&"](x, y)
+    return choose(deciding[0] + deciding[1], "=", 0, undecided, decisive)
+
+
 def _is_in(x: Operand, values: Any) -> Expression:
     return choose(x, "=", np.unique(np.asarray(values, dtype=np.float64))).total()
 
@@ -103,6 +110,7 @@ TESTS: dict[str, Callable[..., Expression]] = {
     "&": lambda x, y: _is_true(x) * _is_true(y),
     "|": lambda x, y: _is_true(_is_true(x) + _is_true(y)),
     "%in%": _is_in,
+    "is.na": lambda x: apply("missing", apply("finite", x)),
 }
 ROW_WISE: dict[str, Callable[..., Expression]] = {
     **TESTS,

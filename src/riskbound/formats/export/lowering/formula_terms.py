@@ -23,6 +23,7 @@ from riskbound.formats.export.levels import Spellings
 from riskbound.formats.export.lowering.formula_functions import (
     ROW_WISE,
     TESTS,
+    connective,
     orthogonal_polynomials,
     piecewise,
 )
@@ -31,7 +32,15 @@ from riskbound.formula.columns import NANOSECONDS_AN_HOUR, read_again
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.functions import evaluate, plain_name
 from riskbound.formula.syntax import Node
-from riskbound.formula.values import Expansion, Factor, Unusable, level_name
+from riskbound.formula.values import (
+    Expansion,
+    Factor,
+    Gappy,
+    Unusable,
+    level_name,
+    present,
+    split_gaps,
+)
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.tables.parsing.gaps import GAPS
@@ -60,12 +69,18 @@ class Terms:
             for name, each in self.inputs.items()
         }
         self.skippable: list[Expression] = []  # Inputs that ifelse() may pass over.
+        self._kept = encoding.gaps.kept & self.inputs.keys()
+        if self._kept:
+            self._may_skip(list(self.inputs))
+        self._gaps = {name: apply("missing", self._present(name)) for name in sorted(self._kept)}
+        for name in self._kept & self._categories.keys():
+            self._give_gaps_a_code(name)
 
     def matrix(self) -> Expression:
         """As `Encoding.encode`."""
         encoding, nodes = self._encoding, self._encoding.formula.variables
         factors = {name: self._indicators(name, nodes[name]) for name in encoding.levels}
-        numbers = {name: self._finite(nodes[name]) for name in encoding.widths}
+        numbers = {name: self.finite(nodes[name]) for name in encoding.widths}
 
         def part(name: str, full: bool) -> Expression:
             if name in numbers:
@@ -83,10 +98,12 @@ class Terms:
         if self._is_constant(node):
             return as_expression(self._evaluate(node))
         if (column := self._only_category(node)) is not None:
-            if isinstance(value := self._by_level(node, column), Factor):
+            value, gaps = split_gaps(self._by_level(node, column))
+            if isinstance(value, Factor):
                 raise _refusal(node, "A category can only be compared with constants.")
             table = _as_matrix(value)
-            return lookup(self._expressions[column], np.where(np.isfinite(table), table, np.nan))
+            is_defined = np.isfinite(table) & ~np.reshape(gaps, (-1, 1))
+            return lookup(self._expressions[column], np.where(is_defined, table, np.nan))
         if node.kind == "name":
             return self._expressions[node.value] / _unit(self._encoding.profiles[node.value])
         name = _function(node)
@@ -95,8 +112,10 @@ class Terms:
         if name not in ROW_WISE:
             raise _refusal(node, "Levels that are made from numbers cannot be worked on further.")
         if name == "ifelse":
-            self.skippable += map(self._present, self._columns(node))
+            self._may_skip(self._columns(node))
         operands = map(self._argument, node.operands)
+        if name in {"&", "|"} and self._kept:
+            return connective(name == "|", *operands)
         keywords = {key: self._argument(each) for key, each in node.keywords.items()}
         try:
             return ROW_WISE[name](*operands, **keywords)
@@ -119,8 +138,22 @@ class Terms:
         kind: Any = "number" if profile["kind"] == "number" else "date"
         return Input(name, kind, read=lambda x: read_again(x, written)[0] * unit)
 
-    def _finite(self, node: Node) -> Expression:
-        return apply("finite", self.numbers(node))
+    def finite(self, node: Node) -> Expression:
+        """A variable of numbers, or an offset."""
+        return self._filled(node, apply("finite", self.numbers(node)), 0)
+
+    def _filled(self, node: Node, value: Expression, filler: int) -> Expression:
+        columns = self._encoding.gaps.filled.get(str(node), ())
+        gaps = [gap for name, gap in self._gaps.items() if name in columns]
+        return choose(apply("sum", *gaps), "=", 0, value, filler) if gaps else value
+
+    def _give_gaps_a_code(self, column: str) -> None:
+        count = _count(values := self._categories[column])
+        self._categories[column] = Gappy.around(values, np.arange(count + 1) == count)
+        self._expressions[column] = apply("fill", _below(self._expressions[column], count), count)
+
+    def _may_skip(self, columns: list[str]) -> None:
+        self.skippable += [self._present(name) for name in columns if name not in self._kept]
 
     def _indicators(self, name: str, node: Node) -> tuple[Expression, Floats]:
         """A level that training lacked is the average level, and no level at all is a gap."""
@@ -128,11 +161,16 @@ class Terms:
         rows: dict[Any, Any] = dict(zip(known, np.eye(len(known)), strict=True))
         rows[None] = np.full(len(known), np.nan)
         code, levels = self._factor(node, known)
+        if name in self._encoding.gaps.filled:
+            code = self._filled(node, _below(code, len(levels)), len(levels))
+            levels = [*levels, known[0]]
         return code, np.array([rows.get(level, shares) for level in levels])
 
     def _factor(self, node: Node, known: list[str]) -> Coded:
         if (column := self._only_category(node)) is not None:
-            factor = Factor.of(self._by_level(node, column))
+            value = self._by_level(node, column)
+            factor = Factor.of(present(value))
+            factor = Gappy.around(factor, value.gaps).value if isinstance(value, Gappy) else factor
             names = [*map(level_name, factor.levels), None]
             return self._expressions[column], [names[at] for at in factor.codes]
         name = _function(node)
@@ -144,16 +182,28 @@ class Terms:
             return self._cut(node)
         if name in TESTS:
             return self.numbers(node), ["FALSE", "TRUE"]
-        if name == "ifelse" and isinstance(self._constant(node, 1, "yes"), str):
-            self.skippable += map(self._present, self._columns(node))
-            code = choose(self.numbers(_first(node)), "=", 0)
-            return code, [self._constant(node, 1, "yes"), self._constant(node, 2, "no")]
+        if name == "ifelse" and isinstance(self._evaluate(node), Factor):
+            return self._chosen(node, known)
         # Numbers that print alike, to 15 digits, are one level.
+        known = [level for level in known if _is_number(level)]  # ifelse() may have added words.
         values = np.array(known, dtype=np.float64)
         last_digits = 10 ** (np.floor(np.log10(np.abs(values) + (values == 0))) - 14)
         slack = np.where(values == 0, 0, np.minimum(last_digits / 2, 0.25))
         matches = choose(abs(self.numbers(node) - values), "<=", slack)
         return matches @ np.c_[1 : len(known) + 1], [_OTHER, *known]
+
+    def _chosen(self, node: Node, known: list[str]) -> Coded:
+        def branch(position: int, keyword: str) -> Coded:
+            if (level := self._constant(node, position, keyword)) is not None:
+                return as_expression(0), [level]
+            code, levels = self._factor(
+                node.keywords.get(keyword) or node.operands[position], known
+            )
+            return _below(code, len(levels)), levels
+
+        self._may_skip(self._columns(node))
+        (yes, first), (no, second) = branch(1, "yes"), branch(2, "no")
+        return choose(self.numbers(_first(node)), "=", 0, no + len(first), yes), first + second
 
     def _listed(self, node: Node, position: int | None, known: list[str]) -> Coded:
         listed = None if position is None else self._constant(node, position, "levels")
@@ -176,7 +226,9 @@ class Terms:
     def _cut(self, node: Node) -> Coded:
         breaks = np.array(self._constant(node, 1, "breaks"), dtype=np.float64)
         relation = "<" if self._constant(node, 2, "right") in (None, True) else "<="
-        passed = choose(breaks[np.isfinite(breaks)], relation, self._finite(_first(node)))
+        passed = choose(
+            breaks[np.isfinite(breaks)], relation, apply("finite", self.numbers(_first(node)))
+        )
         names = self._constant(node, 3, "labels") or self._evaluate(node).levels
         levels = [None, *map(level_name, names), None]
         return passed.total(), levels[int(np.isinf(breaks[0])) :]
@@ -204,9 +256,7 @@ class Terms:
         """A number, or a gap where the column has one."""
         if (values := self._categories.get(column)) is None:
             return self._expressions[column]
-        return lookup(
-            self._expressions[column], np.zeros((len(getattr(values, "codes", values)), 1))
-        )
+        return _below(self._expressions[column], _count(values))
 
     def _argument(self, node: Node) -> Any:
         return self._evaluate(node) if self._is_constant(node) else self.numbers(node)
@@ -253,6 +303,23 @@ def _first(call: Node) -> Node:
     if not call.operands:
         raise _refusal(call, "Its first argument takes no keyword.")
     return call.operands[0]
+
+
+def _count(values: Any) -> int:
+    return len(values.codes if isinstance(values, Factor) else values)
+
+
+def _below(code: Expression, count: int) -> Expression:
+    """The code, or a gap if it is not among the first `count`."""
+    return lookup(code, np.c_[0:count])
+
+
+def _is_number(level: str) -> bool:
+    try:
+        float(level)
+    except ValueError:
+        return False
+    return True
 
 
 def _as_matrix(value: Any) -> Floats:

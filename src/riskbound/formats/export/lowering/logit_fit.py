@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from riskbound.formats.export.expressions import Expression, Input, apply, choose, join
+from riskbound.formats.export.expressions import Expression, Input, choose, join
 from riskbound.formats.export.lowering.decisions import from_log_odds
 from riskbound.formats.export.lowering.formula_terms import Terms
 from riskbound.formats.export.plan import Decision, Linear
@@ -26,7 +26,7 @@ def lower_fit(fit: LogitFit) -> tuple[list[Input], Expression, Decision]:
         raise InputError("The formula has no terms, so there is nothing to export but a constant.")
     terms = Terms(encoding)
     X = terms.matrix()
-    offsets = [apply("finite", terms.numbers(node)) for node in encoding.formula.offsets]
+    offsets = [terms.finite(node) for node in encoding.formula.offsets]
     if isinstance(name := fit._offset_argument, str):
         offsets.append(terms.inputs.setdefault(name, Input(name, "number")).expression)
 
