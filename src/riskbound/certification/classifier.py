@@ -210,7 +210,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self._fingerprint, self._groups = found.fingerprint, groups and groups.hashes()
         self._group_column = groups and groups.column  # Where they were found, if not given.
         self._evidence, self._kernel_columns = found.evidence, found.kernel_columns
-        self._profile = found.profile
+        self._profile, self._reference = found.profile, found.reference
         if self.certificate_ is not None:
             self.certificate_ = found.evidence.added_to(self.certificate_, event_of(self))
         # The command line notes here how its file was read, and how to repeat the fit.

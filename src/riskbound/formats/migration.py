@@ -35,7 +35,7 @@ _ADDED: dict[str, dict[str, Any]] = {
     "CategoryColumn": {"words": _EMPTY, "declared": _EMPTY},
 }
 _ADDED_BY_FIT: dict[str, dict[str, Any]] = {
-    "CertifiedClassifier": dict.fromkeys(("group_column", "profile"))
+    "CertifiedClassifier": dict.fromkeys(("group_column", "profile", "reference"))
     | {"findings": _EMPTY, "selection": "bound"},
 }
 

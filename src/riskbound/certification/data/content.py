@@ -99,12 +99,12 @@ def cell_values(X: Any, encoder: TableEncoder | None) -> Matrix:
     columns = encoder._find_columns(X)
     values = np.empty((len(columns[0]), len(columns)), np.float32, order="F")
     for j, (encoding, column) in enumerate(zip(encoder._columns, columns, strict=True)):
-        cells = encoding.values(column) if isinstance(encoding, NumberColumn) else _levels(column)
-        values[:, j] = as_single(cells)
+        read = encoding.values if isinstance(encoding, NumberColumn) else level_checksums
+        values[:, j] = as_single(read(column))
     return values
 
 
-def _levels(column: pl.Series) -> Floats:
+def level_checksums(column: pl.Series) -> Floats:
     spellings, rows = distinct_spellings(column)
     return np.array([np.nan if each is None else _level(each) for each in spellings])[rows]
 

@@ -52,10 +52,10 @@ class Part:
     chance_hits: int
     chance_rows: int
 
-    def is_in(self, batch: Hashes) -> bool:
+    def is_in(self, batch: Hashes, harmless: float = _HARMLESS_SHARE) -> bool:
         hits = _count_among(batch, self.hashes)
         chance = self.chance_hits / self.chance_rows
-        if hits / len(batch) - chance <= _HARMLESS_SHARE * max(0.0, self.coverage - chance):
+        if hits / len(batch) - chance <= harmless * max(0.0, self.coverage - chance):
             return False
         counts = [
             [hits, self.chance_hits],
@@ -165,7 +165,7 @@ def as_numbers(X: Any) -> Matrix:
     """Any rows as a matrix, with a checksum in place of each text."""
     if sparse.issparse(X):
         return X.tocsr()
-    if not is_frame(X) and (X := _as_array(X)).dtype.kind in "biuf":
+    if not is_frame(X) and (X := as_array(X)).dtype.kind in "biuf":
         return X
     return np.column_stack([_as_numbers(column) for column in as_frame(X)])
 
@@ -180,7 +180,7 @@ def row_sums(values: Matrix, places: Ints) -> NDArray[np.uint64]:
     return np.concatenate([hash_cells(values[rows], places).sum(axis=1) for rows in blocks])
 
 
-def _as_array(X: Any) -> np.ndarray:
+def as_array(X: Any) -> np.ndarray:
     # A list of documents as fixed-width text would pad each to the length of the longest.
     is_text = isinstance(X, list | tuple) and isinstance(X[0], str)
     try:

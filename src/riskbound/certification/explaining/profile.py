@@ -8,7 +8,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
+from riskbound.certification.data.rows import count_rows, take_rows
 from riskbound.certification.explaining.parts import ScoreParts
+from riskbound.certification.explaining.stability import Reference
 from riskbound.certification.wrappers.lookup import encoder_of
 from riskbound.runtime.arrays import Floats, Matrix, dense
 from riskbound.runtime.catching import catching
@@ -95,6 +97,14 @@ class Profile:
             effects -= _average(found, effects)
             size = float(_average(found, np.abs(effects)).mean())
         return found | {"name": encoding.name, "size": size, "effects": effects.astype(np.float32)}
+
+
+def summaries(estimator: Any, X: Any, X_tested: Any) -> tuple[Profile | None, Reference | None]:
+    """What a model keeps of some training rows, in random order, and of its scores on others."""
+    profile, n_tested = Profile.of(estimator, X), count_rows(X_tested)
+    strongest = [each["name"] for each in profile.effects] if profile else []
+    scored = take_rows(X_tested, np.random.default_rng(0).permutation(n_tested)[:PROFILED_ROWS])
+    return profile, Reference.of(estimator, X, scored, strongest)
 
 
 def _average(found: dict[str, Any], effects: Floats) -> Floats:

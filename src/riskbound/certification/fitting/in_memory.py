@@ -24,7 +24,7 @@ from riskbound.certification.data.rows import (
     take_rows,
 )
 from riskbound.certification.evidence.evidence import Evidence
-from riskbound.certification.explaining.profile import PROFILED_ROWS, Profile
+from riskbound.certification.explaining.profile import PROFILED_ROWS, summaries
 from riskbound.certification.fitting import methods
 from riskbound.certification.fitting.task import Outcome, Searched, Task, check_classes
 from riskbound.certification.wrappers.lookup import encoder_of, takes_kernel
@@ -88,9 +88,9 @@ def search_rows(
     seen = Fingerprint.of(hashes[is_known], hashes[~is_known])
     sizes = len(rows.y), len(fitted_on)
     profiled = dependence.order[np.isin(dependence.order, fitted_on)][:PROFILED_ROWS]
-    profile = Profile.of(model, take_rows(X, profiled))
+    kept = summaries(model, take_rows(X, profiled), X_shown)
     return Searched(
-        outcome, classes, *sizes, seen, evidence, findings, profile, groups, kernel_columns
+        outcome, classes, *sizes, seen, evidence, findings, *kept, groups, kernel_columns
     )
 
 

@@ -24,7 +24,7 @@ from riskbound.certification.data.partitions import (
 from riskbound.certification.data.rows import Labelled, take_rows
 from riskbound.certification.data.survey import survey_parts
 from riskbound.certification.evidence.evidence import Evidence
-from riskbound.certification.explaining.profile import PROFILED_ROWS, Profile
+from riskbound.certification.explaining.profile import PROFILED_ROWS, summaries
 from riskbound.certification.fitting.choosing import Choice, choose
 from riskbound.certification.fitting.methods import least_bound, one_test
 from riskbound.certification.fitting.task import Outcome, Searched, Task, check_classes
@@ -81,10 +81,9 @@ def search_parts(
     seen = Fingerprint.of(*(hash_parts(model, codes, *side.split(3)[:2]) for side in split.sides))
     sizes = (trained + held).total(), trained.total()
     X_profiled, y_profiled, _ = training.sample(PROFILED_ROWS)
-    profile = Profile.of(
-        model, take_rows(X_profiled, np.random.default_rng(0).permutation(len(y_profiled)))
-    )
-    return Searched(outcome, classes, *sizes, seen, evidence, findings, profile)
+    X_profiled = take_rows(X_profiled, np.random.default_rng(0).permutation(len(y_profiled)))
+    kept = summaries(model, X_profiled, X_shown)
+    return Searched(outcome, classes, *sizes, seen, evidence, findings, *kept)
 
 
 def _search(task: Task, split: PartitionedSplit, times: Times | None) -> Outcome:

@@ -15,6 +15,7 @@ from riskbound.certification.data.fingerprint import Fingerprint
 from riskbound.certification.data.groups import Groups
 from riskbound.certification.evidence.evidence import Evidence
 from riskbound.certification.explaining.profile import Profile
+from riskbound.certification.explaining.stability import Reference
 from riskbound.certification.search.defaults import Request
 from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.search import as_seconds
@@ -96,6 +97,7 @@ class Searched(NamedTuple):
     evidence: Evidence
     findings: Sequence[str]
     profile: Profile | None
+    reference: Reference | None
     groups: Groups | None = None
     kernel_columns: Ints | None = None  # The rows that a precomputed kernel's model was fitted on.
 

@@ -13,6 +13,7 @@ from riskbound.formats.field_types import (
     each,
     floats,
     integers,
+    keys,
     named,
     or_none,
 )
@@ -20,6 +21,7 @@ from riskbound.formats.records import Record
 from riskbound.formats.registry.fields import always, are_classes, private, settings
 
 _WRAPPER = always(estimator=anything, classes=are_classes)
+_HISTOGRAM = keys("name kind cuts counts")
 
 RECORDS = {
     "CertifiedClassifier": Record(
@@ -49,6 +51,7 @@ RECORDS = {
                 findings=TEXTS,
                 evidence=named("Evidence"),
                 profile=or_none(named("Profile")),
+                reference=or_none(named("Reference")),
                 kernel_columns=or_none(integers(None)),
                 layout=or_none(named("Layout")),
                 provenance=or_none(DICT),
@@ -93,6 +96,11 @@ RECORDS = {
     "Profile": Record(
         "riskbound.certification.explaining.profile:Profile",
         {"centre": floats(None), "means": floats(None), "effects": each(DICT)},
+    ),
+    "Reference": Record(
+        "riskbound.certification.explaining.stability:Reference",
+        {"columns": each(_HISTOGRAM), "score": or_none(_HISTOGRAM), "width": INTEGER},
+        invariant=lambda reference: reference.is_sound,
     ),
     "Costs": Record(
         "riskbound.certification.wrappers.costs:Costs",
