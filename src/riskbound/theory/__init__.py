@@ -1,5 +1,6 @@
 """Statistical learning theory as plain functions: risk, capacity, and the bounds that join them."""
 
+from riskbound.theory.betting import auc_lower_limit, betting_lower_limit
 from riskbound.theory.binomial import binomial_upper_limit, disagreement_bound, occam_bound
 from riskbound.theory.capacity import model_vc_dimension
 from riskbound.theory.compression import compression_bound
@@ -13,6 +14,8 @@ from riskbound.theory.shattering import shatters, sine_labels, sine_shattering
 from riskbound.theory.vc import vapnik_bound, vc_bound
 
 __all__ = [
+    "auc_lower_limit",
+    "betting_lower_limit",
     "binomial_upper_limit",
     "compression_bound",
     "disagreement_bound",
