@@ -27,12 +27,12 @@ class Compiled:
     """A function that runs as machine code, without the GIL."""
 
     __qualname__: str
+    __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
-        self._function = function
         self._loaded: tuple[Callable[[tuple[Any, ...]], Any], ...] = ()
-        self.versions: dict[Signature, Callable[[tuple[Any, ...]], Any]] = {}
+        self._versions: dict[Signature, Callable[[tuple[Any, ...]], Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         for version in self._loaded:  # Each checks the types far sooner than Python could.
@@ -45,19 +45,19 @@ class Compiled:
 
     def _version_for(self, signature: Signature) -> Callable[[tuple[Any, ...]], Any]:
         with _loading:
-            if signature not in self.versions:
-                name = store.name_for(self._function, signature, LEVEL)
+            if signature not in self._versions:
+                name = store.name_for(self.__wrapped__, signature, LEVEL)
                 entry = store.read(name) or self._compile(name, signature)
-                self.versions[signature] = loader.load(name, entry.code, signature)
-                self._loaded = tuple(self.versions.values())
-            return self.versions[signature]
+                self._versions[signature] = loader.load(name, entry.code, signature)
+                self._loaded = tuple(self._versions.values())
+            return self._versions[signature]
 
     def _compile(self, name: str, signature: Signature) -> store.Entry:
         logging.getLogger("riskbound").info("Compiling for this processor, which takes seconds.")
         from riskbound.runtime.compiler.backend import object_code
 
-        code = object_code(name, self._function, signature, LEVEL)
-        store.keep(name, entry := store.Entry(line_for(self._function, signature), code))
+        code = object_code(name, self.__wrapped__, signature, LEVEL)
+        store.keep(name, entry := store.Entry(line_for(self.__wrapped__, signature), code))
         return entry
 
 

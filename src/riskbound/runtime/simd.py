@@ -130,6 +130,14 @@ def aligned(like: np.ndarray, size: int) -> Floats:
 
 
 @inlined
+def dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@inlined
 def gather(columns: Ints, values: Floats, start: Any, stop: Any, vector: Floats) -> float:
     """values · vector[columns]. Four sums overlap, and beat the gather that LLVM would make."""
     one, four = np.uint64(1), np.uint64(4)

@@ -5,6 +5,7 @@
 
 @"riskbound.ndarray" = external global i8
 @"riskbound.raise" = external global i8
+@"riskbound.gil_taken" = external global i64
 
 declare noalias ptr @PyMem_RawMalloc(i64)
 declare void @PyMem_RawFree(ptr)
@@ -12,10 +13,42 @@ declare ptr @PyCapsule_New(ptr, ptr, ptr)
 declare ptr @PyCapsule_GetPointer(ptr, ptr)
 declare ptr @PyBytes_FromStringAndSize(ptr, i64)
 declare ptr @PyObject_CallFunctionObjArgs(ptr, ...)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
 declare ptr @"riskbound.PyArray_New"(ptr, i32, ptr, i32, ptr, ptr, i32, i32, ptr)
 declare i32 @"riskbound.PyArray_SetBaseObject"(ptr, ptr)
+
+define ptr @release_gil() {
+  %thread = call ptr @PyEval_SaveThread()
+  store atomic i64 0, ptr @"riskbound.gil_taken" release, align 8
+  ret ptr %thread
+}
+
+; A thread that finds the GIL taken sleeps, and waking it costs both threads more than the Python
+; between two compiled calls does. So it first spins, for about 0.1 ms at most, while another has
+; left compiled code and not come back. The flag is only a hint: the GIL is still the lock.
+define void @acquire_gil(ptr %thread) noinline {
+start:
+  br label %look
+look:
+  %looks = phi i64 [0, %start], [%next, %wait]
+  %seen = load atomic i64, ptr @"riskbound.gil_taken" monotonic, align 8
+  %is_free = icmp eq i64 %seen, 0
+  br i1 %is_free, label %claim, label %wait
+claim:
+  %before = atomicrmw xchg ptr @"riskbound.gil_taken", i64 1 acquire
+  %is_ours = icmp eq i64 %before, 0
+  br i1 %is_ours, label %done, label %wait
+wait:
+  %next = add i64 %looks, 1
+  %is_over = icmp eq i64 %next, 400000
+  br i1 %is_over, label %done, label %look
+done:
+  call void @PyEval_RestoreThread(ptr %thread)
+  ret void
+}
 
 ; The data follows the header, on the next cache line.
 define noalias ptr @NRT_MemInfo_alloc_aligned(i64 %size, i32 %alignment) noinline {

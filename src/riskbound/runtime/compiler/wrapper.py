@@ -33,11 +33,11 @@ def entry_point(name: str, translated: Any, signature: Signature) -> ir.Module:
     packed = code.unbox(function.args[0], signature, types.BaseTuple.from_types(typed.args))
     with builder.if_then(cgutils.is_not_null(builder, code.call(_POINTER, "PyErr_Occurred"))):
         builder.ret(_POINTER(None))  # An integer was too large.
-    thread = code.call(_POINTER, "PyEval_SaveThread")
+    thread = code.call(_POINTER, "release_gil")
     status, result = context.call_internal_no_propagate(
         builder, translated.fndesc, typed, cgutils.unpack_tuple(builder, packed)
     )
-    code.call(_VOID, "PyEval_RestoreThread", thread)
+    code.call(_VOID, "acquire_gil", thread)
     with builder.if_then(status.is_error, likely=False):
         builder.ret(code.call(_POINTER, "raise_pickled", code.erased(status.excinfoptr)))
     builder.ret(code.box(result, typed.return_type))

@@ -21,6 +21,7 @@ _NUMPY_FUNCTIONS = {"PyArray_New": 93, "PyArray_SetBaseObject": 282}
 _ENTRY = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
 
 _objects: dict[str, Any] = {}  # Machine code holds their addresses, so they must live.
+_gil_taken = ctypes.c_int64()
 
 
 def load(name: str, code: bytes, signature: Signature) -> Callable[[tuple[Any, ...]], Any]:
@@ -46,6 +47,7 @@ def _define(name: str, value: Any) -> None:
 def _engine() -> llvm.ExecutionEngine:
     for name, value in (SCALARS | {"tuple": tuple, "ndarray": np.ndarray, "raise": _raise}).items():
         _define(name, value)
+    llvm.add_symbol("riskbound.gil_taken", ctypes.addressof(_gil_taken))
     open_capsule = ctypes.PYFUNCTYPE(
         ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
     )(("PyCapsule_GetPointer", ctypes.pythonapi))

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.jit import inlined, jit
+from riskbound.runtime.simd import dot
 from riskbound.solvers.linalg.cholesky import cholesky, solve_factored
 
 RIDGES = 10.0 ** np.arange(-14, 0, 1.5)  # Of the diagonal. The first that factorises is used.
@@ -93,7 +94,7 @@ def _descend(
         for side in range(fixed_sums):
             for i in range(size):
                 groups[n_groups, i] = free[i] * (fixed_sums == 1 or (beta[i] < 0) == side)
-            n_groups += _dot(groups[n_groups], free) > 0
+            n_groups += dot(groups[n_groups], free) > 0
         for i in range(size):
             centred[i] = neg_gradient[i] * free[i]
         for g in range(n_groups):
@@ -136,17 +137,9 @@ def _descend(
 
 
 @inlined
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@inlined
 def _project(vector: Floats, along: Floats, group: Floats) -> None:
     """Move a vector `along` another until its sum over a group is 0."""
-    length = _dot(vector, group) / _dot(along, group)
+    length = dot(vector, group) / dot(along, group)
     for i in range(len(vector)):
         vector[i] -= length * along[i]
 

@@ -17,6 +17,7 @@ from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.objective import Point
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.jit import inlined, jit
+from riskbound.runtime.simd import dot
 from riskbound.solvers.linalg.symmetric import Operator
 from riskbound.solvers.newton.descent import Step, is_final
 from riskbound.solvers.newton.duality import ROWS_PER_PARAMETER, estimated_gap
@@ -202,29 +203,21 @@ def _two_loops(
     rest, ascent, shares = here[1].copy(), here[2].copy(), np.empty(memory)
     for age in range(min(count, memory)):
         at = (count - 1 - age) % memory
-        shares[at] = _dot(pairs[at, 0], rest) / curvatures[at]
+        shares[at] = dot(pairs[at, 0], rest) / curvatures[at]
         _add(-shares[at], pairs[at, 1], rest)
         _add(-shares[at], pairs[at, 2], ascent)
     if count:
         at = (count - 1) % memory
-        scale = curvatures[at] / _dot(pairs[at, 1], pairs[at, 2])
+        scale = curvatures[at] / dot(pairs[at, 1], pairs[at, 2])
         for j in range(size if 0 < scale < np.inf else 0):
             ascent[j] *= scale
     for age in range(min(count, memory) - 1, -1, -1):
         at = (count - 1 - age) % memory
-        _add(shares[at] - _dot(pairs[at, 1], ascent) / curvatures[at], pairs[at, 0], ascent)
-    decrement = _dot(here[1], ascent)
+        _add(shares[at] - dot(pairs[at, 1], ascent) / curvatures[at], pairs[at, 0], ascent)
+    decrement = dot(here[1], ascent)
     for j in range(size):
         ascent[j] = -ascent[j]
     return ascent, decrement, count
-
-
-@inlined
-def _dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for j in range(len(left)):
-        total += left[j] * right[j]
-    return total
 
 
 @inlined
