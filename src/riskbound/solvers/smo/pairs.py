@@ -29,6 +29,8 @@ STEPS_PER_VARIABLE = 0.3  # Between two subspace steps,
 FEWEST_STEPS = 800  # each of which takes as long as a few hundred steps of SMO.
 
 Box = tuple[Floats, Floats, Floats, float, int, int]  # β, its bounds, ε, the sides and the stride.
+# Each row's slot, a mask that leaves the rows with none, and room for a batch and for a Vector.
+Filling = tuple[Ints, Floats, Ints, Floats]
 
 
 def optimise_block(
@@ -82,13 +84,14 @@ def optimise_pairs(
     """
     size, stride, width = len(beta), table.shape[1], lanes(table)
     slopes, diagonals = aligned(table, stride), aligned(table, stride)
-    masks, batch = aligned(table, 2 * sides * stride), np.empty(DENSE_TARGETS, np.intp)
+    masks, missing = aligned(table, 2 * sides * stride), aligned(table, stride)
+    rows = slots, missing, np.empty(DENSE_TARGETS, np.intp), aligned(table, width)
     box = beta, lower, upper, epsilon, sides, stride
     flat = 1e-30  # Less curvature than this is rounding error, or an indefinite kernel.
     used, largest = slots[0] + 1, 0.0
     for k in range(size):
         diagonals[k], used = diagonal[k], max(used, slots[k] + 1)
-        largest = max(largest, abs(beta[k]))
+        largest, missing[k] = max(largest, abs(beta[k])), 0.0 if slots[k] < 0 else MASKED
         _set_masks(box, k, masks)
         flat = max(flat, abs(diagonal[k]) * (1e-7 if table.itemsize == 4 else 1e-16))
     # Gradients are measured from a side's highest, where float32 has digits to spare.
@@ -101,7 +104,7 @@ def optimise_pairs(
     for k in range(size):
         slopes[k] = neg_gradient[k] - level
     for k in range(size, stride):
-        slopes[k] = diagonals[k] = 0.0
+        slopes[k], diagonals[k], missing[k] = 0.0, 0.0, MASKED
         for mask in range(2 * sides):
             masks[mask * stride + k] = MASKED
 
@@ -125,7 +128,7 @@ def optimise_pairs(
         top = slopes[i] + masks[up + i]
         if slots[i] < 0:
             middle = top - violation / 2
-            used = _fetch(table, row_source, slots, used, batch, i, slopes, masks[up:], middle)
+            used = _fetch(table, row_source, rows, used, i, slopes, masks[up:], middle)
         row_i = slots[i] * stride
 
         best = widest = filled(table, 0.0)
@@ -141,7 +144,7 @@ def optimise_pairs(
                 break
             if slots[j] < 0:
                 middle = top - violation / 2
-                used = _fetch(table, row_source, slots, used, batch, j, slopes, masks[up:], middle)
+                used = _fetch(table, row_source, rows, used, j, slopes, masks[up:], middle)
             row_j = slots[j] * stride
             own = np.float64(table[slots[i], i]) + table[slots[j], j]
             curved = max(own - 2.0 * table[slots[i], j], flat)
@@ -208,31 +211,29 @@ def _set_masks(box: Box, k: int, masks: Floats) -> None:
 def _fetch(
     table: Floats,
     row_source: RowSource | None,
-    slots: Ints,
+    rows: Filling,
     used: int,
-    batch: Ints,
     wanted: int,
     slopes: Floats,
     masks: Floats,
     middle: float,
 ) -> int:
-    """Compute a missing row, and with it those of the worst violators, which cost no more."""
-    up_mask, low_mask = masks, masks[len(slopes) :]
-    keys, count = np.empty(len(batch)), 1
-    batch[0], keys[0], slots[wanted] = wanted, np.inf, used
-    least = -np.inf
-    for k in range(len(slots)):
-        key = max(slopes[k] - middle + up_mask[k], middle - slopes[k] + low_mask[k])
-        if (key > least) & (slots[k] < 0):
-            count = min(count + 1, len(batch))
-            at = count - 1
-            while keys[at - 1] < key:
-                keys[at], batch[at] = keys[at - 1], batch[at - 1]
-                at -= 1
-            keys[at], batch[at] = key, k
-            least = keys[-1] if count == len(batch) else least
-    for k in range(count):
-        slots[batch[k]] = used + k
+    """Compute a missing row, and with it those of some bad violators, which cost no more.
+
+    Each SIMD lane offers its worst.
+    """
+    (slots, missing, batch, offers), stride, width = rows, len(slopes), lanes(table)
+    worst, missing[wanted] = filled(table, 2 * MASKED), MASKED
+    for k in range(0, stride, width):
+        slope = load(slopes, k) - middle
+        key = maximum(load(masks, k) + slope, load(masks, stride + k) - slope)
+        worst = maximum(tagged(key + load(missing, k), k), worst)
+    store(offers, 0, worst)
+    count, k = 0, wanted
+    while count < len(batch) and k < len(slots) and slots[k] < 0:
+        batch[count], slots[k], missing[k] = k, used + count, MASKED
+        k = position(lane_max(load(offers, 0)))
+        count, offers[k % width] = count + 1, 2 * MASKED
     if row_source is not None:
         fill_rows(row_source, batch[:count], table[used : used + count])
     return used + count

@@ -100,17 +100,47 @@ def possible_extremes(
     return found[:count]
 
 
-@inlined
-def _replace_least(keys: Floats, members: Ints, key: float, member: int) -> None:
-    """Put a member in place of the root of a min-heap."""
-    at, child = 0, 1
-    while child < len(keys):
-        child += child + 1 < len(keys) and keys[child + 1] < keys[child]
-        if keys[child] >= key:
+@jit
+def _keep_largest(keys: Floats, members: Ints, wanted: int) -> float:
+    """Bring the `wanted` largest keys to the front, and return the least of them.
+
+    This is quickselect. Lomuto's partition has no branch to mispredict, as a heap would.
+    """
+    first, last = 0, len(keys) - 1
+    while first < last:
+        _swap(keys, members, (first + last) // 2, last)
+        pivot, at = keys[last], first
+        for k in range(first, last):
+            is_larger = keys[k] > pivot
+            _swap(keys, members, k, at)
+            at += is_larger
+        _swap(keys, members, at, last)
+        first, last = (at + 1, last) if at < wanted - 1 else (first, at - 1)
+        if at == wanted - 1:
             break
-        keys[at], members[at] = keys[child], members[child]
-        at, child = child, 2 * child + 1
-    keys[at], members[at] = key, member
+    return keys[wanted - 1]
+
+
+@inlined
+def _swap(keys: Floats, members: Ints, one: int, other: int) -> None:
+    i, j = np.uintp(one), np.uintp(other)
+    keys[i], keys[j] = keys[j], keys[i]
+    members[i], members[j] = members[j], members[i]
+
+
+@jit
+def _largest(keys: Floats, floor: float, wanted: int) -> Ints:
+    """The places of the largest keys above `floor`. It overwrites the keys."""
+    members, count = np.empty(min(len(keys), 3 * wanted) + 1, np.intp), 0
+    for i in range(len(keys)):
+        at, key = np.uintp(count), keys[i]
+        keys[at], members[at] = key, i
+        count += key > floor
+        if count == len(members):
+            floor, count = _keep_largest(keys[:count], members, wanted), wanted
+    if count > wanted:
+        _keep_largest(keys[:count], members, wanted)
+    return members[: min(count, wanted)]
 
 
 @jit
@@ -136,24 +166,24 @@ def select_working_set(
             kept[n_kept], taken[i] = i, True
             n_kept += 1
 
-    each = (size - n_kept) // 2
-    up, up_keys = np.full(each, -1), np.full(each, low)
-    down, down_keys = np.full(each, -1), np.full(each, -high)
+    rising, falling = np.empty(len(beta)), np.empty(len(beta))
     spread = (high - low) * 1e-9 * 2.0**-16
     for i in range(len(beta)):
         bits = ((i + 1) * (2 * seed * seed + 1) * 0x9E3779B1) & 0xFFFFFFFF
-        noise = spread * ((bits >> 16) + ((bits * 0x85EBCA6B >> 24) & 0xFFFF))
-        if (neg_gradient[i] + noise > up_keys[0]) & (beta[i] < upper[i]) & (not taken[i]):
-            _replace_least(up_keys, up, neg_gradient[i] + noise, i)
-        if (noise - neg_gradient[i] > down_keys[0]) & (beta[i] > lower[i]) & (not taken[i]):
-            _replace_least(down_keys, down, noise - neg_gradient[i], i)
+        noise = spread * np.int32((bits >> 16) + ((bits * 0x85EBCA6B >> 24) & 0xFFFF))
+        rising[i] = noise + neg_gradient[i] if beta[i] < upper[i] else -np.inf
+        falling[i] = noise - neg_gradient[i] if beta[i] > lower[i] else -np.inf
+    for i in kept[:n_kept]:
+        rising[i] = falling[i] = -np.inf
+    each = (size - n_kept) // 2
+    up, down = _largest(rising, low, each), _largest(falling, -high, each)
 
     # New members go first, so that the next call lets go of those that have stayed longest.
     chosen, count = np.empty(size, np.intp), 0
-    for rank in range(each - 1, -1, -1):
-        for i in (up[rank], down[rank]):
-            if i >= 0 and not taken[i]:
-                chosen[count], taken[i] = i, True
+    for rank in range(each):
+        for side in (up, down):
+            if rank < len(side) and not taken[side[rank]]:
+                chosen[count], taken[side[rank]] = side[rank], True
                 count += 1
     for rank in range(n_kept):
         chosen[count + rank] = kept[rank]
