@@ -39,6 +39,9 @@ PAYBACK = 0.7
 STEPS_PER_DIGIT = 1.5  # Of the duality gap, with the best preconditioner.
 # No loss is negative, so a step whose decrement is far above the value would overshoot.
 BOLDEST = 1.5
+# Between separable classes the loss is exponential, and a secant step only halves it. So if the
+# value has fallen by this share, and the decrement is as large, the next step is the boldest.
+STEEP = 1 / 3
 SMALL_SCORE = 0.1  # Below this, the tolerance shrinks with the scores.
 
 
@@ -79,7 +82,7 @@ class QuasiNewton:
         # Steps, changes in the gradient, and preconditioned changes, with the oldest overwritten.
         memory = MEMORY if size <= CACHED_PARAMETERS else SHORT_MEMORY
         self._pairs, self._curvatures = np.empty((memory, 3, size)), np.empty(memory)
-        self._count, self._decrements = 0, list[float]()
+        self._count, self._decrements, self._size = 0, list[float](), math.inf
         self._last: tuple[Floats, Floats, Floats] | None = None
 
     def __call__(self, point: Point) -> Step:
@@ -94,9 +97,11 @@ class QuasiNewton:
         )
         self._last, self._age = here, self._age + 1
         size = objective.size(point)
+        is_steep = self.steps > 1 and min(1 - size / self._size, decrement / size) > STEEP
+        self._size = size
         self._decrements.append(decrement / size)
         is_claim = self._is_close(point, decrement / size) and self._is_provable(point, size)
-        if not is_claim and decrement > BOLDEST * size:
+        if not is_claim and (is_steep or decrement > BOLDEST * size):
             direction, decrement = direction * (BOLDEST * size / decrement), BOLDEST * size
         return Step(direction, decrement, is_claim, rough=not self._option.is_hessian)
 
