@@ -11,7 +11,7 @@ from riskbound.solvers.linalg.free_set import descend_on_face
 from riskbound.solvers.smo.optimality import Form
 from riskbound.solvers.smo.solver import BoxQP, smo
 from riskbound.solvers.smo.subspace import SubspaceAcceleration
-from riskbound.solvers.smo.working_set import Variables
+from riskbound.solvers.smo.working_set import Variables, extremes, select_working_set
 
 
 @pytest.mark.parametrize("fixed_sum", [True, False])
@@ -89,3 +89,20 @@ def test_coupling_recovers_probabilities_from_their_own_pairs(shares):
     first, second = np.triu_indices(len(shares), 1)
     log_odds = np.log(probabilities[first] / probabilities[second])
     assert_allclose(couple(log_odds[None], len(shares))[0], probabilities, atol=1e-12)
+
+
+@given(st.integers(0, 2**32), st.integers(2, 400), st.sampled_from([2, 16, 128]), st.booleans())
+def test_a_working_set_is_the_worst_violators_that_a_sort_finds(seed, n_rows, size, has_ties):
+    rng = np.random.default_rng(seed)
+    slopes = rng.integers(-2, 3, n_rows) * 1.0 if has_ties else rng.permutation(n_rows) * 1.0
+    slopes = np.sort(slopes) if seed % 2 else slopes
+    rises = np.r_[True, rng.random(n_rows - 2) < 0.5, False]
+    slopes[0] = slopes.max() + 1
+    variables = np.where(rises, 0.0, 1.0), slopes, np.zeros(n_rows), np.ones(n_rows)
+    high, low, _ = extremes(*variables)
+    chosen = select_working_set(*variables, high, low, np.empty(0, np.intp), size, seed % 100)
+    assert len(set(chosen)) == len(chosen) <= size
+    for side, sign, end in ((rises, 1, low), (~rises, -1, high)):
+        violations = np.sort(sign * (slopes[side] - end))[::-1][: size // 2]
+        found = np.sort(sign * (slopes[chosen[side[chosen]]] - end))[::-1]
+        assert found[found > 0].tolist() == violations[violations > 0].tolist()

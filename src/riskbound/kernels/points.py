@@ -51,16 +51,15 @@ def choose_layout(kernel: Kernel, X: Matrix, dtype: type) -> Layout:
     if kernel.name != "rbf":
         return Layout(sparse, None, step=step)
     with np.errstate(all="ignore"):  # Overflow is reported once the rows are stored.
-        mean, variance = _moments(sample)
+        mean, variance = moments(sample)
         if dtype is np.float64 and mean @ mean <= NEAR_ORIGIN**2 * variance.sum():
             return Layout(sparse, None, step=step)
-        centre = sparse_centre(sample) if sparse else mean
+        centre = sparse_centre(mean, variance) if sparse else mean
     return Layout(sparse, centre if centre.any() else None, step=step)
 
 
-def sparse_centre(sample: Matrix) -> Floats:
+def sparse_centre(mean: Floats, variance: Floats) -> Floats:
     """The means of the columns that are nearly full anyway, and 0 for the others."""
-    mean, variance = _moments(sample)
     return np.where(mean**2 > 9 * variance, mean, 0.0)
 
 
@@ -73,7 +72,7 @@ def shifted(X: Matrix, centre: Floats | None) -> Matrix:
     return X - centre
 
 
-def _moments(sample: Matrix) -> tuple[Floats, Floats]:
+def moments(sample: Matrix) -> tuple[Floats, Floats]:
     if issparse(sample):
         return SparseStorage(sample).moments()[:2]
     shares = np.full(len(sample), 1 / len(sample))

@@ -17,7 +17,7 @@ from riskbound.kernels.expansion import STAGING_VALUES, Expansion
 from riskbound.kernels.gamma import resolve_gamma
 from riskbound.kernels.gram import Gram, KernelGram, MatrixGram
 from riskbound.kernels.kernel import Kernel
-from riskbound.kernels.points import sparse_centre
+from riskbound.kernels.points import moments, sparse_centre
 from riskbound.models.inputs import scoring_data, training_data
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.runtime.errors import InputError
@@ -158,9 +158,10 @@ class KernelMachine(BaseEstimator):
         """With the linear kernel and Σβ = 0, a shift saves digits and moves only the intercept."""
         if self.kernel != "linear":
             return None
-        sample = X[rows][:: 1 + X.shape[0] // 256]
-        centre = sparse_centre(sample) if issparse(X) else np.median(sample, axis=0)
-        return centre.astype(np.float64)
+        counted = np.arange(X.shape[0])[rows]
+        sample = X[counted[:: 1 + len(counted) // 256]]
+        centre = sparse_centre(*moments(sample)) if issparse(X) else np.median(sample, axis=0)
+        return None if issparse(X) and not centre.any() else centre.astype(np.float64)
 
     def _cache_megabytes(self, X: Matrix) -> float:
         """`cache_size`, or less if that would put the process near a limit on its memory."""
@@ -173,7 +174,7 @@ class KernelMachine(BaseEstimator):
         if callable(self.kernel):
             self._support_rows = safe_indexing(X, self.support_)
         elif self.kernel != "precomputed":
-            self.support_vectors_ = X[self.support_].astype(np.float64, copy=False)
+            self.support_vectors_ = _rows_in_float64(X, self.support_)
         self.dual_coef_ = csr_matrix(dual_coef) if issparse(self.support_vectors_) else dual_coef
         self.intercept_, self.shape_fit_ = intercept, getattr(X, "shape", None) or (len(X),)
 
@@ -242,6 +243,16 @@ class KernelMachine(BaseEstimator):
         if "_slopes" in vars(self):
             return self._slopes.T
         return self._reduce(self.support_vectors_.T, self._dual_coef())
+
+
+def _rows_in_float64(X: Matrix, rows: Ints) -> Matrix:
+    """Fresh memory is slow to fill, so the threads share a large copy."""
+    if issparse(X):
+        return X[rows].astype(np.float64, copy=False)
+    copy = np.empty((len(rows), X.shape[1]))
+    parts = spans(len(rows), STAGING_VALUES // X.shape[1])
+    parallel_map(lambda part: np.copyto(copy[part], X[rows[part]]), parts)
+    return copy
 
 
 def _symmetric_gram(matrix: Floats) -> Gram:
