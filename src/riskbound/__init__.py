@@ -8,6 +8,7 @@ from riskbound.runtime.version import __version__ as __version__
 if TYPE_CHECKING:
     from riskbound.basis.scorecard import Scorecard as Scorecard
     from riskbound.certification.certificate import Certificate as Certificate
+    from riskbound.certification.certify import apply_threshold as apply_threshold
     from riskbound.certification.certify import certify as certify
     from riskbound.certification.classifier import CertifiedClassifier as CertifiedClassifier
     from riskbound.formats.export.writing import export as export
@@ -84,6 +85,7 @@ _HOMES = {
     "SeparationWarning": "inference.separation",
     "StudentTPrior": "objectives.priors",
     "TableEncoder": "tables.encoder",
+    "apply_threshold": "certification.certify",
     "certify": "certification.certify",
     "export": "formats.export.writing",
     "load": "formats.model_file",

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from riskbound.certification.catalogue import THEOREMS
+from riskbound.certification.rates import ANSWERS, FLAGS, RATES, SETS, kind_of
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.theory.binomial import binomial_upper_limit
@@ -39,6 +40,19 @@ HELD_OUT = Shares(bound=0.8, classes=0.1)
 WITH_COSTS = Shares(bound=0.1, classes=0.1, cost=0.7)
 ALL_ROWS = Shares(bound=0.9)
 
+_PROMISES = {
+    "recall": "catches {0} of the rows of {1!r} (recall)",
+    "fpr": "wrongly flags {0} of the rows that are not {1!r} (false-alarm rate)",
+    "precision": "is right about {0} of the rows that it flags (precision)",
+    "answered-error": "is wrong in {0} of the answers that it gives",
+    "answered": "answers {0} of the rows",
+    "coverage": "gives a set of classes that holds the true one for {0} of the rows (coverage)",
+}
+_ERRORS = {
+    FLAGS: "its error rate",
+    ANSWERS: "its error rate, with each abstention counted as an error,",
+    SETS: "the error rate of its likeliest class",
+}
 _USEFUL_AUC, _SIGNIFICANT = 0.6, 3.0
 
 
@@ -109,6 +123,16 @@ class Certificate:
         return "{} in the period from {} to {}".format(rows, *self.details["period"])
 
     @property
+    def threshold(self) -> float | None:
+        """With a required rate, the score from which a row is flagged, answered or in a set."""
+        return self.details.get("threshold")
+
+    @property
+    def _kind(self) -> tuple[str, ...]:
+        """The rates of the operating point, if there is one."""
+        return kind_of(next(iter(self.details["require"]))) if "require" in self.details else ()
+
+    @property
     def _is_joint(self) -> bool:
         """False for a certificate that was saved with each bound at the whole risk."""
         return "risk" in self.details
@@ -123,13 +147,24 @@ class Certificate:
         """Whether the model is shown to lose less than the best constant answer does.
 
         The bound, or with costs `cost_bound`, must be below that answer's loss on the same rows,
-        and a test must rule out that those rows flatter the model by chance.
+        and a test must rule out that those rows flatter the model by chance. A model that flags a
+        class is compared with flagging at random, and one that abstains is judged by its answers.
         """
+        if self._kind == FLAGS:
+            return self.rates["recall"] > self.rates["fpr"]
         risk, guessed = (1 - self.confidence) * GUESSING_SHARE, max(self.class_rows.values())
-        if self.method != "holdout":  # Could guessing err as little as the bound, and do so badly?
-            return bool(bdtr(guessed, self.rows, 1 - self.bound) <= risk)
-        errors, rows = (np.array([*each.values()]) for each in (self.class_errors, self.class_rows))
-        own = guessing_p_value(errors, rows, list(self.class_rows), self.details)
+        if self._kind or self.method != "holdout":
+            # Could guessing err as little as the bound, and do so badly?
+            bound, length = (
+                self.rates.get("answered-error", self.bound),
+                self.details.get("run_length", 1),
+            )
+            guessed, rows = (math.ceil(each / length) for each in (guessed, self.rows))
+            return bool(bdtr(guessed, rows, 1 - bound) <= self.details.get("other_risk", risk))
+        errors, sizes = (
+            np.array([*each.values()]) for each in (self.class_errors, self.class_rows)
+        )
+        own = guessing_p_value(errors, sizes, list(self.class_rows), self.details)
         is_shown = self.details.get("guessing_p_value", own) <= risk * self.weight
         if self.cost_bound is None:
             return is_shown and self.bound < self.majority_error
@@ -154,7 +189,9 @@ class Certificate:
             f"With {100 * self.confidence:.12g}% confidence, the error rate on {self.population} "
             f"is at most {percent_at_most(self.bound)} ({self._grounds()})."
         ]
-        if cost:
+        if self._kind:
+            sentences = self._about_operating_point()
+        elif cost:
             how = "Within that" if self._is_joint else "As a separate statement with the same"
             sentences.append(f"{how} confidence, the mean cost of a row is at most {cost}.")
         elif not self.beats_guessing and self._ranks_well:
@@ -172,6 +209,24 @@ class Certificate:
         if "period" in self.details:
             sentences.append("Nothing is promised for later times.")
         return " ".join(sentences)
+
+    def _about_operating_point(self) -> list[str]:
+        names = sorted(self._kind, key=lambda name: name not in self.details["require"])
+        *others, last = (
+            _PROMISES[name].format(
+                bound_in_words(name, self.rates[name]), str(self.details.get("positive"))
+            )
+            for name in names
+        )
+        promise = f"{', '.join(others)}, and {last}" if others else last
+        confidence, bound = f"{100 * self.confidence:.12g}% confidence", percent_at_most(self.bound)
+        sentences = [
+            f"With {confidence}, on {self.population}, the model {promise}.",
+            f"Within that confidence, {_ERRORS[self._kind]} is at most {bound} "
+            f"({self._grounds()}).",
+        ]
+        rival = "flagging rows at random" if self._kind == FLAGS else "guessing"
+        return sentences + [f"That is not shown to beat {rival}."] * (not self.beats_guessing)
 
     def _grounds(self) -> str:
         count = f"{self.errors:,} wrong of {self.rows:,}"
@@ -199,7 +254,25 @@ def percent(rate: float) -> str:
 def percent_at_most(bound: float) -> str:
     """Rounded up, so that the printed promise holds too."""
     decimals = 1 if bound >= 0.01 else 1 - math.floor(math.log10(100 * bound))
-    return f"{math.ceil(bound * 10 ** (decimals + 2)) / 10**decimals:.{decimals}f}%"
+    return f"{math.ceil(_in_units(bound, decimals)) / 10**decimals:.{decimals}f}%"
+
+
+def percent_at_least(bound: float) -> str:
+    """Rounded down, with more decimals above 99%."""
+    decimals = 1 if not 0.99 < bound < 1 else 1 - math.floor(math.log10(100 * (1 - bound)))
+    return f"{math.floor(_in_units(bound, decimals)) / 10**decimals:.{decimals}f}%"
+
+
+def _in_units(rate: float, decimals: int) -> float:
+    """Of a percentage's last digit. A target of 0.07 is not to print as 7.1%."""
+    return round(rate * 10 ** (decimals + 2), 9)
+
+
+def bound_in_words(name: str, bound: float) -> str:
+    """`at least 90.3%`, for a rate of this name."""
+    if RATES[name].is_loss:
+        return f"at most {percent_at_most(bound)}"
+    return f"at least {percent_at_least(bound)}"
 
 
 def at_most(bound: float) -> str:

@@ -1,23 +1,39 @@
-"""`certify`, which gives a certificate to a fitted classifier."""
+"""`certify`, which gives a certificate to a fitted classifier, and `apply_threshold`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from riskbound.certification.bounds.holdout import certify_counts
+from riskbound.certification.bounds.operating import operate, renew
+from riskbound.certification.bounds.thresholds import NotShownError, Tests
 from riskbound.certification.certificate import Certificate, check_share
 from riskbound.certification.data.counts import Count
+from riskbound.certification.data.dependence import Dependence
 from riskbound.certification.data.fingerprint import remembers_rows
-from riskbound.certification.data.partitions import hash_parts, labelled_parts
+from riskbound.certification.data.partitions import hash_parts, labelled_parts, split_parts
+from riskbound.certification.data.rows import as_labels, count_rows
 from riskbound.certification.data.survey import survey_parts
-from riskbound.certification.evidence.marks import compare, mark, require_predict
-from riskbound.certification.search.splits import SAMPLED_ROWS, Pairs, count_pairs
-from riskbound.certification.wrappers.lookup import encoder_of
+from riskbound.certification.evidence.marks import Marks, compare, mark, mark_at, require_predict
+from riskbound.certification.rates import FLAGS, read_targets
+from riskbound.certification.search.splits import (
+    SAMPLED_ROWS,
+    Pairs,
+    count_labels,
+    count_pairs,
+    scored_parts,
+)
+from riskbound.certification.wrappers.lookup import encoder_of, operating_point, without_point
+from riskbound.certification.wrappers.operating import OperatingPoint, Requirement, Scored
+from riskbound.design.labels import distinct_labels
 from riskbound.design.parts import Parts, is_partitioned
 from riskbound.runtime.errors import InputError
 
 _SAMPLED_HASHES = 2**20
+_TESTED_SHARE = 0.8  # For Learn-then-Test. The other rows fix the thresholds and their order.
+_MOST_INNER_ROWS = 2**18
 
 
 def certify(
@@ -28,6 +44,8 @@ def certify(
     confidence: float = 0.95,
     groups: Any = None,
     independent: bool = False,
+    require: dict[str, float] | None = None,
+    positive: Any = None,
 ) -> Certificate:
     """Bound the error rate of any fitted classifier, from rows that it has never seen.
 
@@ -35,36 +53,127 @@ def certify(
     preprocessing or choosing it. A `CertifiedClassifier` remembers its rows, and they are refused.
     With `groups`, one random row of each group is counted. Copied rows, an identifier that repeats
     and an order in time are allowed for, unless the rows are declared `independent`.
+
+    `require` and `positive` are as in `CertifiedClassifier`, and need `predict_proba` or
+    `decision_function`. The certificate is then for the model at the certificate's `threshold`,
+    which `apply_threshold` returns. `fitted` itself is never changed.
     """
     check_share("confidence", confidence, 0.95)
+    targets = {} if require is None else read_targets(require)
+    if positive is not None and not targets.keys() & FLAGS:
+        raise InputError("positive has a meaning only with a required recall, fpr or precision.")
     if is_partitioned(X):
-        require_predict(fitted)
         if groups is not None:
             raise InputError("Groups need the rows in memory. Give one random row of each group.")
-        return _certify_parts(fitted, X, y, confidence, independent)
-    marks = mark(fitted, X, y)
-    return marks.certificate(confidence, marks.dependence(groups, independent))
+        return _certify_parts(fitted, X, y, confidence, independent, targets, positive)
+    if not targets:
+        marks = mark(fitted, X, y)
+        return marks.certificate(confidence, marks.dependence(groups, independent))
+    y = as_labels(y, count_rows(X))
+    point = _point(fitted, targets, positive, y)
+    marks = mark_at(point, fitted, X, y)
+    try:
+        return _operate(point, marks, marks.dependence(groups, independent), confidence)
+    except NotShownError as refusal:
+        raise refusal.explained(len(y)) from None
+
+
+def apply_threshold(fitted: Any, certificate: Certificate) -> Any:
+    """The classifier that `certify(fitted, X, y, require=...)` certified.
+
+    Its `predict` flags or abstains at the certificate's threshold, and with a required coverage it
+    has `predict_set`. It keeps the certificate as `certificate_`. It wraps `fitted`, or the model
+    inside a `CertifiedClassifier`, which is not copied and must not be fitted again.
+    """
+    if not isinstance(certificate, Certificate) or certificate.threshold is None:
+        raise InputError("Give a certificate with a threshold, from certify(..., require=...).")
+    details, classes = certificate.details, list(certificate.class_rows)
+    asked = Requirement(details["require"], details.get("positive"))
+    point = OperatingPoint.around(_scorer(fitted), asked, certificate.threshold, classes)
+    is_alike = point.has_probabilities == (details["score"] == "probability")
+    if not (is_alike and set(point.classes_.tolist()) <= set(classes)):
+        raise InputError("The certificate is for another model, with other classes or scores.")
+    point.certificate_ = certificate
+    if (layout := getattr(fitted, "_layout", None)) is not None:
+        point._layout = layout
+    return point
+
+
+def _scorer(fitted: Any) -> Any:
+    """The model whose scores a new threshold is set on. It replaces any earlier one."""
+    is_bare = not remembers_rows(fitted) or fitted._kernel_columns is not None
+    return without_point(fitted if is_bare else fitted.best_estimator_)
+
+
+def _point(fitted: Any, targets: dict[str, float], positive: Any, y: np.ndarray) -> OperatingPoint:
+    """A model that lists no classes is taken to score the labels in sorted order."""
+    classes = np.asarray(fitted.classes_) if hasattr(fitted, "classes_") else distinct_labels(y)
+    asked = Requirement.of(targets, positive, classes.tolist())
+    model = without_point(fitted.best_estimator_ if remembers_rows(fitted) else fitted)
+    return OperatingPoint.around(model, asked, classes=classes)
+
+
+def _operate(
+    point: OperatingPoint, marks: Marks, dependence: Dependence, confidence: float
+) -> Certificate:
+    assert marks.scored is not None
+    findings, counted, inner = marks.check(dependence), marks.tests(dependence), None
+    if not point.requirement.is_monotone:
+        split, is_new = dependence.split(_TESTED_SHARE), marks.are_new(dependence)
+        counted = tuple(test[is_new[test]] for test in split.tests)
+        inner = marks.scored.take(split.training)
+    tests = Tests.in_memory(marks.scored, counted, marks.classes, dependence.is_series)
+    _, certificate = operate(point, tests, confidence, inner)
+    return dependence.scoped(replace(certificate, findings=findings), counted[0])
 
 
 def _certify_parts(
-    fitted: Any, X: Any, y: Any, confidence: float, independent: bool
+    fitted: Any,
+    X: Any,
+    y: Any,
+    confidence: float,
+    independent: bool,
+    targets: dict[str, float],
+    positive: Any,
 ) -> Certificate:
-    parts = Parts.of(X)
+    parts, point = Parts.of(X), operating_point(fitted)
     labels = parts.beside(y, "y")
-    pairs: Pairs = parts.map(partial(count_pairs, fitted), labels).fold()
+    if targets or point:
+        pairs: Pairs = labels.map(count_labels).fold()
+    else:
+        require_predict(fitted)
+        pairs = parts.map(partial(count_pairs, fitted), labels).fold()
     true, predicted = (np.array(each) for each in zip(*pairs, strict=True))
     counts = np.array(list(pairs.values()))
-    classes, truth, wrong = compare(fitted, predicted, true, counts)
+    point = _point(fitted, targets, positive, true) if targets else point
+    model = fitted if point is None or remembers_rows(fitted) else point
+    classes, truth, wrong = compare(model, point.classes_[:1] if point else predicted, true, counts)
+    codes = dict(zip(true.tolist(), truth.tolist(), strict=True))
     if remembers_rows(fitted):
         if fitted._groups is not None:
             raise InputError("The model was fitted on groups, which need the rows in memory.")
-        codes = dict(zip(true.tolist(), truth.tolist(), strict=True))
         hashes = hash_parts(fitted.best_estimator_, codes, parts, labels)
         fitted._fingerprint.refuse_seen(hashes.sample(_SAMPLED_HASHES))
         fitted._refuse_relabelled(parts.sample(SAMPLED_ROWS // 2))
         fitted, independent = fitted.best_estimator_, independent or fitted.independent
-    survey_parts(labelled_parts(X, y, None), encoder_of(fitted), None, independent)
-    errors, rows = (
-        np.bincount(truth, n, len(classes)).astype(int) for n in (counts * wrong, counts)
-    )
-    return certify_counts(fitted, [Count(errors, rows)], classes, confidence)
+    rows = labelled_parts(X, y, None)
+    survey = survey_parts(rows, encoder_of(fitted), None, independent)
+    if point is None:
+        errors, sizes = (
+            np.bincount(truth, n, len(classes)).astype(int) for n in (counts * wrong, counts)
+        )
+        return certify_counts(fitted, [Count(errors, sizes)], classes, confidence)
+
+    def scored(side: Parts) -> Parts:
+        return scored_parts(point, side, codes, classes)
+
+    if not targets:
+        return renew(point, Tests([scored(rows)], classes), confidence)
+    inner = None
+    if not point.requirement.is_monotone:
+        (first, rows), _ = split_parts(rows, _TESTED_SHARE, 0, survey._replace(times=None))
+        inner = Scored(*scored(first).sample(_MOST_INNER_ROWS))
+    try:
+        return operate(point, Tests([scored(rows)], classes), confidence, inner)[1]
+    except NotShownError as refusal:
+        raise refusal.explained(int(counts.sum())) from None

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from riskbound.certification.certificate import UNWEIGHTED, Certificate
@@ -21,7 +22,7 @@ from riskbound.certification.fitting.partitioned import search_parts
 from riskbound.certification.fitting.task import Searched
 from riskbound.certification.settings import check_fit_arguments, check_partitioned, check_settings
 from riskbound.certification.wrappers.base import if_inner_has
-from riskbound.certification.wrappers.lookup import encoder_of, only_transforms
+from riskbound.certification.wrappers.lookup import encoder_of, only_transforms, operating_point
 from riskbound.design.parts import by_partition, is_partitioned
 from riskbound.models.scoring import score
 from riskbound.runtime.arrays import Ints
@@ -67,9 +68,13 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     cost : dict, optional
         The prices of a false negative and a false positive, as `{"fn": 10, "fp": 1}`. They set
         the threshold, and the choice is then by the mean cost or its bound.
+    require : dict, optional
+        A rate to certify, as `{"recall": 0.9}`, which sets the threshold. "recall", "fpr" and
+        "precision" are of the `positive` class. With "answered-error", `predict` gives None where
+        the model is unsure. With "coverage", `predict_set` gives a set of classes for each row.
     positive : label, optional
-        The class that `cost` calls positive. It may be left out if the labels are 0 and 1.
-        It is also the class that a scorecard warns of.
+        The class that `cost` or `require` calls positive. It may be left out if the labels are 0
+        and 1. It is also the class that a scorecard warns of.
     budget : float or str, optional
         Seconds, or a time such as "5m", after which the best so far is kept.
     family : str, default="auto"
@@ -121,6 +126,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         independent: bool = False,
         selection: str | None = None,
         points: dict[str, float] | None = None,
+        require: dict[str, float] | None = None,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
@@ -138,6 +144,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.independent = independent
         self.selection = selection
         self.points = points
+        self.require = require
 
     def fit(
         self,
@@ -194,6 +201,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def _selection(self) -> str:
         is_default = self.method == "holdout" and self._preprocessing() is not None
+        is_default |= self.require is not None
         return self.selection or ("validation" if is_default or self.method == "none" else "bound")
 
     def _keep(self, found: Searched, seed: int, weighted: bool, notices: Sequence[str]) -> None:
@@ -240,6 +248,13 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         X = self._model_input(X)
         return self.best_estimator_.decision_function(X)
 
+    @available_if(lambda self: "coverage" in (self.require or ()))
+    @by_partition
+    def predict_set(self, X: Any) -> np.ndarray:
+        """With a required coverage: by row and class, whether the class is in the row's set."""
+        X = self._model_input(X)
+        return self.best_estimator_.predict_set(X)
+
     def reasons(self, X: Any, count: int = 3, *, of: Any = None) -> np.ndarray:
         """For each row, the names of the `count` columns that most raised its score, or None.
 
@@ -252,6 +267,8 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows that `predict` gets right."""
+        if point := operating_point(self):
+            return point.score(self._model_input(X), y, sample_weight)
         return score(self, super().score, X, y, sample_weight)
 
     @property

@@ -13,9 +13,10 @@ from riskbound.basis import CentroidBasis, InteractionBasis, NystroemBasis, Spli
 from riskbound.certification.catalogue import LADDERS, MODELS
 from riskbound.certification.certificate import INDEPENDENT_GROUPS, Certificate
 from riskbound.certification.explaining.parts import ScoreParts
+from riskbound.certification.rates import ANSWERS, FLAGS
 from riskbound.certification.search.bases import LINEAR
 from riskbound.certification.wrappers.costs import Thresholded
-from riskbound.certification.wrappers.lookup import encoder_of
+from riskbound.certification.wrappers.lookup import encoder_of, without_point
 from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.models.logistic import LogisticRegression
 from riskbound.models.strength import effective_C
@@ -93,6 +94,7 @@ def family_name(estimator: Any) -> str:
 
 def varied(estimator: Any, searched: dict[str, Any]) -> dict[str, Any]:
     """A grid's settings, without the last step's prefix or the choice of that step itself."""
+    estimator = without_point(estimator)
     last = estimator.steps[-1][0] if isinstance(estimator, Pipeline) else None
     said = [last] + ["basis"] * (rung_of(estimator) is not None or _is_linear_rung(estimator))
     return {
@@ -119,6 +121,7 @@ def in_words(estimator: Any, searched: dict[str, Any] | None = None) -> str:
 
 
 def _on_basis(estimator: Any) -> str:
+    estimator = without_point(estimator)
     basis = estimator[-2] if isinstance(estimator, Pipeline) and len(estimator) > 1 else None
     return f", on {basis.n_components} Nyström features" if type(basis) is NystroemBasis else ""
 
@@ -216,6 +219,23 @@ def about_costs(cut: Thresholded, spell: Callable[[Any], str] = str) -> str:
     )
 
 
+def about_threshold(certificate: Certificate, spell: Callable[[Any], str] = str) -> str | None:
+    """The rule of an operating point."""
+    if (threshold := certificate.threshold) is None:
+        return None
+    details, score = certificate.details, certificate.details["score"]
+    reaches = f"is at least {threshold!r}"
+    if certificate._kind == FLAGS:
+        positive = repr(spell(details["positive"]))
+        return f"The model says {positive} whenever the {score} that it gives that class {reaches}."
+    if certificate._kind == ANSWERS:
+        return f"The model abstains unless the highest {score} of any class {reaches}."
+    return (
+        f"A row's set holds each class whose {score} {reaches}. On the rows tested, the sets held "
+        f"{details['mean_set_size']:.2f} classes on average."
+    )
+
+
 def about_ranking(certificate: Certificate, spell: Callable[[Any], str] = str) -> str | None:
     """What matters more than the error rate when one of two classes is rare."""
     if (observed := certificate.details.get("observed")) is None:
@@ -260,6 +280,12 @@ def against_guessing(certificate: Certificate, spell: Callable[[Any], str] = str
     """Whether the model is certified to do better than one that ignores the rows."""
     if certificate.cost_bound is not None:
         return _against_constant_cost(certificate)
+    if certificate._kind == FLAGS:
+        verdict = "beats" if certificate.beats_guessing else "is not shown to beat"
+        return (
+            "Flagging rows at random would give a recall equal to its false-alarm rate. Within "
+            f"that confidence, the model {verdict} it."
+        )
     commonest = max(certificate.class_rows, key=certificate.class_rows.__getitem__)
     guessing = (
         f"Always guessing the commonest class, {spell(commonest)!r}, is wrong on "
@@ -267,6 +293,8 @@ def against_guessing(certificate: Certificate, spell: Callable[[Any], str] = str
     )
     if certificate.beats_guessing:
         return f"{guessing}. Within that confidence, the model beats it."
+    if certificate._kind:
+        return f"{guessing}. The model's answers are not shown to beat it."
     if certificate._ranks_well:
         verdict = (
             f"{guessing}. The error rate hardly tells the two apart, and the model's worth is in "
@@ -286,7 +314,7 @@ def against_guessing(certificate: Certificate, spell: Callable[[Any], str] = str
     return (
         f"{verdict} It misses {missed:,} of the {counted(rows, 'row')} of {spell(rare)!r}. If a "
         "miss costs more than a false alarm, say how much, as in --cost fn=10,fp=1 --positive "
-        f"{shlex.quote(spell(rare))}."
+        f"{shlex.quote(spell(rare))}, or name the share to catch, as in --require recall=0.9."
     )
 
 

@@ -8,6 +8,7 @@ from sklearn.base import is_regressor
 
 from riskbound.certification.catalogue import FAMILIES, FLEXIBLE, METHODS, SELECTIONS, THEOREMS
 from riskbound.certification.certificate import check_share
+from riskbound.certification.rates import FLAGS, read_targets
 from riskbound.certification.search.search import as_seconds
 from riskbound.certification.wrappers.costs import check_cost
 from riskbound.runtime.errors import InputError
@@ -33,6 +34,7 @@ def check_settings(model: Any) -> None:
             )
     _check_selection(model)
     _check_points(model)
+    _check_requirement(model)
     _check_costs(model)
     _check_candidates(model)
 
@@ -99,13 +101,31 @@ def _check_points(model: Any) -> None:
         )
 
 
+def _check_requirement(model: Any) -> None:
+    targets = {} if model.require is None else read_targets(model.require)
+    has_positive = model.cost is not None or model.family == "scorecard" or targets.keys() & FLAGS
+    if model.positive is not None and not has_positive:
+        raise InputError(
+            "A positive class has a meaning only with costs, as in --cost fn=10,fp=1, with a "
+            "required recall, fpr or precision, or for a scorecard."
+        )
+    if not targets:
+        return
+    if model.cost is not None:
+        raise InputError("Costs and a required rate would both set the threshold. Give only one.")
+    if model.method != "holdout":
+        raise InputError(
+            f"method={model.method!r} cannot certify a required rate. Use method='holdout'."
+        )
+    if model.selection == "bound" or model.prior is not None:
+        raise InputError(
+            "With a required rate the model is chosen by validation, since the held-out rows set "
+            "its threshold. Leave the selection and the prior out."
+        )
+
+
 def _check_costs(model: Any) -> None:
     if model.cost is None:
-        if model.positive is not None and model.family != "scorecard":
-            raise InputError(
-                "A positive class has a meaning only with costs, as in --cost fn=10,fp=1, or for "
-                "a scorecard."
-            )
         return
     check_cost(model.cost)
     if model.method not in FLEXIBLE:

@@ -54,7 +54,9 @@ def scores(keep: Sequence[str]) -> Kind:
             return False
         at = names.index("prediction")
         kept = names[:at]
-        chances = [name for name in names[at + 1 :] if not re.fullmatch(r"points|reason_\d+", name)]
+        chances = [
+            name for name in names[at + 1 :] if not re.fullmatch(r"points|in_.*|reason_\d+", name)
+        ]
         if chances:
             return len(chances) > 1 and all(name.startswith("p_") for name in chances)
         # A table of data may end in a column of that name, but it has more than a key in front.

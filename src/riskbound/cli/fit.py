@@ -59,6 +59,7 @@ def fit(
     positive: Annotated[str | None, _SEARCH, Parameter(allow_leading_hyphen=True)] = None,
     budget: Annotated[str | None, _SEARCH] = None,
     scheduler: Annotated[str | None, _SEARCH] = None,
+    require: Annotated[list[str] | None, _BOUND] = None,
     bound: Annotated[Method, _BOUND] = "holdout",
     confidence: Annotated[float, _BOUND] = 0.95,
     holdout: Annotated[float, _BOUND] = _DEFAULT_HOLDOUT,
@@ -102,11 +103,15 @@ def fit(
     cost
         The prices of a false negative and a false positive, as fn=10,fp=1.
     positive
-        The class that --cost calls positive, or that a scorecard warns of.
+        The class that --cost or --require calls positive, or that a scorecard warns of.
     budget
         Keep the best so far after this long, as 30s or 5m.
     scheduler
         The address of a Dask scheduler, whose workers then do the work.
+    require
+        A rate to certify, which sets the threshold: recall=0.9, fpr=0.05 or precision=0.8 for the
+        --positive class, answered-error=0.02 to abstain where unsure, or coverage=0.95 for a set
+        of classes for each row.
     bound
         The theorem. All but holdout train on every row, and none promises nothing.
     confidence
@@ -154,6 +159,7 @@ def fit(
         independent=independent,
         selection=selection,
         points=None if points is None else _parse_points(points),
+        require=_parse_require(",".join(require)) if require else None,
     )
     with _speaking_of_flags():
         check_settings(fitted)
@@ -226,6 +232,14 @@ def _parse_points(text: str) -> dict[str, float]:
     if not (scale := _named_numbers(text)):
         raise InputError(f"--points takes a scale, as in base=600,odds=50,double=20, not {text!r}.")
     return scale
+
+
+def _parse_require(text: str) -> dict[str, float]:
+    if not (targets := _named_numbers(text)):
+        raise InputError(
+            f"--require takes each rate once, with its target, as in recall=0.9, not {text!r}."
+        )
+    return targets
 
 
 def _parse_cost(text: str) -> dict[str, float]:

@@ -14,6 +14,8 @@ from sklearn.pipeline import Pipeline
 from riskbound.basis.scorecard import Scorecard
 from riskbound.certification.explaining.card import points_of
 from riskbound.certification.explaining.reasons import Reasons
+from riskbound.certification.wrappers.lookup import operating_point
+from riskbound.certification.wrappers.operating import ABSTAINED, OperatingPoint
 from riskbound.cli.summary import Model
 from riskbound.formula.fit import LogitFit
 from riskbound.models.logistic import LogisticRegression
@@ -113,12 +115,13 @@ class _ClassifierScorer:
         # For these, one pass gives both the label and the probabilities.
         last = model.estimator[-1] if isinstance(model.estimator, Pipeline) else model.estimator
         self._takes_likeliest = isinstance(last, SVC | LogisticRegression)
+        self._point, self._members = operating_point(self._saved), [f"in_{name}" for name in names]
 
     def read(self, source: FileSource, drift: DriftCounts, keep: Sequence[str]) -> Iterator[Batch]:
         return read_batches(source, self._model.estimator, self._model.layout, drift, keep=keep)
 
     def score(self, X: Any, n_rows: int, drift: DriftCounts) -> Columns:
-        columns = self._predictions(X, n_rows)
+        columns = self._at_point(self._point, X) if self._point else self._predictions(X, n_rows)
         if isinstance(self._last, Scorecard):
             columns["points"] = points_of(self._model.estimator, X)
         if self._reasons is not None:
@@ -135,6 +138,19 @@ class _ClassifierScorer:
         return {"prediction": self._labels.gather(codes)} | dict(
             zip(self._chances, p.T, strict=True)
         )
+
+    def _at_point(self, point: OperatingPoint, X: Any) -> Columns:
+        """An abstention is an empty cell."""
+        scores = point.class_scores(self._saved._model_input(X) if point is not self._saved else X)
+        positions = pl.Series(point.positions(scores)).replace(ABSTAINED, None)
+        columns: Columns = {"prediction": self._labels.gather(positions)}
+        if point.has_probabilities:
+            columns |= zip(self._chances, scores.T, strict=True)
+        if hasattr(point, "predict_set"):
+            columns |= zip(
+                self._members, (point.threshold <= scores.T).astype(np.int8), strict=True
+            )
+        return columns
 
     def _codes(self, X: Any) -> Ints:
         order = np.argsort(self._classes)

@@ -13,6 +13,7 @@ from riskbound.certification.describe import (
     about_class_bounds,
     about_costs,
     about_ranking,
+    about_threshold,
     about_validation,
     against_guessing,
     best_of_each,
@@ -98,8 +99,11 @@ class Model:
         width = counted(self.saved.n_features_in_ - len(self._dropped), "column")
         say(f"Predicts {target} ({classes}) from {width}.")
         if not self._was_chosen:
-            say(f"The model: {in_words(self.estimator)}. It has no certificate.")
+            lack = " It has no certificate." * (self.certificate is None)
+            say(f"The model: {in_words(self.estimator)}.{lack}")
             self._describe_card()
+            if self.certificate is not None:
+                self.describe_promise(self.certificate)
             return
         if self.certificate is not None:
             self.describe_ranking(self.certificate)
@@ -177,6 +181,8 @@ class Model:
             say(f"The search did not reach the other {untried}, but the bound allows for them.")
 
     def describe_promise(self, certificate: Certificate) -> None:
+        if rule := about_threshold(certificate, self.layout.spell):
+            say(rule)
         say(str(certificate))
         say(against_guessing(certificate, self.layout.spell))
         if "vapnik_bound" in certificate.details:
@@ -216,7 +222,7 @@ class Model:
 
 
 def certificate_json(certificate: Certificate) -> dict[str, Any]:
-    derived = "population", "majority_error", "beats_guessing"
+    derived = "population", "majority_error", "beats_guessing", "threshold"
     return asdict(certificate) | {name: getattr(certificate, name) for name in derived}
 
 

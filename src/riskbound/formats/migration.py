@@ -24,7 +24,8 @@ _BLANK_LAYOUT = {
 }
 # The fields that format 1 lacked, with the values that keep a model's behaviour.
 _ADDED: dict[str, dict[str, Any]] = {
-    "CertifiedClassifier": {"independent": False, "selection": None, "points": None},
+    "CertifiedClassifier": {"independent": False}
+    | dict.fromkeys(("selection", "points", "require")),
     "LogisticRegression": {"alpha": None},
     "Certificate": {"findings": _EMPTY, "rates": {"type": "dict", "keys": [], "values": []}},
     "TableEncoder": dict.fromkeys(("last_year", "missing", "text"))

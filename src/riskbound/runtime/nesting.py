@@ -61,4 +61,8 @@ def find(model: Any, kind: type) -> Any:
 
 def first_step(model: Any) -> Any:
     """What the input is given to, which in a model of tables is a `TableEncoder`."""
-    return next(each for each in walk(model) if not isinstance(each, Pipeline))
+    return next(each for each in walk(model) if not _hands_on(each))
+
+
+def _hands_on(model: Any) -> bool:
+    return isinstance(model, Pipeline) or getattr(model, "_hands_on_input", False)

@@ -11,7 +11,7 @@ from scipy import sparse
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.data.rows import place_labels
 from riskbound.certification.evidence.importance import permutation_importance
-from riskbound.certification.wrappers.lookup import has_preprocessing, safe_from
+from riskbound.certification.wrappers.lookup import has_preprocessing, operating_point, safe_from
 from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.design.labels import label_codes
 from riskbound.inference.validation import area_under_curve
@@ -66,6 +66,8 @@ class Evidence:
         cls, fitted: Any, X: Any, truth: Ints, classes: Any, held_out: bool, importance: bool
     ) -> Self:
         """`truth` is each row's position in `classes`, which may hold more than `fitted` knows."""
+        if (point := operating_point(fitted)) and point.positive is None:
+            fitted = point.estimator  # The record is of the likeliest class, answered or not.
         # Whoever counted the errors on these rows has already heard what is odd about them.
         with catching(), unwatched(), np.errstate(all="ignore"):
             scorer, truth = _Scorer(fitted, classes), np.asarray(truth, np.int64)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from riskbound.certification.bounds.holdout import certify_counts
+from riskbound.certification.bounds.operating import renew
+from riskbound.certification.bounds.thresholds import Tests
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.data.content import plain_columns
 from riskbound.certification.data.counts import Count
@@ -13,7 +15,8 @@ from riskbound.certification.data.dependence import OVERRIDE, Dependence
 from riskbound.certification.data.fingerprint import SeenRowsError, remembers_rows
 from riskbound.certification.data.groups import Groups
 from riskbound.certification.data.rows import as_labels, count_rows, place_labels
-from riskbound.certification.wrappers.lookup import encoder_of, predictions
+from riskbound.certification.wrappers.lookup import encoder_of, operating_point, predictions
+from riskbound.certification.wrappers.operating import OperatingPoint, Scored
 from riskbound.design.labels import label_codes
 from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.errors import InputError
@@ -29,7 +32,8 @@ class Marks:
     X: Any
     classes: list[Any]  # The classifier's own, then any that only these rows have.
     truth: Ints
-    wrong: Bools
+    wrong: Bools  # So is a row that the classifier abstains on.
+    scored: Scored | None = None  # If it has an operating point.
 
     @property
     def predictor(self) -> Any:
@@ -56,22 +60,36 @@ class Marks:
         return Groups.in_column(table[found or name], is_identifier=False) if is_there else None
 
     def certificate(self, confidence: float, dependence: Dependence) -> Certificate:
+        findings, tests = self.check(dependence), self.tests(dependence)
+        n_classes, is_series = len(self.classes), dependence.is_series
+        if self.scored is None:
+            counts = [
+                Count.of(self.wrong[at], self.truth[at], n_classes, is_series) for at in tests
+            ]
+            found = certify_counts(self.predictor, counts, self.classes, confidence)
+        else:
+            rows = Tests.in_memory(self.scored, tests, self.classes, is_series)
+            found = renew(self.predictor, rows, confidence)
+        return dependence.scoped(replace(found, findings=findings), tests[0])
+
+    def check(self, dependence: Dependence) -> tuple[str, ...]:
+        """Refuse rows that would bound nothing, and return what was found about the others."""
         if remembers_rows(self.fitted):
             self.fitted._refuse_seen(self.X, self.truth)
         with recording() as findings:
             self._check_groups(dependence)
             dependence.refuse_altered()
             dependence.report_copies("The bound allows for that.")
-        tests = self.tests(dependence)
-        n_classes, is_series = len(self.classes), dependence.is_series
-        counts = [Count.of(self.wrong[at], self.truth[at], n_classes, is_series) for at in tests]
-        found = certify_counts(self.predictor, counts, self.classes, confidence)
-        return dependence.scoped(replace(found, findings=tuple(findings)), tests[0])
+        return tuple(findings)
 
     def tests(self, dependence: Dependence) -> tuple[Ints, ...]:
-        """The groups that the classifier has seen are left out."""
-        groups, is_new = dependence.groups, np.ones(len(self.truth), bool)
-        return dependence.tests(is_new if groups is None else ~self._are_seen(groups)[groups.codes])
+        return dependence.tests(self.are_new(dependence))
+
+    def are_new(self, dependence: Dependence) -> Bools:
+        """False for the rows of a group that the classifier has seen."""
+        if (groups := dependence.groups) is None:
+            return np.ones(len(self.truth), bool)
+        return ~self._are_seen(groups)[groups.codes]
 
     def _are_seen(self, groups: Groups) -> Bools:
         known = self.fitted._groups if remembers_rows(self.fitted) else None
@@ -107,7 +125,17 @@ def mark(fitted: Any, X: Any, y: Any) -> Marks:
     """Compare predictions with labels, which may be spelt otherwise: 1.0 for 1, `yes.` for yes."""
     require_predict(fitted)
     y = as_labels(y, count_rows(X))
+    if (point := operating_point(fitted)) is not None:
+        return mark_at(point, fitted, X, y)
     return Marks(fitted, X, *compare(fitted, predictions(fitted, X), y))
+
+
+def mark_at(point: OperatingPoint, fitted: Any, X: Any, y: np.ndarray) -> Marks:
+    """The outcomes of `fitted` at an operating point, which need not be its own."""
+    knows_rows = remembers_rows(fitted)
+    classes, truth, _ = compare(fitted if knows_rows else point, point.classes_[:1], y)
+    scored = point.scored(fitted._model_input(X) if knows_rows else X, truth, classes)
+    return Marks(fitted, X, classes, truth, scored.predicted(point.threshold) != truth, scored)
 
 
 def compare(

@@ -8,7 +8,7 @@ import numpy as np
 
 from riskbound.certification.explaining.parts import ScoreParts
 from riskbound.certification.wrappers.costs import class_named
-from riskbound.certification.wrappers.lookup import takes_kernel, thresholded
+from riskbound.certification.wrappers.lookup import operating_point, takes_kernel, thresholded
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.nesting import core, first_step
@@ -27,6 +27,8 @@ def event_of(model: Any, evidence: Any = None) -> Any:
         return None
     if cut := thresholded(model):
         return cut.costs.positive
+    if (point := operating_point(model)) and point.positive is not None:
+        return point.positive
     if hasattr(last := core(model), "event_"):
         return last.event_
     # The fit's own rows come first, so that all that is said of one model agrees.
@@ -59,6 +61,8 @@ class Reasons:
                 f"This model mixes {len(parts.joint_columns):,} columns, which are too many to "
                 "try one by one. For reasons, fit with --model logistic."
             )
+        if label is None:
+            label = getattr(operating_point(model), "positive", None)
         label = event_of(model) if label is None else class_named(label, classes)
         count, position = (
             min(int(count), len(parts.names)),

@@ -1,6 +1,7 @@
 """Choose one candidate by validation, from rows that hold none of the test."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from riskbound.certification.search.bases import Ladder
 from riskbound.certification.search.defaults import Request
 from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.validation import ENOUGH_JUDGED, Fold, Validation
+from riskbound.certification.wrappers.operating import Scored
 from riskbound.runtime.catching import catching
 from riskbound.tables.encoder import TableEncoder
 
@@ -27,6 +29,7 @@ _WIDE = 1000  # Columns. The folds of a wider table share one encoding.
 class Choice(NamedTuple):
     plan: Plan  # Of the winner alone.
     results: list[dict[str, Any]]
+    scored: Sequence[Scored] = ()  # Its rows on each fold, if a required rate needs them.
 
     @classmethod
     def of(cls, plan: Plan, index: int, results: list[dict[str, Any]]) -> "Choice":
@@ -43,21 +46,30 @@ def choose(
     is_default = request is not None and request.family in LADDERS
     if is_default:
         folds = [_thinned(fold, rows) for fold in folds]
-    by_log_loss = request is not None or settings.selection == "validation"
+    by_log_loss = (
+        request is not None or settings.selection == "validation" or bool(task.requirement)
+    )
     shared = request and request.preprocessing
     is_wide = getattr(rows.X, "shape", ())[1:] > (_WIDE,)
     if type(shared) is TableEncoder and len(folds) > 1 and is_wide:
         with catching():  # Its fit would take longer than all else, and it learns little from y.
             rows = rows._replace(X=clone(shared).fit_transform(rows.X, rows.y))
         shared = FunctionTransformer()
+    score = None
+    if task.requirement and not task.requirement.is_monotone:
+        score = partial(task.requirement.scored, task.classes)
     validation = Validation(
-        [Fold(rows, fold, shared, by_log_loss) for fold in folds], task.costs, task.end, by_log_loss
+        [Fold(rows, fold, shared, by_log_loss, score) for fold in folds],
+        task.costs,
+        task.end,
+        by_log_loss,
     )
     if request is not None and is_default:
         winner = Ladder(request, validation).best()
     else:
         winner = validation.best(task.plan(built_in))
-    return Choice.of(winner.plan, winner.trial.index, validation.results)
+    choice = Choice.of(winner.plan, winner.trial.index, validation.results)
+    return choice._replace(scored=winner.trial.scored)
 
 
 def _thinned(fold: Holdout, rows: Labelled) -> Holdout:

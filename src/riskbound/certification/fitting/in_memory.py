@@ -26,6 +26,7 @@ from riskbound.certification.data.rows import (
 from riskbound.certification.evidence.evidence import Evidence
 from riskbound.certification.explaining.profile import PROFILED_ROWS, summaries
 from riskbound.certification.fitting import methods
+from riskbound.certification.fitting.operating import operate_rows
 from riskbound.certification.fitting.task import Outcome, Searched, Task, check_classes
 from riskbound.certification.wrappers.lookup import encoder_of, takes_kernel
 from riskbound.models.inputs import read_labels
@@ -178,4 +179,6 @@ def _run_method(
         return methods.by_theorem(task, rows, aside, dependence.originals)
     if settings.method == "disagreement":
         return methods.by_disagreement(task, rows, dependence, split, unlabelled)
+    if task.requirement is not None:
+        return operate_rows(task, rows, dependence, split)
     return methods.by_holdout(task, rows, dependence, split)

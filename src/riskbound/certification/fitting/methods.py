@@ -59,7 +59,7 @@ def least_bound(
 def one_test(task: Task, choice: Choice, split: Split, shares: Shares | None = None) -> Outcome:
     """Fit the chosen candidate on the whole training part, and spend all the risk on it."""
     outcome = least_bound(task, choice.plan, split, shares)
-    return replace(outcome, results=choice.results or outcome.results)
+    return replace(outcome, results=choice.results or outcome.results, scored=choice.scored)
 
 
 def by_holdout(
@@ -180,7 +180,7 @@ def by_theorem(task: Task, rows: Labelled, aside: Ints, originals: Ints | None) 
 
 def by_cross_validation(task: Task, rows: Labelled, dependence: Dependence) -> Outcome:
     """No theorem covers errors pooled over folds, so there is no certificate."""
-    plan, results = _choose(task, rows, dependence)
+    plan, results, _ = _choose(task, rows, dependence)
     return Outcome(plan, _refit(task, rows, plan, 0, dependence.groups), results, None)
 
 

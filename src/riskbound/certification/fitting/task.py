@@ -22,6 +22,7 @@ from riskbound.certification.search.search import as_seconds
 from riskbound.certification.search.trials import Trial
 from riskbound.certification.wrappers.costs import Costs, class_named
 from riskbound.certification.wrappers.lookup import encoder_of
+from riskbound.certification.wrappers.operating import Requirement, Scored
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed, notify
@@ -36,6 +37,7 @@ class Task:
     costs: Costs | None
     seed: int
     end: float  # When the budget runs out, by `time.monotonic`.
+    requirement: Requirement | None = None
     rows_in_memory: int = 0  # This and the next are as in a `Request`.
     rows_per_centre: int = FEWEST_ROWS
 
@@ -43,7 +45,9 @@ class Task:
     def of(cls, settings: Any, classes: list[Any], seed: int, start: float) -> Self:
         cost, end = settings.cost, start + as_seconds(settings.budget)
         costs = None if cost is None else Costs.of(cost, settings.positive, classes)
-        return cls(settings, classes, costs, seed, end)
+        require = settings.require
+        asked = None if require is None else Requirement.of(require, settings.positive, classes)
+        return cls(settings, classes, costs, seed, end, asked)
 
     @property
     def confidence(self) -> float:
@@ -61,8 +65,8 @@ class Task:
                 f"A scorecard needs two classes, and there are {len(self.classes)}. Merge classes, "
                 "or choose the model 'auto'."
             )
-        if given.positive is not None or self.costs:
-            named = self.costs.positive if self.costs else given.positive
+        named = getattr(self.costs or self.requirement, "positive", None)
+        if (named := given.positive if named is None else named) is not None:
             scale["event"] = class_named(named, self.classes)
         asked = _suited(steps, given), given.family, given.probability, self.seed, self.costs
         return Request(*asked, scale, self.rows_in_memory, self.rows_per_centre)
@@ -84,6 +88,7 @@ class Outcome:
     winner: Trial
     results: list[dict[str, Any]]
     certificate: Certificate | None
+    scored: Sequence[Scored] = ()  # As in a `Choice`.
 
 
 class Searched(NamedTuple):

@@ -11,9 +11,11 @@ from scipy import sparse
 from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import Holdout
 from riskbound.certification.data.groups import Groups
+from riskbound.certification.data.partitions import coded
 from riskbound.certification.data.rows import Labelled, as_labels, take_columns
 from riskbound.certification.search.trials import Trial
 from riskbound.certification.wrappers.lookup import predictions
+from riskbound.certification.wrappers.operating import OperatingPoint, Scored
 from riskbound.design.partitioned import classes_of
 from riskbound.design.parts import Parts
 from riskbound.design.pieces import by_rows
@@ -127,6 +129,25 @@ def count_pairs(model: Any, X: Any, y: np.ndarray) -> Pairs:
     found = np.flatnonzero(counts)
     pairs = zip(labels[found // width].tolist(), outputs[found % width].tolist(), strict=True)
     return Counter(dict(zip(pairs, counts[found].tolist(), strict=True)))
+
+
+def count_labels(y: np.ndarray) -> Pairs:
+    """As `count_pairs`, for predictions that are all right."""
+    labels, truth = classes_of(as_labels(y, len(y)))
+    pairs = ((label, label) for label in labels.tolist())
+    return Counter(dict(zip(pairs, np.bincount(truth).tolist(), strict=True)))
+
+
+def scored_parts(
+    point: OperatingPoint, rows: Parts, codes: dict[Any, int], classes: list[Any]
+) -> Parts:
+    """Labelled rows as `Scored`, which the workers hold if they have room."""
+
+    def scored(part: tuple[Any, ...]) -> Scored:
+        with catching(DataWarning), unwatched():
+            return point.scored(part[0], coded(part[1], codes), classes)
+
+    return rows.map(scored, same_rows=True).kept(8 * (4 + len(classes)) * rows.lengths.sum())
 
 
 def _encoded(head: Any, rows: tuple[Any, ...]) -> tuple[Any, ...]:

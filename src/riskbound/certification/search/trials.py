@@ -20,6 +20,7 @@ class Trial:
     model: Any = None
     wrong: Bools = field(default_factory=lambda: np.empty(0, bool))
     losses: Floats = field(default_factory=lambda: np.empty(0))  # By row, under validation.
+    scored: list[Any] = field(default_factory=list)  # By fold, if a threshold is to start there.
     counts: list[Count] = field(default_factory=list)  # For each test.
     confusion: Any = None  # For rows in partitions, which leave `wrong` empty.
     figures: dict[str, Any] = field(default_factory=dict)  # Its entries in `results_`.

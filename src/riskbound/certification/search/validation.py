@@ -5,7 +5,7 @@ model, fixed before those rows are read, and has the whole of the risk to itself
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -24,7 +24,7 @@ from riskbound.certification.search.trials import Trial
 from riskbound.certification.wrappers.costs import Costs
 from riskbound.certification.wrappers.lookup import safe_from
 from riskbound.design.rows import InMemory, Rows
-from riskbound.runtime.arrays import Floats
+from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning
 
@@ -34,14 +34,22 @@ _ROUGH = 0.02  # A tolerance at which a logistic fit is within 0.02% of its leas
 
 
 class Fold(MemorySplit):
-    """With `preprocessing`, every candidate begins with that step, which is fitted only once."""
+    """With `preprocessing`, every candidate begins with that step, which is fitted only once.
+
+    A trial keeps what `score` makes of its last step, the judged rows and their classes.
+    """
 
     def __init__(
-        self, rows: Labelled, holdout: Holdout, preprocessing: Any, by_log_loss: bool
+        self,
+        rows: Labelled,
+        holdout: Holdout,
+        preprocessing: Any,
+        by_log_loss: bool,
+        score: Callable[[Any, Any, Ints], Any] | None = None,
     ) -> None:
         super().__init__(rows, holdout, 0)
         self._preprocessing, self._by_log_loss = preprocessing, by_log_loss
-        self.is_shared = preprocessing is not None
+        self.is_shared, self._score = preprocessing is not None, score
 
     @cached_property
     def encoded(self) -> tuple[Any, Any]:
@@ -64,6 +72,8 @@ class Fold(MemorySplit):
     def mark(self, trial: Trial, last: Any, held_out: Rows) -> None:
         X, y, _ = held_out.as_argument()
         trial.wrong = quiet_predictions(last, X) != y
+        if self._score is not None:
+            trial.scored = [self._score(last, X, self.rows.truth[self.judged])]
         if self._by_log_loss and hasattr(last, "predict_proba"):
             with catching(DataWarning):
                 chances = np.asarray(last.predict_proba(safe_from(last, X)), np.float64)
@@ -162,6 +172,7 @@ class _Judge:
         mean = float(losses.mean())
         found = Trial(index, model=trials[0].model, wrong=wrong, losses=losses, figures=figures)
         found.mean_loss, found.score = mean, figures.get("cost", mean)
+        found.scored = [each for trial in trials for each in trial.scored]
         return found
 
 

@@ -1,18 +1,32 @@
 """What the classifiers that wrap another share."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from riskbound.runtime.arrays import Floats
+from riskbound.runtime.nesting import is_ours, walk
 
 
 def if_inner_has(method: str, fitted: str = "estimator_") -> Any:
     """Offer a method if the wrapped classifier does: the `fitted` one, or else `estimator`."""
     return available_if(lambda self: hasattr(getattr(self, fitted, self.estimator), method))
+
+
+def safe_from(estimator: Any, X: Any) -> Any:
+    """X, or a copy if the estimator might write to it, as `StandardScaler(copy=False)` does.
+
+    Rows that are used again would otherwise certify a model on inputs that it will never get.
+    """
+    is_safe = all(is_ours(each) or type(each) is Pipeline for each in walk(estimator))
+    if is_safe or (isinstance(X, np.ndarray) and not X.flags.writeable):
+        return X
+    return X.copy() if hasattr(X, "copy") else copy(X)
 
 
 class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):

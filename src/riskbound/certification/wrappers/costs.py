@@ -40,13 +40,7 @@ class Costs:
                 f"Costs of false negatives and false positives need two classes, and there are "
                 f"{len(classes)}. Merge classes, or weigh them with class_weight."
             )
-        if positive is None and list(classes) not in _OBVIOUS_POSITIVE:
-            raise InputError(
-                f"Say which class is the positive one, with positive= or --positive: "
-                f"{listed(classes)}."
-            )
-        label = classes[1] if positive is None else class_named(positive, classes)
-        return cls(float(cost["fn"]), float(cost["fp"]), label)
+        return cls(float(cost["fn"]), float(cost["fp"]), positive_class(positive, classes))
 
     def at_stake(self, labels: np.ndarray) -> Floats:
         """What it costs to get each of these labels wrong."""
@@ -73,6 +67,14 @@ class Costs:
             "mean_cost": float(stakes @ errors),
             "guessing_cost": float(min(stakes * rows @ positive, stakes * rows @ ~positive)),
         }
+
+
+def positive_class(positive: Any, classes: Sequence[Any]) -> Any:
+    if positive is None and list(classes) not in _OBVIOUS_POSITIVE:
+        raise InputError(
+            f"Say which class is the positive one, with positive= or --positive: {listed(classes)}."
+        )
+    return classes[1] if positive is None else class_named(positive, classes)
 
 
 def class_named(positive: Any, classes: Sequence[Any]) -> Any:

@@ -1,6 +1,5 @@
 """What certification needs to know of any estimator, and how it calls one safely."""
 
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,27 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from riskbound.certification.data.rows import count_rows
+from riskbound.certification.wrappers.base import safe_from as safe_from
 from riskbound.certification.wrappers.costs import Thresholded
+from riskbound.certification.wrappers.operating import OperatingPoint
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.nesting import find, first_step, is_ours, walk
+from riskbound.runtime.nesting import find, first_step
 from riskbound.tables.encoder import TableEncoder
 
 
 def thresholded(estimator: Any) -> Thresholded | None:
-    """The wrapper that holds the costs, if there are any."""
-    return find(estimator, Thresholded)
+    """The wrapper that holds the costs, if there are any and they decide."""
+    return None if find(estimator, OperatingPoint) else find(estimator, Thresholded)
+
+
+def operating_point(model: Any) -> OperatingPoint | None:
+    """The wrapper that holds a required rate's threshold, if there is one."""
+    model = getattr(model, "best_estimator_", model)
+    return model if isinstance(model, OperatingPoint) else None
+
+
+def without_point(estimator: Any) -> Any:
+    return estimator.estimator if isinstance(estimator, OperatingPoint) else estimator
 
 
 def encoder_of(estimator: Any) -> TableEncoder | None:
@@ -41,17 +52,6 @@ def only_transforms(estimator: Any) -> bool:
 
 def takes_kernel(estimator: Any) -> bool:
     return get_tags(estimator).input_tags.pairwise
-
-
-def safe_from(estimator: Any, X: Any) -> Any:
-    """X, or a copy if the estimator might write to it, as `StandardScaler(copy=False)` does.
-
-    Rows that are used again would otherwise certify a model on inputs that it will never get.
-    """
-    is_safe = all(is_ours(each) or type(each) is Pipeline for each in walk(estimator))
-    if is_safe or (isinstance(X, np.ndarray) and not X.flags.writeable):
-        return X
-    return X.copy() if hasattr(X, "copy") else copy(X)
 
 
 def predictions(model: Any, X: Any) -> np.ndarray:

@@ -44,6 +44,11 @@ def _write(plan: Plan, paths: list[Path]) -> Output:
     decision = plan.decision
     if decision.scorer is None:
         raise InputError(f"LIBSVM's format holds only linear models and kernel SVMs. {_INSTEAD}")
+    if decision.position is not None:
+        raise InputError(
+            "LIBSVM's format cannot abstain, give sets, or flag one of more than two classes. "
+            + _INSTEAD
+        )
     if plan.labels is None and decision.scores.width > 1:
         raise InputError(f"LIBSVM's format holds a regression of one target only. {_INSTEAD}")
     scaling, machine = _scaling(plan), _one_vs_one(plan, decision.scorer)

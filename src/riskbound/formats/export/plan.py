@@ -74,8 +74,12 @@ class Decision:
     is_pairwise: bool = False
     shows_pairs: bool = False  # `decision_function` gives those, instead of the scores above.
     has_threshold: bool = False  # Then the class need not be the likeliest.
+    shift: float = 0.0  # How far that has moved the scores.
     is_one_class: bool = False  # The labels are then −1, for an outlier, and 1.
     points: Expression | None = None  # A scorecard's.
+    # Of the class, if a required rate decides it. One beyond the last stands for an abstention.
+    position: Expression | None = None
+    members: Expression | None = None  # 1 for each class that is in the row's set, and else 0.
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,8 @@ class Plan:
         scores = self.decision.scores
         if self.labels is None:
             return scores
+        if self.decision.position is not None:
+            return self.decision.position
         return choose(0, "<", scores) if scores.width == 1 else scores.first_largest()
 
     @property

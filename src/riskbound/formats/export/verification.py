@@ -8,6 +8,8 @@ import polars as pl
 from scipy.sparse import issparse
 
 from riskbound.certification.explaining.card import points_of
+from riskbound.certification.wrappers.lookup import operating_point
+from riskbound.certification.wrappers.operating import ABSTAINED
 from riskbound.formats.export.expressions import subexpressions
 from riskbound.formats.export.plan import KernelSums, Plan
 from riskbound.formats.export.writer import Engine
@@ -71,7 +73,11 @@ def compare(model: Any, plan: Plan, engine: Engine, rows: Any) -> Verification:
     agree = (found == figures) | (np.isnan(found) & np.isnan(figures))
     differences = np.where(agree, 0, np.nan_to_num(differences, nan=np.inf)).max(axis=1)
     is_wrong, is_tie = differences > TOLERANCE, np.zeros(len(found), bool)
-    if plan.labels is not None:
+    if plan.decision.position is not None:
+        labels = [label for part in parts for label in part[0]]
+        is_other, is_close = _differences_at(model, plan, rows, labels)
+        is_tie, is_wrong = is_other & is_close, is_wrong | (has_answer & is_other & ~is_close)
+    elif plan.labels is not None:
         places = {label: at for at, label in enumerate(plan.labels)}
         chosen = np.array([places.get(label, -1) for part in parts for label in part[0]])
         best = ranking.max(axis=1)
@@ -85,6 +91,21 @@ def compare(model: Any, plan: Plan, engine: Engine, rows: Any) -> Verification:
     )
 
 
+def _differences_at(model: Any, plan: Plan, rows: Any, labels: list[Any]) -> tuple[Bools, Bools]:
+    """At an operating point: the rows that got another answer, and those that rounding decides."""
+    point, places = (
+        operating_point(model),
+        {label: at for at, label in enumerate(plan.labels or ())},
+    )
+    assert point is not None
+    with catching(DataWarning):
+        scores = point.class_scores(rows)
+    chosen = np.array([places.get(label, ABSTAINED) for label in labels])
+    levels = np.sort(np.c_[scores, np.full(len(scores), point.threshold)])
+    gaps = np.diff(levels) / np.maximum(TOLERANCE, np.abs(levels[:, 1:]))
+    return chosen != point.positions(scores), (gaps <= TOLERANCE).any(axis=1)
+
+
 def _with_extras(
     model: Any, plan: Plan, rows: Any, figures: Floats, found: Floats
 ) -> tuple[Floats, Floats]:
@@ -92,6 +113,8 @@ def _with_extras(
     with catching(DataWarning):
         if plan.decision.points is not None:
             figures = np.c_[figures, points_of(model, rows)]
+        if plan.decision.members is not None:
+            figures = np.c_[figures, model.predict_set(rows)]
         if plan.reasons is not None:
             count, rises = len(plan.reasons.headings), plan.reasons.expected(rows).clip(0)
             figures = np.c_[figures, -np.sort(-rises)[:, :count]]

@@ -1,5 +1,8 @@
 """The records of `CertifiedClassifier` and of what it keeps."""
 
+import math
+
+from riskbound.certification.rates import read_targets
 from riskbound.formats.field_types import (
     DICT,
     INTEGER,
@@ -18,7 +21,7 @@ from riskbound.formats.field_types import (
     or_none,
 )
 from riskbound.formats.records import Record
-from riskbound.formats.registry.fields import always, are_classes, private, settings
+from riskbound.formats.registry.fields import always, are_classes, private, settings, sometimes
 
 _WRAPPER = always(estimator=anything, classes=are_classes)
 _HISTOGRAM = keys("name kind cuts counts")
@@ -28,7 +31,7 @@ RECORDS = {
         "riskbound.certification.classifier:CertifiedClassifier",
         settings(
             "estimator param_grid method confidence holdout set_aside prior cost positive budget "
-            "family probability random_state independent selection points"
+            "family probability random_state independent selection points require"
         ),
         always(
             best_estimator=anything,
@@ -110,6 +113,16 @@ RECORDS = {
         "riskbound.certification.wrappers.costs:Thresholded",
         {"estimator": anything, "costs": named("Costs")},
         _WRAPPER | always(threshold=NUMBER),
+    ),
+    "OperatingPoint": Record(
+        "riskbound.certification.wrappers.operating:OperatingPoint",
+        {"estimator": anything, "require": DICT, "positive": anything, "threshold": NUMBER},
+        always(classes=are_classes)
+        | sometimes(certificate=named("Certificate"))
+        | private(sometimes(layout=named("Layout"))),
+        lambda point: (
+            point.require == read_targets(point.require) and not math.isnan(point.threshold)
+        ),
     ),
     "Subsampled": Record(
         "riskbound.certification.wrappers.subsampled:Subsampled",

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 from sklearn.base import is_outlier_detector
 
 from riskbound.formats.export.expressions import (
@@ -32,7 +33,31 @@ def from_log_odds(scores: Expression) -> Expression:
 def with_threshold(decision: Decision, threshold: float) -> Decision:
     scorer = decision.scorer
     scorer = scorer and replace(scorer, intercepts=scorer.intercepts - threshold)
-    return replace(decision, scorer=scorer, scores=decision.scores - threshold, has_threshold=True)
+    moved = replace(decision, scorer=scorer, scores=decision.scores - threshold)
+    return replace(moved, has_threshold=True, shift=decision.shift + threshold)
+
+
+def at_operating_point(decision: Decision, point: Any) -> Decision:
+    """As `OperatingPoint` decides."""
+    threshold, scores = point.threshold, decision.probabilities or decision.scores
+    classes = point.classes_.tolist()
+    if point.positive is not None and len(classes) == 2:
+        # Every probability of two classes is a sigmoid, so one more intercept does.
+        sign = 2 * classes.index(point.positive) - 1
+        if not point.has_probabilities:
+            return with_threshold(decision, sign * threshold)
+        return with_threshold(decision, sign * float(logit(threshold)) - decision.shift)
+    scores = join([-scores, scores]) if scores.width == 1 else scores
+    best = scores.first_largest()
+    if hasattr(point, "predict_set"):
+        return replace(decision, position=best, members=choose(threshold, "<=", scores))
+    if point.positive is None:
+        position = choose(threshold, "<=", scores.largest(), best, len(classes))
+        return replace(decision, position=position)
+    at = classes.index(point.positive)
+    other = scores.take(np.delete(np.arange(len(classes)), at)).first_largest()
+    other = other + choose(at, "<=", other)
+    return replace(decision, position=choose(threshold, "<=", scores.take(at), at, other))
 
 
 def _linear(model: Any, x: Expression) -> Decision:

@@ -7,7 +7,11 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from riskbound.formats.export.expressions import Expression, Input, join
-from riskbound.formats.export.lowering.decisions import DECISIONS, with_threshold
+from riskbound.formats.export.lowering.decisions import (
+    DECISIONS,
+    at_operating_point,
+    with_threshold,
+)
 from riskbound.formats.export.lowering.logit_fit import lower_fit
 from riskbound.formats.export.lowering.steps import (
     STEPS,
@@ -46,6 +50,8 @@ def lower(model: Any) -> Plan:
     decision = DECISIONS[_name(last)](last, features)
     for wrapper in (part for part in parts if _name(part) == "Thresholded"):
         decision = with_threshold(decision, wrapper.threshold_)
+    for wrapper in (part for part in parts if _name(part) == "OperatingPoint"):
+        decision = at_operating_point(decision, wrapper)
 
     layout = Layout.of(model)
     classes = last.classes_.tolist() if hasattr(last, "classes_") else []

@@ -46,6 +46,9 @@ def write_onnx(plan: Plan) -> bytes:
 
     if (points := plan.decision.points) is not None:
         outputs.append(graph.output("points", graph.names[points], float, 1))
+    if (members := plan.decision.members) is not None:
+        graph.add(members)
+        outputs.append(graph.output("set", graph.names[members], float, members.width))
 
     model = helper.make_model(
         helper.make_graph(graph.nodes, "riskbound", list(map(_declared, plan.inputs)), outputs),

@@ -68,21 +68,26 @@ def write_sql(plan: Plan, target: Target) -> str:
     dialect.require_distinct(plan.input_columns)
     terms = _Terms(dialect)
     points = {} if plan.decision.points is None else {"points": plan.decision.points}
+    members = [] if plan.decision.members is None else [plan.decision.members]
     reasons = (
         dict(zip(plan.reasons.headings, plan.reasons.positions(), strict=True))
         if plan.reasons
         else {}
     )
-    terms.add(prediction, *evidence[1:] if evidence else (), *points.values(), *reasons.values())
+    terms.add(
+        prediction, *evidence[1:] if evidence else (), *points.values(), *members, *reasons.values()
+    )
 
     values = terms.of[prediction]
     if plan.labels is not None:
         values = [_case(values[0], dict(enumerate(map(terms.label, plan.labels))))]
     values += terms.of[evidence[1]] if evidence else []
-    values += [term("CAST({0} AS BIGINT)", *terms.of[each]) for each in points.values()]
+    wholes = (whole for each in [*points.values(), *members] for whole in terms.of[each])
+    values += [term("CAST({0} AS BIGINT)", each) for each in wholes]
     columns = dict(enumerate(map(dialect.string, plan.reasons.names if plan.reasons else [])))
     values += [_case(terms.of[each][0], columns) for each in reasons.values()]
-    names = [*_output_names(plan, dialect), *points, *reasons]
+    in_set = dialect.told_apart([f"in_{name}" for name in plan.names]) if members else []
+    names = [*_output_names(plan, dialect), *points, *in_set, *reasons]
     if clash := [name for name in target.keep if name in names]:
         raise InputError(f"Cannot keep {clash[0]!r}: the output has a column of that name.")
     dialect.require_distinct([*target.keep, *names], "Keep the column under another name.")

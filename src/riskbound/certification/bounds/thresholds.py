@@ -1,0 +1,238 @@
+"""Choose the threshold that meets a required rate, on the rows that certify it.
+
+A rate that counts the same rows at every threshold takes the rank rule, and any other takes
+Learn-then-Test. docs/operating-points.md has the proofs.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Decimal
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import betainc
+
+from riskbound.certification.data.counts import run_length
+from riskbound.certification.rates import RATES
+from riskbound.certification.wrappers.operating import Requirement, Scored
+from riskbound.design.rows import InMemory, Rows
+from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.errors import InputError
+from riskbound.theory.binomial import binomial_upper_limit
+from riskbound.theory.operating import allowed_losses, learn_then_test, rows_to_show
+
+_MOST_RANKED = 2**22  # Scores that are gathered. Of more, a random sample is ranked.
+_DIGITS = 4  # A threshold stands clear of a score by a unit in this place after its first.
+_GROWTH = 1.02  # Each threshold of a sequence lets this many times more rows through.
+_CERTAIN = 1e-9  # A start with a smaller p-value is no safer, and only lengthens the sequence.
+
+
+@dataclass(frozen=True)
+class Tests:
+    """Held-out rows, as one or more tests of which one is valid. Each is `Rows` of `Scored`."""
+
+    rows: Sequence[Rows]
+    classes: Sequence[Any]
+    is_series: bool = False  # If so, each is in memory and in order of time.
+
+    @classmethod
+    def in_memory(
+        cls, scored: Scored, tests: Sequence[Ints], classes: Sequence[Any], is_series: bool
+    ) -> Self:
+        return cls([InMemory(scored.take(at)) for at in tests], classes, is_series)
+
+    @property
+    def size(self) -> int:
+        return min(int(each.lengths.sum()) for each in self.rows)
+
+
+class Found(NamedTuple):
+    threshold: float
+    loss: float  # The bound on the required rate, as a loss.
+    choices: int = 1  # The thresholds among which all the rows chose.
+    run_length: float = 1.0
+
+
+class NotShownError(InputError):
+    """The rows do not show a target. `growth` times as many might, unless it is None."""
+
+    def __init__(self, name: str, target: float, why: str, growth: float | None = None) -> None:
+        super().__init__(name, target, why, growth)
+
+    def __str__(self) -> str:
+        name, target, why, _ = self.args
+        side = "at most" if RATES[name].is_loss else "at least"
+        return (
+            f"The required {RATES[name].title} of {side} {100 * target:.12g}% is not shown. {why}"
+        )
+
+    def explained(self, n_rows: int, other_way: str = "") -> InputError:
+        """With what it would take, for a user who gave `n_rows`."""
+        if (growth := self.args[-1]) is None:
+            return InputError(str(self))
+        more = "More rows of that class are needed."
+        if math.isfinite(growth):
+            needed = math.ceil(growth * n_rows)
+            unit = 10 ** max(0, len(str(needed)) - 2)
+            needed = unit * math.ceil(needed / unit)
+            more = f"That takes about {needed:,} rows in all, in place of {n_rows:,}."
+        return InputError(f"{self} {more} Give more rows{other_way}, or an easier target.")
+
+
+def refuse_few(asked: Requirement, class_rows: Ints, classes: Sequence[Any], risk: float) -> None:
+    """Unless a test with so many rows of each class could show the target for a flawless model."""
+    n_counted = int(class_rows.sum())
+    if asked.positive is not None:
+        n_positive = int(class_rows[list(classes).index(asked.positive)])
+        n_counted = n_counted - n_positive if asked.name == "fpr" else n_positive
+    if allowed_losses(n_counted, asked.limit, risk) is None:
+        raise _too_few(asked, n_counted, risk)
+
+
+def by_rank(asked: Requirement, tests: Tests, risk: float, are_probabilities: bool) -> Found:
+    """The threshold depends only on the rows that the rate counts."""
+    sign, found = -1 if asked.name == "fpr" else 1, []  # So that low scores are the losses.
+    for test in tests.rows:
+        counted = test.map(partial(_counted_scores, asked.name))
+        if not counted.lengths.sum():
+            raise _too_few(asked, 0, risk)
+        scores = sign * counted.sample(_MOST_RANKED)
+        length = _run_length_of_ranks(scores, asked.limit) if tests.is_series else 1.0
+        n_rows = math.floor(len(scores) / length)
+        if (allowed := allowed_losses(n_rows, asked.limit, risk)) is None:
+            raise _too_few(asked, len(scores), risk, length)
+        rank = math.floor(allowed * length)
+        score = sign * np.partition(scores, rank)[rank]
+        threshold = clear_of(score, -sign, _Scale.of(scores, are_probabilities))
+        loss = min(binomial_upper_limit(allowed, n_rows, risk), asked.limit)
+        found.append((sign * threshold, loss, length))
+    thresholds, losses, lengths = zip(*found, strict=True)
+    return Found(sign * min(thresholds), max(losses), 1, max(lengths))
+
+
+def by_sequence(
+    asked: Requirement, tests: Tests, risk: float, are_probabilities: bool, inner: Scored
+) -> Found:
+    """The thresholds and their order come from `inner` rows, which are no part of any test."""
+    thresholds = _candidates(inner.score, are_probabilities)
+    start = _start(*_counts(thresholds, inner), asked.limit, tests.size / len(inner.score))
+    counts = [test.map(partial(_counts, thresholds)).fold() for test in tests.rows]
+    passed, lengths = len(thresholds) - start, [1.0]
+
+    def effective(test: Rows, losses: Ints, rows: Ints) -> Iterator[tuple[int, int]]:
+        for at in range(start, start + passed):
+            length = 1.0
+            if tests.is_series and rows[at]:
+                length = run_length(test.as_argument().losses(asked.name, thresholds[at]))
+            lengths.append(length)
+            yield math.ceil(losses[at] / length), math.ceil(rows[at] / length)
+
+    for test, (losses, rows) in zip(tests.rows, counts, strict=True):
+        if not (passed := learn_then_test(effective(test, losses, rows), asked.limit, risk)):
+            raise _not_passed(asked, losses, rows, risk, lengths[-1])
+    return Found(
+        float(thresholds[start + passed - 1]), asked.limit, len(thresholds) - start, max(lengths)
+    )
+
+
+class _Scale(NamedTuple):
+    """What tells how far rounding might move a score."""
+
+    spread: float | None  # None for probabilities.
+    epsilon: float
+
+    @classmethod
+    def of(cls, scores: Floats, are_probabilities: bool) -> Self:
+        finite = scores[np.isfinite(scores)]
+        with np.errstate(over="ignore"):
+            is_single = bool((finite.astype(np.float32) == finite).all())
+        spread = float(np.median(np.abs(finite))) if len(finite) else 1.0
+        epsilon = float(np.finfo(np.float32 if is_single else np.float64).eps)
+        return cls(None if are_probabilities else spread, epsilon)
+
+
+def clear_of(score: float, side: int, scale: _Scale) -> float:
+    """A short decimal just above or below a score, which no rounding of that score will cross."""
+    if not math.isfinite(score):
+        return float(score)
+    size = min(score, 1 - score) if scale.spread is None else max(abs(score), scale.spread)
+    least = max(10.0**-_DIGITS * (abs(size) or 1e-9), 40 * scale.epsilon * abs(score), 1e-300)
+    unit = Decimal(10) ** math.floor(math.log10(least))
+    units = (Decimal(-side * score) / unit - Decimal("0.5")).to_integral_value(ROUND_FLOOR)
+    return float(-side * units * unit)
+
+
+def _counted_scores(name: str, scored: Scored) -> Floats:
+    return scored.score[scored.outcomes(name, 0.0)[0]]
+
+
+def _run_length_of_ranks(scores: Floats, share: float) -> float:
+    """A tail has too few rows to show its runs reliably, so the median has a say too."""
+    ordered = np.sort(scores)
+    return max(run_length(scores < ordered[int(each * len(scores))]) for each in (share, 0.5))
+
+
+def _candidates(scores: Floats, are_probabilities: bool) -> Floats:
+    """Falling thresholds, each midway between two scores. The last lets every row through."""
+    scale = _Scale.of(scores, are_probabilities)
+    levels, counts = np.unique(scores[np.isfinite(scores)], return_counts=True)
+    if not len(levels):
+        raise InputError("None of the model's scores is a finite number.")
+    steps = np.arange(1 + math.ceil(math.log(counts.sum(), _GROWTH)))
+    at = np.unique(np.searchsorted(np.cumsum(counts[::-1]), _GROWTH**steps))
+    at = len(levels) - 1 - at[at < len(levels) - 1]
+    lowest = 0.0 if are_probabilities else clear_of(levels[0] - np.ptp(levels), -1, scale)
+    middles = [clear_of(each, -1, scale) for each in (levels[at] + levels[at - 1]) / 2]
+    return np.unique([*middles, lowest])[::-1]
+
+
+def _counts(thresholds: Floats, scored: Scored) -> tuple[Ints, Ints]:
+    """For each of some falling thresholds, the wrong rows that reach it, and all that do."""
+    firsts, size = np.searchsorted(-thresholds, -scored.score), len(thresholds) + 1
+    wrong = firsts[scored.above != scored.truth]
+    losses, rows = (np.bincount(each, minlength=size).cumsum()[:-1] for each in (wrong, firsts))
+    return losses, rows
+
+
+def _start(losses: Ints, rows: Ints, limit: float, ratio: float) -> int:
+    """Where inner rows give the least p-value, if they are made no more than the test's."""
+    share = min(ratio, 1.0)
+    wrong, right = (losses + 0.5) * share, (rows - losses + 0.5) * share
+    p_values = np.maximum(betainc(right, wrong + 1, 1 - limit), _CERTAIN)
+    return len(rows) - 1 - int(p_values[::-1].argmin())
+
+
+def _too_few(asked: Requirement, n_rows: int, risk: float, length: float = 1.0) -> NotShownError:
+    needed = math.ceil(rows_to_show(asked.limit, risk) * length)
+    rows = "held-out rows"
+    if asked.positive is not None:
+        rows += f" {'that are not' if asked.name == 'fpr' else 'of'} {str(asked.positive)!r}"
+    runs = f", since they come in runs of {length:.1f}" * (length > 1)
+    why = f"It needs at least {needed:,} {rows}{runs}, and there are {n_rows:,}."
+    target = asked.targets[asked.name]
+    return NotShownError(asked.name, target, why, needed / n_rows if n_rows else math.inf)
+
+
+def _not_passed(
+    asked: Requirement, losses: Ints, rows: Ints, risk: float, length: float
+) -> NotShownError:
+    """The rows that it would take are estimated at the threshold that would need the fewest."""
+    name, limit = asked.name, asked.limit
+    verb, rates = "flagged" if name == "precision" else "answered", (losses + 1) / (rows + 1)
+    hopeful = np.flatnonzero(rates < limit)
+    if not len(hopeful):
+        return NotShownError(
+            name,
+            asked.targets[name],
+            f"It needs at least {rows_to_show(limit, risk):,} {verb} rows without a mistake, or "
+            "more with some, and no threshold does clearly as well as the target on the held-out "
+            "rows. More rows may not help: give an easier target, or better columns.",
+        )
+    needs = np.array([rows_to_show(limit, risk, each) for each in rates[hopeful]]) * length
+    at = (needs / rows[hopeful]).argmin()
+    n_rows = int(rows[hopeful[at]])
+    needed = max(math.ceil(needs[at]), math.ceil(1.5 * n_rows))  # So many have just failed.
+    why = f"It would need about {needed:,} {verb} held-out rows, and there are {n_rows:,}."
+    return NotShownError(name, asked.targets[name], why, needed / n_rows)
