@@ -191,3 +191,19 @@ def test_rare_columns_under_a_weak_ridge_reach_the_optimum(seed):
     model = LogisticRegression(C=1e5).fit(X, y)
     assert model.converged_
     assert shortfall(model, X, y, np.ones(6000)) <= 1
+
+
+@pytest.mark.parametrize("tol", [0.03, 0.1, 0.3, 0.5])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rough_fit_is_as_close_as_it_says_and_needs_no_last_resort(seed, tol):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(size=(1500, 40)) * (rng.random((1500, 40)) < 0.3)
+    y = X @ rng.normal(size=40) + rng.logistic(size=1500) > 0
+
+    def objective(model):
+        margins = np.where(y, 1, -1) * model.decision_function(X)
+        return np.logaddexp(0, -margins).sum() + (model.coef_**2).sum() / 2
+
+    rough, best = (LogisticRegression(tol=each).fit(X, y) for each in (tol, 1e-6))
+    assert "newton" not in rough.solver_
+    assert objective(rough) - objective(best) <= min(10 * tol**2, 0.5) * objective(rough)

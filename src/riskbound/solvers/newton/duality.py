@@ -54,6 +54,8 @@ def is_within_gap(
         gap, direction = model_gap(objective, point, step)
         return gap <= allowed and objective.is_within_reach(direction)
 
+    if objective.has_ridge and point.value <= allowed:  # No objective is negative.
+        return True
     if objective.l1 is not None or not isinstance(objective, LinearObjective):
         return by_residual(step)
     if estimated_gap(objective, point) <= allowed and objective.has_ridge:

@@ -54,12 +54,16 @@ class Checked:
             return Step(0 * point.theta, math.inf, trusted=False)
         step, size = self._direction(point), self._objective.size(point)
         if not is_final(step.decrement / size, self._tol):
-            return step if step.decrement > 0 else step._replace(decrement=math.inf)
+            decrement = step.decrement if step.decrement > 0 else math.inf
+            return step._replace(decrement=decrement, trusted=False)
         allowed = self._goal * size
         if step.trusted and not is_within_gap(
             self._objective, point, step, allowed, self._factorable
         ):
-            self._refusals += 1
+            if self._tol >= EARLY:  # So far out a proof may fail whatever the direction.
+                self._tol /= 3
+            else:
+                self._refusals += 1
             return step._replace(trusted=False)
         return step
 

@@ -125,6 +125,8 @@ class QuasiNewton:
     def _is_provable(self, point: Point, size: float) -> bool:
         """Whether the gradient is small enough for a proof, or a Hessian's proof is the cheaper."""
         objective, shape = self._objective, self._shape
+        if shape.has_ridge and shape.goal >= 1:
+            return True
         excess = estimated_gap(objective, point) / (shape.goal * size)
         if excess <= 1 or not (shape.is_factorable and self._option.is_hessian):
             return bool(excess <= 1)
