@@ -45,6 +45,8 @@ COMMANDS = {
     "svmlight": "fit rows.svm --model svm",
     "logit-firth": "logit rows.csv 'sold ~ ns(day, 2) + colour + log(size)' --method firth",
     "logit-multinomial": "logit rows.csv 'grade ~ colour * boxed + poly(day, 2)'",
+    "logit-counts": "logit rows.csv 'cbind(id %% 4, 3 - id %% 4) ~ colour + log(size)' --robust",
+    "logit-ordered": "logit rows.csv 'grade ~ colour + log(size)' --order low,mid,top",
 }
 
 

@@ -21,7 +21,7 @@ TABLE = pd.DataFrame(
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("y + k ~ x", {}, "a row for each outcome"),
+        ("y + k ~ x", {}, "cbind"),
         ("y ~ I(0 < x < 1)", {}, "do not chain"),
         ("y ~ I(x > 0 and k > 1)", {}, "Write '&'"),
         ("y ~ I(log(x) > 0)", {}, "not a number"),

@@ -26,6 +26,7 @@ def logit(
     weights: Annotated[str | None, Parameter(alias="--weight")] = None,
     event: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     reference: list[str] | None = None,
+    order: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
     robust: bool = False,
     cluster: str | None = None,
     level: float = 0.95,
@@ -47,15 +48,18 @@ def logit(
     data
         A CSV, Parquet, Excel, ARFF, Stata, SPSS or SAS file, or - for standard input.
     formula
-        In R's syntax, such as "low ~ age + factor(race) + smoke".
+        In R's syntax, such as "low ~ age + factor(race) + smoke". Counts are written
+        "cbind(dead, n - dead) ~ dose", and matched sets "case ~ exposed + strata(id)".
     method
         Maximum likelihood, Firth's bias reduction, or Firth's with the intercept corrected.
     weights
-        The column that says how many times each row was observed.
+        The column that says how many times each row was observed, or a proportion's trials.
     event
         The value of a binary outcome whose odds are modelled; by default the later of the two.
     reference
         COLUMN=LEVEL: the reference level of a column, or of the outcome. May be repeated.
+    order
+        The outcome's levels, lowest first, for proportional odds. Repeat it, or join by commas.
     robust
         Use sandwich standard errors.
     cluster
@@ -98,6 +102,7 @@ def logit(
         weights=weights,
         event=event,
         reference=dict(_column_and_level(each, table.columns) for each in reference or []),
+        order=order[0].split(",") if order and len(order) == 1 else order,
         robust=robust,
         cluster=cluster,
         missing=Declared.of(file.missing, layout.columns).entries(table.columns),

@@ -22,6 +22,10 @@ _BLANK_LAYOUT = {
     **dict.fromkeys(("separator", "decimal_commas", "date_orders")),
     **dict.fromkeys(("columns", "notices"), _EMPTY),
 }
+_STUDY = dict.fromkeys(("groups", "strata", "sets", "dropped_sets")) | {
+    "ordered": False,
+    "notes": [],
+}
 # The fields that format 1 lacked, with the values that keep a model's behaviour.
 _ADDED: dict[str, dict[str, Any]] = {
     "CertifiedClassifier": {"independent": False}
@@ -51,6 +55,9 @@ def from_format_1(tree: Any) -> Any:
     state = {key: from_format_1(item) for key, item in tree["state"].items()}
     if tree["type"] == "LogitFit":
         state = {f"{key}_": item for key, item in _pairs(state["data"]).items()}
+        state["study_"]["keys"] += list(_STUDY)
+        state["study_"]["values"] += list(_STUDY.values())
+        state["dispersion_"] = None
         state["_layout"] = _record("Layout", dict(_BLANK_LAYOUT))
     return _record(tree["type"], state)
 

@@ -1,5 +1,6 @@
 """A table's columns as a formula's values. A column is read in the same way at prediction."""
 
+import sys
 from collections.abc import Container, Iterable, Mapping
 from itertools import count
 from typing import Any
@@ -93,6 +94,13 @@ class ColumnSource:
         """Categories whose order the user has declared come as an Enum."""
         return self.converted(self._table[name], name)
 
+    def declares_order(self, name: str) -> bool:
+        """Polars' Enum does not count, since a file's value labels are read into one as well."""
+        column = nw.from_native(self._table[name], series_only=True, pass_through=True)
+        if not isinstance(column, nw.Series):
+            return getattr(column, "ordered", False) is True  # A bare Categorical of pandas.
+        return not column.implementation.is_polars() and nw.is_ordered_categorical(column)
+
     def argument(self, given: Any, role: str) -> pl.Series:
         """An argument that is a column's name, or a value for each row."""
         if not isinstance(given, str):
@@ -106,6 +114,8 @@ class ColumnSource:
         if type(values) is np.ndarray and values.dtype in (np.float64, np.int64, bool):
             self._require_shape(values.shape, name)
             return pl.Series(name, values)
+        if type(values).__name__ == "Categorical" and (pandas := sys.modules.get("pandas")):
+            values = pandas.Series(values)
         values = nw.from_native(values, series_only=True, pass_through=True)
         if not isinstance(values, nw.Series):
             array = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)

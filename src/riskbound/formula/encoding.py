@@ -196,7 +196,7 @@ class Encoding:
     def _codings(self) -> list[list[tuple[str, bool]]]:
         """For each term, its variables and whether each has a column for its reference level."""
         formula, codings = self.formula, []
-        lacks_constant = not formula.intercept
+        lacks_constant = not (formula.intercept or formula.strata)
         for position, term in enumerate(formula.terms):
             coding = []
             for name in term:

@@ -13,10 +13,10 @@ from riskbound.formula.columns import ColumnSource, far_out, read_again
 from riskbound.formula.effects import average_effects
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.values import take
-from riskbound.inference import report
+from riskbound.inference import report, wording
 from riskbound.inference.estimate import Estimate
 from riskbound.inference.hypotheses import Term
-from riskbound.inference.prediction import Predictor
+from riskbound.inference.prediction import OrderedPredictor, Predictor
 from riskbound.inference.results import Results, normal_quantile
 from riskbound.inference.separation import Separation
 from riskbound.inference.study import Study
@@ -30,7 +30,7 @@ from riskbound.tables.parsing.matching import match_names
 # What a model file holds besides the formula's state. Nothing here has an entry for each row.
 _SAVED = (
     *("formula", "method", "classes", "terms", "aliased", "converged", "coef", "covariance", "se"),
-    *("deviance", "null_deviance", "aic", "bic", "log_evidence", "_known", "_rows"),
+    *("deviance", "null_deviance", "aic", "bic", "log_evidence", "dispersion", "_known", "_rows"),
     *("_class_totals", "_whole_weights", "_maxima", "_squashed", "_offset_argument"),
 )
 
@@ -42,12 +42,14 @@ class LogitFit(Results):
     ----------
     formula, method : str
     classes : list
-        The outcome's values, the reference first. With two, the second is the event.
+        The outcome's values, the reference first. With two, the second is the event. Ordered
+        ones are in their order.
     terms : list of str
-        The names of the coefficients, the intercept first.
+        The names of the coefficients, the intercept first. An ordered outcome has cut-points
+        instead, which come last, and matched sets have neither.
     coef, se : array
-        Of shape (terms,), or (K − 1, terms) with K > 2 classes. Under separation a coefficient
-        may be ±inf, or NaN if not even its sign is determined.
+        Of shape (terms,), or (K − 1, terms) with K > 2 unordered classes. Under separation a
+        coefficient may be ±inf, or NaN if not even its sign is determined.
     covariance : array
         Of `coef.ravel()`.
     separation : mapping
@@ -55,6 +57,10 @@ class LogitFit(Results):
     aliased : list of str
         The columns that were dropped because earlier ones explain them.
     deviance, null_deviance, aic, bic : float
+    df_residual : number or None
+        The deviance's degrees of freedom.
+    dispersion : float or None
+        For counts, Pearson's χ² for each of those.
     log_evidence : float or None
         Under a smooth prior, Laplace's approximation to the log marginal likelihood.
     converged : bool
@@ -116,11 +122,11 @@ class LogitFit(Results):
         For numbers this is the slope; for categories, the change from the reference level.
         """
         z = normal_quantile(level)
+        self._require_risks("marginal effects")
         self._require_errors()
         if self.separation:
-            raise InputError(
-                f"With infinite estimates, effects have no errors. {report.FIRTH_REMEDY}"
-            )
+            remedy = wording.separation_remedy(self._study)
+            raise InputError(f"With infinite estimates, effects have no errors. {remedy}")
         found = self._once(
             "marginal effects",
             lambda fit: average_effects(self._encoding, self._columns, fit, self._predictor),
@@ -142,6 +148,13 @@ class LogitFit(Results):
             title, columns, shown, notes, text("class") if "class" in columns else None
         )
 
+    def _require_risks(self, what: str) -> None:
+        if self._study.strata:
+            raise InputError(
+                f"A fit to matched sets has no intercept, so it gives no row a risk of its own, "
+                f"which {what} would need. Its odds ratios compare rows."
+            )
+
     def _by_class(self, key: str, keys: Any, **arrays: Floats) -> dict[str, Any]:
         """Columns from (classes, keys) arrays: the event's part, or each class's in turn."""
         if len(self.classes) == 2:
@@ -154,6 +167,7 @@ class LogitFit(Results):
 
     def _encode(self, table: Any, offset: Any) -> tuple[Floats, Floats | None, Bools]:
         """X and the offset for the rows that can be predicted, and which those are."""
+        self._require_risks("a prediction")
         source, profiles = ColumnSource(table), self._encoding.profiles
         usable, read, columns, gappy = np.ones(source.n_rows, bool), {}, {}, []
         for name, found in zip(profiles, match_names(list(profiles), source.names), strict=True):
@@ -210,7 +224,10 @@ class LogitFit(Results):
         vars(fit).update({name: data[name.lstrip("_")] for name in _SAVED})
         fit.separation = Separation(*data["separation"])
         fit._study = Study(**data["study"] | {"terms": [Term(*t) for t in data["study"]["terms"]]})
-        fit._encoding, fit._predictor = Encoding(**data["encoding"]), Predictor(**data["predictor"])
+        fit._encoding = Encoding(**data["encoding"])
+        fit._predictor = (OrderedPredictor if fit._study.ordered else Predictor)(
+            **data["predictor"]
+        )
         fit._estimate = fit._n_jobs = None
         fit._layout = data["layout"]
         # Naming the columns parses the formula again, and so checks it against the allow-list.

@@ -225,7 +225,9 @@ STEPS = {"floor", "ceiling", "round", "sign", "cut", "factor", "as.factor", "C",
 STEPS |= {"<", "<=", ">", ">=", "==", "!=", "%in%", "&", "|", "!", "%%"}
 _ADVICE = {
     "offset": "offset() must be added to the other terms, on its own.",
-    "cbind": "Give a row for each outcome instead, with its count as the weight.",
+    "cbind": "cbind() must be the whole outcome, as in cbind(events, failures) ~ x.",
+    "strata": "strata() must be added to the other terms, on its own. To let an effect depend on "
+    "a matching column, write x + x:age + strata(id).",
     **dict.fromkeys(["addNA", "isna", "isnull", "pd.isna", "pd.isnull"], "Use is.na(x)."),
     "rcs": "For a restricted cubic spline, use ns(x, df).",
     "s": "For a spline, use ns(x, df).",

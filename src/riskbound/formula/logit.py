@@ -10,9 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from riskbound.design.parts import is_partitioned
 from riskbound.formula.fit import LogitFit
-from riskbound.formula.specification import TrainingCases, specify
+from riskbound.formula.outcomes import Order
+from riskbound.formula.specification import Choices, TrainingCases, specify
 from riskbound.formula.values import Factor, Gappy
-from riskbound.inference import report
+from riskbound.inference import report, wording
 from riskbound.inference.columns import extreme_values
 from riskbound.inference.estimate import Estimate, estimate, posterior
 from riskbound.inference.partitioned import estimate_partitioned
@@ -38,24 +39,27 @@ def logit(
     offset: Any = None,
     event: Any = None,
     reference: Any = None,
+    order: Order = None,
     robust: bool = False,
     cluster: Any = None,
     prior: object = None,
     missing: MissingValues = None,
 ) -> LogitFit:
-    """Fit a binary or multinomial logistic regression, with its inference.
+    """Fit a binary, multinomial, ordered or conditional logistic regression, with its inference.
 
     Parameters
     ----------
     formula : str
-        In R's syntax, such as "low ~ age + factor(race) * smoke + ns(lwt, 3)".
+        In R's syntax, such as "low ~ age + factor(race) * smoke + ns(lwt, 3)". Counts are
+        written "cbind(dead, n - dead) ~ dose", and matched sets "case ~ exposed + strata(id)".
     data : data frame, or dict of columns
         Rows with a missing value in a column that is used are dropped, and counted.
     method : {"ml", "firth", "flic"}
         Maximum likelihood; Firth's bias reduction, which is always finite; or Firth's with the
         intercept refitted, so that the mean prediction is the observed rate.
     weights : column name or array, optional
-        How many times each row was observed.
+        How many times each row, or each matched set, was observed. If the outcome is a
+        proportion, its number of trials.
     offset : column name or array, optional
         Added to the log odds, as offset() in the formula is.
     event : optional
@@ -63,6 +67,10 @@ def logit(
     reference : dict, optional
         The reference level for each column named, the outcome included; by default the first.
         A single value is the outcome's.
+    order : list or bool, optional
+        The outcome's levels from the lowest to the highest, for a model of proportional odds.
+        True takes them as they are declared or sorted, which an ordered Categorical implies.
+        False fits the multinomial model even then.
     robust : bool
         Use sandwich (HC0) standard errors.
     cluster : column name or array, optional
@@ -83,16 +91,24 @@ def logit(
         raise InputError("logit takes the formula first, as text: logit('y ~ x', table).")
     given = {"weights": weights, "offset": offset, "cluster": cluster}
     given = {role: value for role, value in given.items() if value is not None}
+    choices = Choices(event, reference, order)
     with threads():
         if is_partitioned(data):
             from riskbound.formula.partitioned import specify_partitioned
 
             if method != "ml":
                 raise InputError("Firth's method needs the table in memory. A prior does not.")
-            model = specify_partitioned(formula, data, given, event, reference, missing)
+            model = specify_partitioned(formula, data, given, choices, missing)
         else:
-            model = specify(formula, data, given, event, reference, missing)
+            model = specify(formula, data, given, choices, missing)
         rows, encoding, sample, study = model
+        if method != "ml" and not wording.has_firth(study):
+            what = "matched sets" if study.strata else "ordered outcomes"
+            way_out = " For the multinomial model, give order=False." * (order is None)
+            raise InputError(
+                f"Firth's method is not available for {what}. {wording.separation_remedy(study)}"
+                + way_out * study.ordered
+            )
         study = replace(
             study,
             robust=bool(robust) or cluster is not None,
@@ -100,7 +116,8 @@ def logit(
         )
         found = _estimate(sample, study, method, prior)
         offset_argument = offset if isinstance(offset, str) else offset is not None
-        fit = LogitFit(found, study, rows.positions, encoding, rows.columns, offset_argument)
+        positions = rows.positions[sample.firsts] if sample.groups else rows.positions
+        fit = LogitFit(found, study, positions, encoding, rows.columns, offset_argument)
     _warn(fit, found, study, rows)
     return fit
 
@@ -143,7 +160,7 @@ def _warn(fit: LogitFit, found: Estimate, study: Study, rows: TrainingCases) -> 
     if fit.separation:
         labels = found.in_memory("separation").labels
         cause = _giveaway(rows, labels) if fit.separation.complete else ""
-        message = f"{fit.separation} {cause}{report.FIRTH_REMEDY}"
+        message = f"{fit.separation} {cause}{wording.separation_remedy(study)}"
         warnings.warn(message, SeparationWarning, stacklevel=3)
     smooth = not found.penalty or found.penalty.l1 is None
     if not fit.converged or (smooth and np.isnan(found.covariance).any()):

@@ -19,9 +19,9 @@ from riskbound.design.pieces import by_rows
 from riskbound.formula.columns import ColumnSource, Profile, read, read_again
 from riskbound.formula.encoding import MAX_COLUMNS, Encoding, require_defined
 from riskbound.formula.gaps import GapRules
-from riskbound.formula.specification import Cases, Specification, TrainingCases, specify
+from riskbound.formula.specification import Cases, Choices, Specification, TrainingCases, specify
 from riskbound.formula.syntax import Node
-from riskbound.formula.terms import Formula
+from riskbound.formula.terms import Formula, count_columns
 from riskbound.formula.values import Factor, level_name, split_gaps, take
 from riskbound.inference.sample import PartitionedSample
 from riskbound.runtime.errors import InputError
@@ -29,6 +29,7 @@ from riskbound.runtime.notices import notify, recording
 from riskbound.tables.schema_sample import edge_rows, joined_tables, sample_size
 
 _STANDS_FOR = "\0rows"  # A column of a sample: how many of the table's rows each stands for.
+_IN_MEMORY = "need the table in memory. Call .compute() on it, or on a sample."
 
 
 class _Census(NamedTuple):
@@ -44,7 +45,7 @@ class _Census(NamedTuple):
 
 
 def specify_partitioned(
-    formula: str, table: Any, given: Mapping[str, Any], event: Any, reference: Any, missing: Any
+    formula: str, table: Any, given: Mapping[str, Any], choices: Choices, missing: Any
 ) -> Specification:
     if "cluster" in given:
         raise InputError("Cluster-robust errors need the table in memory. robust=True does not.")
@@ -55,7 +56,9 @@ def specify_partitioned(
     parsed = Formula(formula, [name for name in head.names if name not in given.values()])
     for role, name in given.items():
         head.argument(name, role)
-    head.used_by(parsed.mentioned.values())
+    head.used_by([parsed.outcome, *parsed.mentioned.values()])
+    if parsed.strata or count_columns(parsed.outcome):
+        raise InputError(f"{'Matched sets' if parsed.strata else 'Counts'} {_IN_MEMORY}")
     used = head.used_by([parsed.outcome, *parsed.variables.values(), *parsed.offsets])
     wanted = list(dict.fromkeys([*used, *given.values()]))
     tables = parts.like(first_row).map(partial(_table, wanted))
@@ -75,9 +78,15 @@ def specify_partitioned(
         sample = joined_tables(sample, examples.with_columns(pl.lit(1.0).alias(_STANDS_FOR)))
 
     small = _padded(sample, head.names)
-    found = specify(
-        formula, small, given, event, reference, missing, sample[_STANDS_FOR].to_numpy()
-    )
+    found = specify(formula, small, given, choices, missing, sample[_STANDS_FOR].to_numpy())
+    if found.study.groups:
+        raise InputError(f"Proportions {_IN_MEMORY}")
+    is_declared = parsed.outcome.kind == "name" and head.declares_order(parsed.outcome.value)
+    is_implied = is_declared and choices.order is None and not choices.reference
+    if found.study.ordered or (is_implied and found.study.is_multinomial):
+        raise InputError(
+            f"Ordered outcomes {_IN_MEMORY} For the multinomial model, give order=False."
+        )
     encoding, classes = found.encoding, [level_name(each) for each in found.study.classes]
     for name, levels in encoding.levels.items():
         totals = np.array([census.totals[name, level] for level in levels])
@@ -95,7 +104,7 @@ def specify_partitioned(
     )
     return found._replace(
         sample=PartitionedSample(design, len(classes), survey.whole_weights),
-        study=replace(found.study, missing=dict(census.missing), dropped=census.dropped),
+        study=replace(found.study, notes=[], missing=dict(census.missing), dropped=census.dropped),
     )
 
 

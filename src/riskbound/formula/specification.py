@@ -1,24 +1,32 @@
 """From a formula and a table to the rows, columns and classes of a model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
+from riskbound.formula import strata
 from riskbound.formula.columns import ColumnSource, profile_of, read
-from riskbound.formula.encoding import Encoding, position_of, require_defined
+from riskbound.formula.encoding import Encoding, require_defined
 from riskbound.formula.gaps import GapRules
+from riskbound.formula.outcomes import Order, Outcome, arranged, read_outcome
 from riskbound.formula.syntax import Node
 from riskbound.formula.terms import Formula
-from riskbound.formula.values import Factor, take
-from riskbound.inference.sample import PartitionedSample, Sample
+from riskbound.formula.values import Factor, split_gaps, take
+from riskbound.inference.sample import PartitionedSample, Sample, Units
 from riskbound.inference.study import Study
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.notices import listed
+from riskbound.runtime.notices import counted, listed
 from riskbound.tables.options import MissingValues
 
-MAX_CLASSES = 50
+_UNUSED_ORDER = (
+    "The outcome's levels are taken as unordered. If they lie on a scale, list them as the order "
+    "(--order, or order= in logit) to fit proportional odds."
+)
 
 
 class Cases:
@@ -62,7 +70,8 @@ class TrainingCases(Cases):
     def __init__(self, source: ColumnSource, formula: Formula, given: Mapping[str, Any]) -> None:
         source.used_by([formula.outcome, *formula.mentioned.values()])
         self.predictors = source.used_by([*formula.variables.values(), *formula.offsets])
-        names = dict.fromkeys([*source.used_by([formula.outcome]), *self.predictors])
+        matching = source.used_by(formula.strata)
+        names = dict.fromkeys([*source.used_by([formula.outcome]), *self.predictors, *matching])
         outcome = formula.outcome.value if formula.outcome.kind == "name" else None
         columns = {x: read(source.series(x), source.declared, x == outcome) for x in names}
         columns = GapRules(formula).applied(columns)
@@ -72,10 +81,30 @@ class TrainingCases(Cases):
             reason = f"a missing value, in {listed(self.missing)}" if self.missing else "weight 0"
             raise InputError(f"No rows are left to fit: every row has {reason}.")
         self.profiles = {n: profile_of(self.columns[n], how) for n, (*_, how) in columns.items()}
-        self.clusters: Ints | None = None
-        if "cluster" in given:  # Long identifiers differ in digits that a float does not hold.
-            ranks = source.argument(given["cluster"], "cluster").rank("dense").to_numpy()
-            self.clusters = np.unique(ranks[self.positions], return_inverse=True)[1]
+        self.clusters = self.sets = None
+        if "cluster" in given:
+            self.clusters = strata.numbered(
+                self._ranks(source.argument(given["cluster"], "cluster"))
+            )
+        if matching:
+            values = (split_gaps(self.columns[name])[0] for name in matching)
+            keys = (
+                value.codes if isinstance(value, Factor) else self._ranks(source.series(name))
+                for name, value in zip(matching, values, strict=True)
+            )
+            self.sets = strata.numbered(*keys)
+
+    def keep(self, rows: Ints) -> None:
+        """Go on with these rows, which may repeat."""
+        self.positions, self.weights = self.positions[rows], self.weights[rows]
+        self.columns = {name: take(value, rows) for name, value in self.columns.items()}
+        self._offset = None if self._offset is None else self._offset[rows]
+        self.clusters = None if self.clusters is None else strata.numbered(self.clusters[rows])
+        self.sets = None if self.sets is None else strata.numbered(self.sets[rows])
+
+    def _ranks(self, identifiers: pl.Series) -> np.ndarray:
+        """Long identifiers differ in digits that a float does not hold."""
+        return identifiers.rank("dense").to_numpy()[self.positions]
 
 
 def _require_numbers(role: str, values: Any, gaps: Any) -> None:
@@ -90,34 +119,18 @@ def _require_numbers(role: str, values: Any, gaps: Any) -> None:
         )
 
 
-def _classes(node: Node, encoding: Encoding, rows: Cases, event: Any, reference: Any) -> Factor:
+def _value(encoding: Encoding, rows: Cases, node: Node) -> Any:
     value = encoding.value(node, rows.columns, rows.weights)
     require_defined(value, node, rows.positions)
-    if not isinstance(value, Factor) and value.shape[1] > 1:
-        raise node.error("The outcome must be a single column.")
-    classes = Factor.of(value if isinstance(value, Factor) else value[:, 0]).without_unused()
-    levels = classes.levels
-    if len(levels) < 2:
-        raise node.error(f"The outcome is {levels[0]!r} in every row that is used.")
-    if len(levels) > MAX_CLASSES or (len(levels) > 2 and any(isinstance(v, float) for v in levels)):
-        raise node.error(
-            f"The outcome has {len(levels):,} values ({listed(levels, 3)}), which do not look like "
-            "classes. To make it binary, write a condition such as I(y > 0). For proportions, "
-            "give a row for each outcome, with its count as the weight."
-        )
-    if reference is not None:
-        classes = classes.with_reference(position_of(reference, classes, str(node)))
-    if event is None:
-        return classes
-    position = position_of(event, classes, str(node))
-    if len(levels) > 2:
-        raise node.error(
-            f"event is for two classes, and there are {len(levels)}. Choose a reference instead, "
-            f"or model one against the rest as I({node} == {classes.levels[position]!r})."
-        )
-    if reference is not None and position == 0:
-        raise InputError(f"{event!r} cannot be both the event and the reference.")
-    return classes.with_reference(1 - position)
+    return value
+
+
+class Choices(NamedTuple):
+    """What the user has said of the levels."""
+
+    event: Any
+    reference: Any
+    order: Order
 
 
 class Specification(NamedTuple):
@@ -131,8 +144,7 @@ def specify(
     formula: str,
     table: Any,
     given: Mapping[str, Any],
-    event: Any,
-    reference: Any,
+    choices: Choices,
     missing: MissingValues = None,
     stands_for: Floats | None = None,
 ) -> Specification:
@@ -146,33 +158,96 @@ def specify(
 
     encoding = Encoding(formula, parsed.dot)
     encoding.profiles.update({n: rows.profiles[n] for n in rows.predictors})
-    outcome = parsed.outcome
-    outcome_name = outcome.value if outcome.kind == "name" else str(outcome)
+    node = parsed.outcome
+    outcome_name = node.value if node.kind == "name" else str(node)
+    event, reference, order = choices
     if not isinstance(reference, Mapping):
         reference = {} if reference is None else {outcome_name: reference}
     references = dict(reference)
-    own = [outcome_name, *(n.value for n in outcome.names() if n.value not in rows.predictors)]
+    own = [outcome_name, *(n.value for n in node.names() if n.value not in rows.predictors)]
     chosen = next((references.pop(name) for name in own if name in references), None)
-    classes = _classes(outcome, encoding, rows, event, chosen)
+    is_open = order is None and event is None and chosen is None
+    trials = rows.weights if is_open and "weights" in given else None
+    outcome = read_outcome(node, partial(_value, encoding, rows), rows.positions, trials)
+    notes = []
+    if is_open and node.kind == "name" and len(outcome.classes.levels) > 2 and not parsed.strata:
+        order = source.declares_order(outcome_name)
+        if (
+            not order
+            and source.series(outcome_name).dtype == pl.Enum
+            and isinstance(table, pl.DataFrame)
+        ):
+            notes.append(_UNUSED_ORDER)
+    outcome = arranged(outcome, node, event, chosen, order)
+    if outcome.ordered and not (parsed.intercept or parsed.strata):
+        raise InputError(
+            "An ordered outcome has cut-points for an intercept. Remove the - 1 or + 0."
+        )
+    if outcome.is_proportion:
+        rows.weights = np.ones(len(rows.positions))
+    if outcome.counts is not None and not (has_trials := outcome.counts.any(axis=1)).all():
+        notes.append(f"Left out {counted(int((~has_trials).sum()), 'row')} with no trials.")
+        rows.keep(kept := np.flatnonzero(has_trials))
+        outcome = outcome.take(kept)
 
     X, offsets, _ = encoding.learn(rows.columns, rows.weights, rows.positions, references)
-    count, offsets = len(classes.levels), rows.offset_with(offsets)
-    sample = Sample(X, classes.codes, count, rows.weights, parsed.intercept, offsets, rows.clusters)
     labels = {role: named.get(role, "as given") for role in given}
     offset_names = [*map(str, parsed.offsets), *filter(None, [labels.get("offset")])]
     study = Study(
         outcome_name,
-        classes.levels,
+        outcome.classes.levels,
         encoding.names(),
         encoding.terms(),
         formula=" ".join(formula.split()),
         references=encoding.references(),
         missing=rows.missing,
         dropped=rows.dropped,
-        weights=labels.get("weights"),
+        weights=None if outcome.is_proportion else labels.get("weights"),
         offset=" + ".join(offset_names) or None,
-        cluster=None
-        if rows.clusters is None
-        else f"{labels['cluster']} ({rows.clusters.max() + 1:,})",
+        ordered=outcome.ordered,
+        notes=notes,
     )
+    sample, study = _sample(X, offsets, outcome, rows, parsed, study)
+    if rows.clusters is not None:
+        study = replace(study, cluster=f"{labels['cluster']} ({rows.clusters.max() + 1:,})")
     return Specification(rows, encoding, sample, study)
+
+
+def _sample(
+    X: Floats,
+    offsets: Floats | None,
+    outcome: Outcome,
+    rows: TrainingCases,
+    formula: Formula,
+    study: Study,
+) -> tuple[Sample, Study]:
+    """Sets that say nothing go, and counts become weighted rows. `rows` is made to match."""
+
+    def keep(kept: Ints) -> None:
+        nonlocal X, offsets
+        X, offsets = X.T.take(kept, axis=1).T, None if offsets is None else offsets[kept]
+        rows.keep(kept)
+
+    if (sets := rows.sets) is not None:
+        kept = strata.informative_rows(sets, outcome, formula.outcome)
+        study = strata.described(study, formula.strata, sets, kept)
+        keep(kept)
+        outcome = outcome.take(kept)
+    origins, labels, counts = outcome.cells()
+    groups = None if origins is None else Units(origins, rows.weights)
+    if groups:
+        study = replace(study, groups=float(rows.weights.sum()))
+        keep(groups.of_rows)
+    sample = Sample(
+        X,
+        labels,
+        len(study.classes),
+        rows.weights * counts,
+        formula.intercept,
+        rows.offset_with(offsets),
+        rows.clusters,
+        outcome.ordered,
+        groups,
+        None if rows.sets is None else strata.as_units(rows.sets, rows.weights, rows.clusters),
+    )
+    return sample, study

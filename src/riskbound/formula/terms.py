@@ -20,17 +20,21 @@ class Formula:
 
     def __init__(self, text: str, dot: Sequence[str]) -> None:
         self.outcome, right = parse(text)
-        check_allowed(self.outcome)
+        for part in count_columns(self.outcome) or [self.outcome]:
+            check_allowed(part)
         if (self.outcome.kind, self.outcome.value) == ("operator", "+"):
             raise self.outcome.error(  # statsmodels reads it as events + failures, and R as a sum.
-                "For counts, give a row for each outcome, with its count as the weight. "
-                "For a sum, use I()."
+                "For counts, write cbind(events, failures). For a sum, use I()."
             )
         in_outcome = {node.value for node in self.outcome.names()}
-        self._dot = [name for name in dot if name not in in_outcome]
+        matching = {
+            name.value for node in right.walk() if _is_strata(node) for name in node.names()
+        }
+        self._dot = [name for name in dot if name not in in_outcome | matching]
         self.dot: list[str] = []  # What it did stand for.
         self.intercept = True
         self.offsets: list[Node] = []
+        self.strata: list[Node] = []  # The columns that the rows of a matched set share.
         self.mentioned: dict[str, Node] = {}  # Even those that "-" removes.
 
         products = [product for product in self._sum(right, top=True) if product]
@@ -40,6 +44,7 @@ class Formula:
         self.variables = {name: node for name, node in self.mentioned.items() if name in used}
         if str(self.outcome) in self.variables:
             raise self.variables[str(self.outcome)].error("The outcome cannot predict itself.")
+        self.intercept &= not self.strata
         if not self.terms and not self.intercept:
             raise right.error("The model has no terms and no intercept.")
 
@@ -64,6 +69,8 @@ class Formula:
                 self.intercept = (sign == "+") == (part.value == 1)
             elif top and sign == "+" and (part.kind, part.value) == ("call", "offset"):
                 self._add_offset(part)
+            elif top and sign == "+" and _is_strata(part):
+                self._add_strata(part)
             elif sign == "+":
                 products |= dict.fromkeys(self._products(part))
             else:
@@ -123,6 +130,24 @@ class Formula:
             raise node.error("offset() takes one argument.")
         check_allowed(node.operands[0])
         self.offsets.append(node.operands[0])
+
+    def _add_strata(self, node: Node) -> None:
+        if not node.operands or node.keywords or any(each.kind != "name" for each in node.operands):
+            raise node.error("strata() takes the names of columns, as in strata(id).")
+        self.strata += node.operands
+
+
+def count_columns(outcome: Node) -> list[Node]:
+    """The parts of cbind(events, failures). Any other outcome has none."""
+    if (outcome.kind, outcome.value) != ("call", "cbind"):
+        return []
+    if len(parts := [*outcome.operands, *outcome.keywords.values()]) < 2:
+        raise outcome.error("cbind() takes a count for each outcome: cbind(events, failures).")
+    return parts
+
+
+def _is_strata(node: Node) -> bool:
+    return (node.kind, node.value) == ("call", "strata")
 
 
 def _crossed(node: Node, left: list[Product], right: list[Product]) -> list[Product]:

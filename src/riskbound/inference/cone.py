@@ -14,11 +14,16 @@ from scipy.linalg import eigh, svd
 from scipy.sparse import csr_array, eye_array, hstack
 from scipy.special import softmax
 
+from riskbound.design.design import Design
+from riskbound.design.storage import Moments
 from riskbound.inference.margins import Margins
+from riskbound.objectives.linear import LinearObjective
+from riskbound.objectives.losses import LogisticLoss
 from riskbound.objectives.pairs import class_scores
 from riskbound.runtime.arrays import Bools, Floats, Matrix
 from riskbound.runtime.threads import stop_if_cancelled
 from riskbound.solvers.linalg.symmetric import SymmetricSolver
+from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.newton.sampling import draw
 
 TIE = 1e-9  # A margin this small, along a unit direction in standardised columns, is 0.
@@ -26,6 +31,7 @@ LEAST_PROBABILITY = 1e-6  # Smaller masses are lost in the rounding error of the
 FLAT = 1e-9  # Relative eigenvalues of a Gram matrix below this leave a direction free.
 MOST_TAKEN = 0.5  # A correction must take less than all of a mass; half leaves room for error.
 BALANCE_ROUNDS = 12
+ROUGH_STEPS = 50  # Of a fit that is made only for its masses.
 SAMPLE_SHARE, ROWS_PER_PARAMETER = 1 / 32, 30
 LONGEST_DIRECTION = 1e8  # Keeps the programme from making a margin out of rounding error.
 OPPOSED = 1e-7  # A coefficient can change sign if a direction in the cone moves it back this far.
@@ -79,6 +85,12 @@ class Cone:
             if not self._activate(self.strict & (margins < -TIE), margins):
                 self._rays.append(_unit(ray))
                 return np.nan
+
+    def reversals(self, contrasts: Floats) -> list[Floats]:
+        """Directions in the cone that show which of these cᵀθ have no determined sign."""
+        for contrast in contrasts[self.moves(contrasts)]:
+            self.limit(contrast)
+        return [self.span @ ray for ray in self._rays]
 
     def _find_interior(self) -> None:
         """Only the margins that the last direction failed on are given to the programme."""
@@ -142,6 +154,20 @@ def find_cone(
         masses[overdrawn] = 0
         imbalance = margins.total(masses)
     return Cone(margins, everywhere, theta)
+
+
+def as_margins(A: Floats) -> Design:
+    """A matrix of margins in standardised columns, as a design that leaves θ as it is."""
+    width, reach = A.shape[1], np.maximum(A.max(axis=0), -A.min(axis=0))
+    return Design(A, intercept=False, moments=Moments(np.zeros(width), np.ones(width), reach))
+
+
+def cone_of(A: Design) -> Cone:
+    """That of any model with these margins, since their logistic loss has the same."""
+    labels, weights = np.ones(A.n_rows, np.intp), np.ones(A.n_rows)
+    objective = LinearObjective(A, LogisticLoss(labels, weights))
+    theta = minimise(objective, tol=1e-8, max_iter=ROUGH_STEPS, proved=False).coef
+    return find_cone(Margins(A, labels, 2), weights, theta)
 
 
 def _balance(margins: Margins, masses: Floats, imbalance: Floats) -> tuple[Floats, Bools]:

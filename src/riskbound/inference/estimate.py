@@ -1,5 +1,6 @@
 """Estimates with their covariance: by maximum likelihood, by Firth's method, or under a prior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,8 +10,12 @@ from scipy.linalg import null_space
 
 from riskbound.design.design import Design
 from riskbound.inference.columns import Basis, independent_columns
-from riskbound.inference.cone import Cone, find_cone
+from riskbound.inference.cone import Cone
 from riskbound.inference.firth import corrected_intercepts, firth_maxima
+from riskbound.inference.likelihoods.base import MAX_ITERATIONS, TOLERANCE, Likelihood
+from riskbound.inference.likelihoods.matched import Matched, within_sets
+from riskbound.inference.likelihoods.multinomial import Multinomial
+from riskbound.inference.likelihoods.ordered import Ordered
 from riskbound.inference.margins import Margins
 from riskbound.inference.sample import PartitionedSample, Sample
 from riskbound.objectives.firth import FirthObjective
@@ -18,19 +23,17 @@ from riskbound.objectives.linear import LinearObjective
 from riskbound.objectives.losses import SoftmaxLoss
 from riskbound.objectives.objective import Objective, Point
 from riskbound.objectives.penalised import PenalisedObjective
+from riskbound.objectives.posterior import Posterior
 from riskbound.objectives.priors import Penalty, QuadraticPenalty
-from riskbound.objectives.restricted import Curved, LimitingLoss, Restricted
+from riskbound.objectives.restricted import Curved, Restricted
 from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.errors import InputError
 from riskbound.solvers.linalg.symmetric import SymmetricSolver
 from riskbound.solvers.newton.descent import Step, newton
-from riskbound.solvers.newton.exact import negligible_slope
+from riskbound.solvers.newton.exact import bounded_direction, newton_step
 from riskbound.solvers.newton.minimise import minimise
-from riskbound.solvers.newton.partitioned import minimise_partitioned
 from riskbound.solvers.solution import Solution
 
-TOLERANCE = 1e-8
-MAX_ITERATIONS = 200
 MAX_COEFFICIENTS = 5000  # The covariance alone then takes 200 MB.
 MOST_FLAT_COLUMNS = 1000  # More cannot be tested for separation in reasonable time.
 LEAST_PIVOT = 1e-11  # An information matrix nearer to singular gives errors of under four digits.
@@ -43,13 +46,12 @@ class Optimum(NamedTuple):
 
 @dataclass
 class Estimate:
-    """θ and its covariance are flat over (classes − 1, columns of the basis).
+    """θ and its covariance are laid out as the likelihood says.
 
     Under separation they are those of the limiting model, and θ is orthogonal to the cone.
     """
 
-    sample: Sample | PartitionedSample
-    basis: Basis
+    likelihood: Likelihood[Sample | PartitionedSample]
     method: str  # "ml", "firth", "flic" or "prior"
     objective: Curved  # What was minimised.
     theta: Floats
@@ -64,6 +66,14 @@ class Estimate:
     penalty: Penalty | None = None
     robust_covariance: Floats | None = None  # Found beforehand if the rows are in partitions.
 
+    @property
+    def sample(self) -> Sample | PartitionedSample:
+        return self.likelihood.sample
+
+    @property
+    def basis(self) -> Basis:
+        return self.likelihood.basis
+
     def in_memory(self, what: str) -> Sample:
         """The sample, for a result that needs each of its rows."""
         if not isinstance(self.sample, Sample):
@@ -73,10 +83,18 @@ class Estimate:
             )
         return self.sample
 
-    @cached_property
+    def fitted(self) -> Floats:
+        """Each class's probability in each row of the sample, of shape (classes, rows)."""
+        return self.likelihood.fitted(self.theta, self.cone)
+
+    def scores(self) -> Callable[[slice], Floats]:
+        """For some rows of the sample, what one copy of each adds to the gradient in θ."""
+        return self.likelihood.scores(self.theta, self.cone)
+
+    @property
     def contrasts(self) -> Floats:
         """The matrix that takes θ to the coefficients."""
-        return np.kron(np.eye(self.sample.n_classes - 1), self.basis.to_coef)
+        return self.likelihood.contrasts
 
     @cached_property
     def infinite(self) -> Bools:
@@ -90,23 +108,34 @@ class Estimate:
         return coef
 
 
+def likelihood_of(
+    sample: Sample, drop_aliased: bool = True
+) -> Likelihood[Sample | PartitionedSample]:
+    require_room(sample.X.shape[1] + sample.intercept, 2 if sample.ordered else sample.n_classes)
+    X = sample.X if sample.sets is None else within_sets(sample)
+    design = Design(X, intercept=sample.intercept, robust=True)
+    basis = independent_columns(X, design) if drop_aliased else Basis.of_all_columns(design)
+    if sample.sets is not None and not len(basis.kept):
+        raise InputError("No column varies within a matched set, so there is nothing to estimate.")
+    kind = Matched if sample.sets is not None else Ordered if sample.ordered else Multinomial
+    return kind(sample, require_columns(basis))
+
+
 def estimate(
     sample: Sample, method: str, start: Floats | None = None, max_iter: int = MAX_ITERATIONS
 ) -> Estimate:
     """`start` holds coefficients on all the columns, with shape (classes − 1, columns)."""
-    basis = require_columns(independent_columns(sample.X, _design(sample)))
-    likelihood = LinearObjective(basis.design, sample.loss())
+    model = likelihood_of(sample)
     if method != "ml":
-        return _firth(sample, basis, likelihood, method, max_iter)
+        assert isinstance(model, Multinomial)
+        return _firth(sample, model, method, max_iter)
 
-    theta = None if start is None else basis.to_theta(start)
-    rough = minimise(likelihood, theta, tol=TOLERANCE, max_iter=max_iter // 4)
+    likelihood = model.objective()
+    rough = model.approach(None if start is None else model.basis.to_theta(start), max_iter // 4)
     theta = rough.coef
-    margins = Margins(basis.design, sample.labels, sample.n_classes)
-    cone = find_cone(margins, sample.weights, theta, sample.offset)
+    cone = model.cone(theta)
     if cone:
-        loss = LimitingLoss(sample.labels, sample.weights, sample.offset, cone.strict)
-        limiting = LinearObjective(basis.design, loss)
+        limiting = model.objective(cone)
         plane = Restricted(limiting, np.zeros_like(theta), cone.span)
         solution, covariance = _polish(plane, theta @ plane.span)
         theta, covariance = plane.theta(solution.coef), plane.span @ covariance @ plane.span.T
@@ -114,7 +143,7 @@ def estimate(
         solution, covariance = _finish(likelihood, rough)
         theta = solution.coef
     deviance, optima = 2 * solution.state.value, [Optimum(theta, solution.state.value)]
-    found = Estimate(sample, basis, "ml", likelihood, theta, covariance, deviance, solution, optima)
+    found = Estimate(model, "ml", likelihood, theta, covariance, deviance, solution, optima)
     if cone:
         found.cone, found.limiting = cone, limiting
     return found
@@ -128,23 +157,24 @@ def posterior(
     The prior is on each class's slopes against the reference or, if `symmetric`, on the slopes of
     every class, as in LogisticRegression. The intercepts have the flat density 1.
     """
-    design = _design(sample)
+    model = likelihood_of(sample, drop_aliased=False)
     require_mode(sample, penalty)
+    if not isinstance(model, Multinomial):
+        return _smooth_posterior(model, penalty)
     loss = SoftmaxLoss(sample.labels, sample.n_classes, sample.weights) if symmetric else None
-    objective = LinearObjective(design, loss or sample.loss(), penalty)
+    objective = LinearObjective(model.basis.design, loss or sample.loss(), penalty)
     solution = minimise(objective, objective.start(start), tol=TOLERANCE, max_iter=MAX_ITERATIONS)
-    return approximated(sample, Basis.of_all_columns(design), objective, solution, symmetric)
+    return approximated(model, objective, solution, symmetric)
 
 
 def approximated(
-    sample: Sample | PartitionedSample,
-    basis: Basis,
+    model: Multinomial,
     objective: PenalisedObjective,
     solution: Solution,
     symmetric: bool = False,
 ) -> Estimate:
     """The posterior around the mode that `solution` holds."""
-    design, penalty = objective.design, objective.penalty
+    sample, design, penalty = model.sample, objective.design, objective.penalty
     assert penalty is not None
     covariance, evidence = np.full((objective.n_parameters,) * 2, np.nan), None
     if penalty.l1 is None:
@@ -155,16 +185,44 @@ def approximated(
         against_reference = np.kron(differences, np.eye(design.n_columns))
         theta = against_reference @ theta
         covariance = against_reference @ covariance @ against_reference.T
-    elif np.isfinite(covariance).all():
-        per_class = penalty.log_normaliser() - np.log(design.scale).sum()
-        volume = np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
-        evidence = float(volume - mode.value + (sample.n_classes - 1) * per_class)
+    else:
+        evidence = _log_evidence(model, penalty, mode, covariance, sample.n_classes - 1)
     deviance, optima = 2 * objective.loss_at(mode), [Optimum(mode.theta, mode.value)]
-    found = Estimate(
-        sample, basis, "prior", objective, theta, covariance, deviance, solution, optima
-    )
+    found = Estimate(model, "prior", objective, theta, covariance, deviance, solution, optima)
     found.log_evidence, found.penalty = evidence, penalty
     return found
+
+
+def _smooth_posterior(model: Likelihood[Sample | PartitionedSample], penalty: Penalty) -> Estimate:
+    """For a likelihood with one set of slopes, which come first."""
+    if penalty.l1 is not None:
+        raise InputError(
+            "Ordered outcomes and matched sets need a smooth prior: GaussianPrior or StudentTPrior."
+        )
+    objective = Posterior(model.objective(), penalty, model.contrasts[: len(penalty.mode)])
+    rough = newton(
+        objective, model.start(), bounded_direction(objective), TOLERANCE, MAX_ITERATIONS
+    )
+    solution, covariance = _polish(objective, rough.coef)
+    theta, mode = solution.coef, solution.state
+    deviance, optima = 2 * mode.curvature.value, [Optimum(theta, mode.value)]
+    found = Estimate(model, "prior", objective, theta, covariance, deviance, solution, optima)
+    found.log_evidence, found.penalty = _log_evidence(model, penalty, mode, covariance, 1), penalty
+    return found
+
+
+def _log_evidence(
+    model: Likelihood[Sample | PartitionedSample],
+    penalty: Penalty,
+    mode: Point,
+    covariance: Floats,
+    slope_sets: int,
+) -> float | None:
+    if not np.isfinite(covariance).all():
+        return None
+    volume = np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
+    per_set = penalty.log_normaliser() - np.log(model.basis.design.scale).sum()
+    return float(volume - mode.value + slope_sets * per_set)
 
 
 def require_mode(sample: Sample, penalty: Penalty) -> None:
@@ -182,21 +240,6 @@ def require_mode(sample: Sample, penalty: Penalty) -> None:
             "The classes are separated by columns on which the prior is flat, so there is no "
             "posterior mode. Give those columns a precision above 0."
         )
-
-
-def null_deviance(sample: Sample | PartitionedSample) -> float:
-    """That of the model with only the intercepts and the offset."""
-    if not sample.has_offset:
-        totals = sample.class_totals
-        rates = totals / totals.sum() if sample.intercept else 1 / sample.n_classes
-        return -2 * float(np.sum(totals * np.log(rates)))
-    if isinstance(sample, PartitionedSample):
-        objective = sample.objective(sample.design.without_features())
-        found = minimise_partitioned(objective, tol=TOLERANCE, max_iter=MAX_ITERATIONS)
-        return 2 * found.state.value
-    ones = np.full((len(sample.labels), 1), float(sample.intercept))
-    empty = LinearObjective(Design(ones, intercept=False), sample.loss())
-    return 2 * minimise(empty, tol=TOLERANCE, max_iter=MAX_ITERATIONS, exact=True).state.value
 
 
 def inverse(information: Floats) -> Floats:
@@ -222,16 +265,10 @@ def require_columns(basis: Basis) -> Basis:
     return basis
 
 
-def _design(sample: Sample) -> Design:
-    require_room(sample.X.shape[1] + sample.intercept, sample.n_classes)
-    return Design(sample.X, intercept=sample.intercept, robust=True)
-
-
-def _firth(
-    sample: Sample, basis: Basis, likelihood: LinearObjective, method: str, max_iter: int
-) -> Estimate:
+def _firth(sample: Sample, model: Multinomial, method: str, max_iter: int) -> Estimate:
+    likelihood = model.objective()
     objective = FirthObjective(likelihood, sample.offset)
-    margins = Margins(basis.design, sample.labels, sample.n_classes, shrunk=False)
+    margins = Margins(model.basis.design, sample.labels, sample.n_classes, shrunk=False)
     maxima, steep = firth_maxima(objective, margins, max_iter)
     theta = maxima[0].coef
     # As in brglm2, the errors are from the information itself, not from the penalised Hessian.
@@ -242,17 +279,18 @@ def _firth(
         theta, covariance = corrected_intercepts(objective, theta, covariance)
     optima = [Optimum(each.coef, each.state.value) for each in maxima]
     deviance = 2 * likelihood.at(theta).value
-    return Estimate(
-        sample, basis, method, objective, theta, covariance, deviance, maxima[0], optima, steep
-    )
+    return Estimate(model, method, objective, theta, covariance, deviance, maxima[0], optima, steep)
 
 
-def _finish(objective: PenalisedObjective, found: Solution) -> tuple[Solution, Floats]:
+def _finish(objective: Objective, found: Solution) -> tuple[Solution, Floats]:
     """`_polish`, whose own test is no proof, once the optimum has been proved."""
     if not found.converged and isinstance(objective, LinearObjective):
         found = minimise(objective, found.coef, tol=TOLERANCE, max_iter=MAX_ITERATIONS, exact=True)
     solution, covariance = _polish(objective, found.coef)
-    return solution if found.converged else replace(solution, status=found.status), covariance
+    has_proof = isinstance(objective, PenalisedObjective)
+    return solution if found.converged or not has_proof else replace(
+        solution, status=found.status
+    ), covariance
 
 
 def _polish(objective: Objective, theta: Floats) -> tuple[Solution, Floats]:
@@ -267,8 +305,3 @@ def _polish(objective: Objective, theta: Floats) -> tuple[Solution, Floats]:
     is_short = objective.is_short if isinstance(objective, PenalisedObjective) else lambda _: False
     solution = newton(objective, theta, direction, TOLERANCE, MAX_ITERATIONS, is_short)
     return solution, inverse(hessian)
-
-
-def newton_step(objective: Objective, point: Point, hessian: Floats) -> Step:
-    ascent = SymmetricSolver(hessian).solve(point.gradient, negligible_slope(objective, point))
-    return Step(-ascent, float(point.gradient @ ascent))

@@ -75,4 +75,4 @@ def _normals(estimate: Estimate, dropped: Sequence[int]) -> Floats:
         stand_ins /= np.linalg.norm(stand_ins, axis=0) + 1e-300
         vectors, values, _ = svd(stand_ins[is_dropped])
         constraints = vectors[:, np.sum(values > 1e-7) :].T @ constraints
-    return np.kron(np.eye(estimate.sample.n_classes - 1), np.linalg.qr(constraints.T)[0])
+    return estimate.likelihood.lift(np.linalg.qr(constraints.T)[0])

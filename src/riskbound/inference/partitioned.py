@@ -10,7 +10,6 @@ from riskbound.design.design import Design
 from riskbound.design.partitioned import LabelledBlock, PartitionedDesign, Survey
 from riskbound.inference.columns import Basis, independent_columns
 from riskbound.inference.cone import MOST_TAKEN
-from riskbound.inference.diagnostics import gradient_squares
 from riskbound.inference.estimate import (
     MAX_ITERATIONS,
     TOLERANCE,
@@ -22,7 +21,9 @@ from riskbound.inference.estimate import (
     require_room,
 )
 from riskbound.inference.existence import MOST_FACTORED, warn_of_aliases, warn_of_separation
+from riskbound.inference.likelihoods.multinomial import Multinomial
 from riskbound.inference.sample import PartitionedSample, Sample
+from riskbound.inference.sandwich import gradient_squares
 from riskbound.inference.separation import growth
 from riskbound.inference.study import Study
 from riskbound.objectives.objective import Point
@@ -63,11 +64,12 @@ def estimate_partitioned(
             "Infinite estimates are reported only for a table in memory. Merge or drop those "
             "terms, or give a prior, such as StudentTPrior()."
         )
+    model = Multinomial(sample, basis)
     if penalty:
-        return approximated(sample, basis, objective, solution)
+        return approximated(model, objective, solution)
     theta, value = solution.coef, solution.state.value
     covariance, optima = inverse(objective.hessian(solution.state)), [Optimum(theta, value)]
-    found = Estimate(sample, basis, "ml", objective, theta, covariance, 2 * value, solution, optima)
+    found = Estimate(model, "ml", objective, theta, covariance, 2 * value, solution, optima)
     if study.robust:
         meat = design.total(partial(_gradient_squares, sample.n_classes, theta))
         found.robust_covariance = covariance @ meat @ covariance
@@ -188,4 +190,6 @@ def _mixed(features: Any, centre: Floats, mixing: Floats, block: LabelledBlock) 
 def _gradient_squares(
     n_classes: int, theta: Floats, design: Design, block: LabelledBlock
 ) -> Floats:
-    return gradient_squares(Sample.of(n_classes, block), design, np.array(theta))
+    sample = Sample.of(n_classes, block)
+    scores = Multinomial(sample, Basis.of_all_columns(design)).scores(np.array(theta))
+    return gradient_squares(sample, scores, len(theta))

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_softmax, logsumexp, softmax
+from scipy.special import expit, log_expit, log_softmax, logsumexp, softmax
 
 from riskbound.inference.cone import TIE
 from riskbound.inference.estimate import Estimate
+from riskbound.inference.likelihoods.ordered import class_log_probabilities, in_the_limit
 from riskbound.objectives.pairs import with_reference
 from riskbound.runtime.arrays import Bools, Floats, Ints
 
@@ -23,12 +24,14 @@ class Predictor:
     covariance: Floats
     drift: Floats  # Like θ: where the estimate goes under separation, and otherwise 0.
 
-    @classmethod
-    def of(cls, estimate: Estimate, covariance: Floats) -> "Predictor":
-        basis, theta = estimate.basis, estimate.theta.reshape(estimate.sample.n_classes - 1, -1)
+    @staticmethod
+    def of(estimate: Estimate, covariance: Floats) -> "Predictor":
+        sample, basis = estimate.sample, estimate.basis
+        theta = estimate.theta.reshape(1 if sample.ordered else sample.n_classes - 1, -1)
         drift = estimate.cone.direction.reshape(theta.shape) if estimate.cone else 0 * theta
-        intercept = estimate.sample.intercept
-        return cls(intercept, basis.kept, basis.aliases, basis.to_coef, theta, covariance, drift)
+        return (OrderedPredictor if sample.ordered else Predictor)(
+            sample.intercept, basis.kept, basis.aliases, basis.to_coef, theta, covariance, drift
+        )
 
     def log_probabilities(self, X: Floats, offset: Floats | None) -> Floats:
         return self._log_probabilities(self._standard(X), offset)
@@ -103,3 +106,64 @@ class Predictor:
 def _towards(k: int, p: Floats) -> Floats:
     """The derivative of ln pₖ in the scores of all the classes but the reference."""
     return (np.arange(1, len(p)) == k)[:, None] - p[1:]
+
+
+class OrderedPredictor(Predictor):
+    """θ and the drift have one row, which holds the slopes and then the cut-points."""
+
+    def intervals(self, X: Floats, offset: Floats | None, quantile: float) -> Floats:
+        Z = self._standard(X)
+        log_odds = self._log_odds(Z, offset)
+        log_p = class_log_probabilities(log_odds)
+        log_densities, ends = (
+            log_expit(log_odds) + log_expit(-log_odds),
+            np.empty((2, *log_p.shape)),
+        )
+        for k, own in enumerate(log_p):
+            rest = logsumexp(np.delete(log_p, k, axis=0), axis=0)
+            certain = np.isinf(own) | np.isinf(rest)
+            beside = slice(max(k - 1, 0), k + 1)
+            slopes = np.zeros_like(log_odds)
+            slopes[beside] = np.exp(log_densities[beside] - np.where(certain, 0, own + rest))
+            slopes[k:] *= -1
+            reach = quantile * self.errors(np.c_[slopes.sum(axis=0)[:, None] * Z[:, 1:], -slopes.T])
+            ends[:, k] = np.where(
+                certain, [[0], [1]], expit([own - rest - reach, own - rest + reach])
+            )
+        return ends
+
+    def mean(self, X: Floats, offset: Floats | None, shares: Floats) -> tuple[Floats, Floats]:
+        Z = self._standard(X)
+        above = expit(self._log_odds(Z, offset))
+        densities = above * (1 - above) * shares
+        gradients = np.c_[densities @ Z[:, 1:], -np.diag(densities.sum(axis=1))]
+        return np.exp(self._log_probabilities(Z, offset)) @ shares, _by_class(gradients)
+
+    def mean_slope(
+        self, X: Floats, offset: Floats | None, shares: Floats, dX: Floats, d_offset: Floats
+    ) -> tuple[Floats, Floats]:
+        Z, dZ = self._standard(X), self._columns(dX, 0.0)[:, self.kept] @ self.to_coef
+        above = expit(self._log_odds(Z, offset))
+        rates = dZ[:, 1:] @ self.theta[0, : len(self.kept) - 1] + d_offset
+        densities = above * (1 - above) * shares
+        bends = densities * (1 - 2 * above) * rates
+        gradients = np.c_[densities @ dZ[:, 1:] + bends @ Z[:, 1:], -np.diag(bends.sum(axis=1))]
+        return _by_class(densities @ rates), _by_class(gradients)
+
+    def _log_odds(self, Z: Floats, offset: Floats | None) -> Floats:
+        """Of lying above each cut-point."""
+
+        def above(theta: Floats) -> Floats:
+            slopes, cuts = np.split(theta[0], [len(self.kept) - 1])
+            return Z[:, 1:] @ slopes - cuts[:, None]
+
+        log_odds = above(self.theta) + (0.0 if offset is None else offset)
+        return in_the_limit(log_odds, above(self.drift)) if self.drift.any() else log_odds
+
+    def _log_probabilities(self, Z: Floats, offset: Floats | None) -> Floats:
+        return class_log_probabilities(self._log_odds(Z, offset))
+
+
+def _by_class(changes: Floats) -> Floats:
+    """From changes in the chance of lying above each cut-point, those in each class's chance."""
+    return -np.diff(changes, axis=0, prepend=0, append=0)

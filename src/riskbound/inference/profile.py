@@ -14,19 +14,19 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from riskbound.inference.estimate import MAX_ITERATIONS, Estimate, inverse, newton_step
+from riskbound.inference.estimate import MAX_ITERATIONS, Estimate, inverse
 from riskbound.inference.firth import refined_direction
 from riskbound.objectives.firth import FirthObjective
 from riskbound.objectives.objective import Point
 from riskbound.objectives.restricted import Restricted
 from riskbound.runtime.arrays import Floats
 from riskbound.runtime.progress import listening, stage
-from riskbound.solvers.newton.descent import Direction, Step, newton
+from riskbound.solvers.newton.descent import Step, newton
+from riskbound.solvers.newton.exact import bounded_direction
 
 TOLERANCE = 3e-7  # The relative error in the value is its square.
 ROUGH_TOLERANCE = 3e-3  # Enough to see whether a start leads anywhere new.
 ROOT_TOLERANCE = 1e-7
-LONGEST_STEP = 100.0  # In θ, which is on standardised columns.
 MOST_OPTIMA = 3  # Of Firth's local maxima, those that restricted fits also start from.
 MOST_SEARCHED = 15  # With more parameters than this, starts from afar cost too many steps.
 MAX_FITS = 100
@@ -148,7 +148,7 @@ class Profile:
             point = solution.state
             if solution.converged:
                 return point.curvature
-        solution = newton(plane, point, _bounded_direction(plane), tol, MAX_ITERATIONS)
+        solution = newton(plane, point, bounded_direction(plane), tol, MAX_ITERATIONS)
         return solution.state.curvature if solution.converged else None
 
 
@@ -163,20 +163,6 @@ def profile_intervals(estimate: Estimate, quantile: float) -> Floats:
                 if side * estimate.coef[j] < np.inf:
                     intervals[j, at] = length * profile.end(side, quantile)
     return intervals
-
-
-def _bounded_direction(objective: Restricted) -> Direction:
-    """Newton's direction with a ridge in proportion to the gradient (Polyak, 2009).
-
-    A start far from the estimate has almost no curvature, and a plain step could go anywhere.
-    """
-
-    def direction(point: Point) -> Step:
-        hessian = objective.hessian(point)
-        hessian[np.diag_indices_from(hessian)] += np.linalg.norm(point.gradient) / LONGEST_STEP
-        return newton_step(objective, point, hessian)
-
-    return direction
 
 
 def _give_up() -> float:

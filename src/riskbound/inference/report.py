@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from riskbound.inference import wording
 from riskbound.inference.columns import extreme_values
+from riskbound.inference.counts import is_overdispersed
 from riskbound.inference.layout import Page
 from riskbound.inference.separation import Separation
 from riskbound.inference.study import Study
@@ -14,6 +16,7 @@ from riskbound.inference.table import (
     Cell,
     Record,
     ResultTable,
+    decimals,
     number,
     p_value,
     rounded,
@@ -26,8 +29,7 @@ from riskbound.runtime.json_text import to_json
 
 FEW_EVENTS = 10  # For each slope (Peduzzi and others, 1996).
 _MOST_INFLUENTIAL = 3
-_FIRTH = 'Firth\'s method (--method firth, or method="firth" in logit)'
-FIRTH_REMEDY = f"{_FIRTH} gives finite estimates."
+DOUBTED = 0.05  # The p-value below which an assumption is questioned.
 NO_P_VALUES = "A prior or penalty shrinks the estimates, so p-values would mislead."
 NOT_SMOOTH = "An L1 penalty has no curvature at 0 to take errors from. Use a smooth prior."
 _METHODS = {
@@ -48,12 +50,14 @@ class Coefficients(NamedTuple):
     level: float
     kind: str  # "profile", "wald" or "posterior"
     method: str
+    n_cuts: int = 0  # The last terms are cut-points, which have no odds ratio and no test.
 
     def only(self, names: Mapping[str, str]) -> Self:
         """These terms, in this order, under their new names."""
         at = [self.terms.index(term) for term in names]
         return self._replace(
             terms=list(names.values()),
+            n_cuts=0,
             coef=self.coef[..., at],
             se=self.se[..., at],
             ends=self.ends[..., at, :],
@@ -61,14 +65,19 @@ class Coefficients(NamedTuple):
         )
 
     def columns(self) -> dict[str, Any]:
-        classes, (lower, upper) = self.study.classes[1:], self.ends.reshape(-1, 2).T
+        classes = self.study.classes[1 : None if self.study.is_multinomial else 2]
+        lower, upper = self.ends.reshape(-1, 2).T
         columns = {"class": np.repeat(classes, len(self.terms))} if len(classes) > 1 else {}
         columns |= {"term": np.tile(self.terms, len(classes)), "coef": self.coef.ravel()}
         columns |= {"se": self.se.ravel(), "lower": lower, "upper": upper}
         with np.errstate(over="ignore"):
             columns["odds_ratio"] = np.exp(columns["coef"])
             columns |= {"odds_ratio_lower": np.exp(lower), "odds_ratio_upper": np.exp(upper)}
-        return columns if self.p is None else columns | {"p": self.p.ravel()}
+        if self.p is not None:
+            columns["p"] = self.p.flatten()
+        for name in columns.keys() - {"class", "term", "coef", "se", "lower", "upper"}:
+            columns[name][len(lower) - self.n_cuts :] = np.nan
+        return columns
 
     def shown(self) -> dict[str, Cell]:
         interval = "" if np.isnan(self.ends).all() else f" ({percent(self.level)} interval)"
@@ -77,8 +86,9 @@ class Coefficients(NamedTuple):
         return shown if self.p is None else shown | {"p": p_value}
 
     def subheading(self) -> Cell | None:
-        reference, *others = self.study.classes
-        return (lambda row: f"{row['class']} against {reference}") if len(others) > 1 else None
+        if not self.study.is_multinomial:
+            return None
+        return lambda row: f"{row['class']} against {self.study.classes[0]}"
 
     def notes(self) -> list[str]:
         if self.kind == "posterior":
@@ -106,12 +116,21 @@ class Facts(NamedTuple):
     aic: float
     bic: float
     log_evidence: float | None
+    df_residual: float | None
+    dispersion: float | None
 
 
 class Summary(ResultTable):
     """The table of coefficients, which prints with all that a reader needs to judge it."""
 
-    def __init__(self, facts: Facts, coefficients: Coefficients, tests: ResultTable | None) -> None:
+    def __init__(
+        self,
+        facts: Facts,
+        coefficients: Coefficients,
+        tests: ResultTable | None,
+        assumption: ResultTable | None = None,
+    ) -> None:
+        """`assumption` holds the tests of proportional odds."""
         shown = {"term": text("term"), "coef": _coefficient, "SE": number("se")}
         if np.isnan(coefficients.se).all():
             del shown["SE"]
@@ -119,7 +138,7 @@ class Summary(ResultTable):
         columns, notes = coefficients.columns(), coefficients.notes()
         super().__init__("Coefficients", columns, shown, notes, coefficients.subheading())
         self._facts, self._study = facts, coefficients.study
-        self._coefficients, self._tests = coefficients, tests
+        self._coefficients, self._tests, self._assumption = coefficients, tests, assumption
 
     def to_json(self) -> str:
         """One object, with the table as its "coefficients"."""
@@ -129,6 +148,7 @@ class Summary(ResultTable):
         facts, study = self._facts, self._study
         return {
             "formula": study.formula,
+            "model": wording.model_key(study),
             "method": facts.method,
             "outcome": study.outcome,
             "classes": study.classes,
@@ -137,6 +157,8 @@ class Summary(ResultTable):
             "rows": facts.rows,
             "observations": sum(facts.class_totals),
             "dropped_rows": study.dropped,
+            "sets": study.sets,
+            "dropped_sets": study.dropped_sets,
             "converged": facts.converged,
             "separation": dict(facts.separation),
             "aliased": facts.aliased,
@@ -145,7 +167,10 @@ class Summary(ResultTable):
             "level": self._coefficients.level,
             "coefficients": self._rows(),
             "tests": None if self._tests is None else self._tests._rows(),
+            "proportional_odds_test": self._assumption and self._assumption._rows(),
             "deviance": facts.deviance,
+            "df_residual": facts.df_residual,
+            "dispersion": facts.dispersion,
             "null_deviance": facts.null_deviance,
             "aic": facts.aic,
             "bic": facts.bic,
@@ -154,26 +179,27 @@ class Summary(ResultTable):
         }
 
     def _page(self, whole: bool = True) -> Page:
-        tests = [] if self._tests is None else self._tests._page(whole)
-        page = [list(self._introduction()), *super()._page(whole), *tests]
+        tables: list[ResultTable] = [self]
+        if cuts := self._coefficients.n_cuts:
+            tables = wording.slopes_and_cut_points(self, cuts, percent(self._coefficients.level))
+        tables += [each for each in (self._tests, self._assumption) if each is not None]
+        parts = (part for table in tables for part in ResultTable._page(table, whole))
+        page = [list(self._introduction()), *parts]
         return [*page, [self._goodness()], list(self._cautions())]
 
     def _introduction(self) -> Iterator[str]:
         facts, study = self._facts, self._study
-        kind = "Logistic" if len(study.classes) == 2 else "Multinomial logistic"
+        kind = wording.MODEL_NAMES[wording.model_key(study)]
         yield f"{kind} regression by {_METHODS[facts.method]}"
-        counts = [
-            f"{c} ({n:,.10g})" for c, n in zip(study.classes, facts.class_totals, strict=True)
-        ]
-        role = "event" if len(counts) == 2 else "classes"
         gaps = f" ({_pairs(study.missing, ': ')})" if study.dropped else ""
         lines = {
             "Formula": study.formula,
-            "Outcome": f"{study.outcome}; {role} {', '.join(counts[1:])} against {counts[0]}",
+            "Outcome": f"{study.outcome}; {wording.outcome_totals(study, facts.class_totals)}",
             "Reference levels": _pairs(study.references, " = "),
             "Rows": f"{facts.rows:,} used, {study.dropped:,} dropped for missing values{gaps}",
             "Frequency weights": study.weights
-            and f"{study.weights}, {sum(facts.class_totals):,.10g} in all",
+            and f"{study.weights}, {study.groups or sum(facts.class_totals):,.10g} in all",
+            "Matched sets": study.strata,
             "Offset": study.offset,
             "Clusters": study.cluster,
             "Prior": study.prior,
@@ -182,7 +208,8 @@ class Summary(ResultTable):
 
     def _goodness(self) -> str:
         facts = self._facts
-        parts = [f"Deviance {facts.deviance:,.2f} (null {facts.null_deviance:,.2f})"]
+        freedom = f" on {facts.df_residual:,.10g} df" if facts.dispersion is not None else ""
+        parts = [f"Deviance {facts.deviance:,.2f}{freedom} (null {facts.null_deviance:,.2f})"]
         if facts.method != "prior":
             parts += [f"AIC {facts.aic:,.2f}", f"BIC {facts.bic:,.2f}"]
         if facts.log_evidence is not None:
@@ -197,14 +224,25 @@ class Summary(ResultTable):
             yield extreme_values(facts.squashed)
         if facts.aliased:
             yield aliasing(facts.aliased)
+        study = self._study
+        yield from study.notes
+        if (
+            facts.dispersion
+            and facts.df_residual
+            and not study.robust
+            and is_overdispersed(facts.dispersion, facts.deviance, facts.df_residual)
+        ):
+            yield wording.overdispersion(facts.dispersion)
+        if self._assumption and (p := self._assumption["p"][0]) < DOUBTED:
+            yield wording.unequal_slopes(p)
         slopes = len(coefficients.terms) - (coefficients.terms[0] == "(Intercept)")
         per_slope = min(facts.class_totals) / slopes if slopes else math.inf
         if facts.separation:
-            yield f"{facts.separation} {FIRTH_REMEDY}"
-        elif facts.method == "ml" and per_slope < FEW_EVENTS:
+            yield f"{facts.separation} {wording.separation_remedy(study)}"
+        elif facts.method == "ml" and wording.has_firth(study) and per_slope < FEW_EVENTS:
             yield (
                 f"The rarest outcome has only {per_slope:.2g} cases for each slope, so odds ratios "
-                f"may be too far from 1. {_FIRTH} removes most of that bias."
+                f"may be too far from 1. {wording.FIRTH} removes most of that bias."
             )
         if facts.maxima > 1:
             yield (
@@ -233,6 +271,7 @@ def odds_ratios(coefficients: Coefficients) -> ResultTable:
     if "p" in given:
         columns["p"], shown["p"] = given["p"], p_value
     notes = coefficients.notes()
+    notes += [wording.ORDERED_ODDS] * study.ordered
     if study.references:
         notes.append(f"Reference levels: {_pairs(study.references, ' = ')}.")
     title = f"Odds ratios for {outcome(study)}"
@@ -247,7 +286,7 @@ def term_tests(
     return ResultTable(
         f"{'Wald' if kind == 'wald' else name} tests",
         {"term": [term.name for term in study.terms], "df": freedom, "chi2": squares, "p": p},
-        {"term": text("term"), "df": text("df"), "χ²": _decimals("chi2"), "p": p_value},
+        {"term": text("term"), "df": text("df"), "χ²": decimals("chi2"), "p": p_value},
         ["Each term is tested without the interactions that contain it."] * nested,
     )
 
@@ -270,20 +309,22 @@ def validation(found: Validation, resamples: int, study: Study) -> ResultTable:
     columns |= {"apparent": found.apparent.ravel(), "optimism": found.optimism.ravel()}
     columns["corrected"] = columns["apparent"] - columns["optimism"]
     shown = {"measure": text("measure")}
-    shown |= {name: _decimals(name) for name in ("apparent", "optimism", "corrected")}
+    shown |= {name: decimals(name) for name in ("apparent", "optimism", "corrected")}
     notes = [
         f"From {found.used:,} bootstrap resamples of the {'clusters' if study.cluster else 'rows'}."
     ]
     if found.used < resamples:
         notes.append(f"Another {resamples - found.used:,} lacked a class, and were left out.")
     if found.separated:
-        notes.append(f"In {found.separated:,} the classes were separated. {FIRTH_REMEDY}")
+        remedy = wording.separation_remedy(study)
+        notes.append(f"In {found.separated:,} the classes were separated. {remedy}")
     subheading = (lambda row: f"{row['class']} against the rest") if several else None
     return ResultTable("Performance on new rows", columns, shown, notes, subheading)
 
 
 def outcome(study: Study) -> str:
-    return f"{study.outcome} = {study.classes[1]}" if len(study.classes) == 2 else study.outcome
+    has_event = len(study.classes) == 2 and not study.groups
+    return f"{study.outcome} = {study.classes[1]}" if has_event else study.outcome
 
 
 def percent(level: float) -> str:
@@ -293,10 +334,6 @@ def percent(level: float) -> str:
 def _coefficient(row: Record) -> str:
     signs = {math.inf: "+∞"}
     return "±∞" if math.isnan(row["coef"]) else signs.get(row["coef"], rounded(row["coef"], 4))
-
-
-def _decimals(column: str) -> Cell:
-    return lambda row: f"{row[column]:.3f}" if math.isfinite(row[column]) else "n/a"
 
 
 def _errors(study: Study) -> str:

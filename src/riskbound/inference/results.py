@@ -12,13 +12,17 @@ from scipy.special import chdtrc, ndtri
 
 from riskbound.inference import hypotheses, report
 from riskbound.inference.columns import squashed_columns
-from riskbound.inference.diagnostics import influence, sandwich
-from riskbound.inference.estimate import Estimate, null_deviance
+from riskbound.inference.counts import Saturated, pearson
+from riskbound.inference.diagnostics import influence
+from riskbound.inference.estimate import Estimate
+from riskbound.inference.parallel_slopes import parallel_slope_tests
 from riskbound.inference.profile import profile_intervals
+from riskbound.inference.sandwich import sandwich
 from riskbound.inference.separation import Separation
 from riskbound.inference.study import Study, coefficient_name
 from riskbound.inference.table import ResultTable
 from riskbound.inference.validation import validate
+from riskbound.inference.wording import parallel_slopes_table
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.threads import threads
@@ -29,7 +33,7 @@ MOST_PROFILED, MOST_PROFILE_WORK = 60, 5e6  # Coefficients, and rows · coeffici
 
 
 class Results:
-    """Arrays have one entry for each of `terms`; with K > 2 classes, K − 1 rows of them."""
+    """Arrays have one entry for each of `terms`; in a multinomial model, K − 1 rows of them."""
 
     def __init__(
         self, estimate: Estimate, study: Study, positions: Ints, n_jobs: int | None = None
@@ -39,12 +43,13 @@ class Results:
         self._study, self._positions, self._n_jobs = study, positions, n_jobs
         self._known: dict[str, Any] = {}  # Results that took the rows to compute.
         self._theta_covariance = sandwich(estimate) if study.robust else estimate.covariance
-        self._rows, self._class_totals = sample.n_rows, sample.class_totals
+        self._rows = sample.n_rows if sample.groups is None else len(sample.groups.copies)
+        self._class_totals = sample.class_totals
         self._whole_weights = not study.weights or sample.has_whole_weights
 
         self.method = estimate.method
         self.classes = list(study.classes)
-        self.terms = [study.columns[j] for j in estimate.basis.kept]
+        self.terms = estimate.likelihood.terms(study.columns, study.classes)
         self.aliased = [study.columns[j] for j in estimate.basis.aliased]
         self.converged = estimate.solution.converged
         self.coef = self._shaped(estimate.coef.copy())
@@ -53,24 +58,38 @@ class Results:
         self.covariance[infinite] = self.covariance[:, infinite] = np.nan
         self.covariance[infinite, infinite] = np.inf
         self.se = self._shaped(np.sqrt(np.maximum(np.diag(self.covariance), 0)))
-        names = (
-            coefficient_name(self.classes, k, t)
-            for k in range(sample.n_classes - 1)
-            for t in self.terms
-        )
+        scores = range(len(self.classes) - 1)
+        named = [coefficient_name(self.classes, k, t) for k in scores for t in self.terms]
+        names = named if study.is_multinomial else self.terms
         limits = dict(compress(zip(names, estimate.coef.tolist(), strict=True), infinite))
         self.separation = Separation(limits, bool(estimate.cone and estimate.cone.complete))
 
         # Under a prior, the number of coefficients is not the model's degrees of freedom.
         freedom = math.nan if self.method == "prior" else size
-        self.deviance = estimate.deviance
-        self.null_deviance = null_deviance(sample)
-        self.aic = self.deviance + 2 * freedom
-        self.bic = self.deviance + math.log(self._class_totals.sum()) * freedom
+        saturated = Saturated.of(sample)
+        self.deviance = max(estimate.deviance - saturated.deviance, 0.0)
+        self.null_deviance = max(2 * estimate.likelihood.null_value() - saturated.deviance, 0.0)
+        observed = self._class_totals[1] if study.strata else study.groups  # As R counts them.
+        lack = estimate.deviance - saturated.arrangements
+        self.aic = lack + 2 * freedom
+        self.bic = lack + math.log(observed or self._class_totals.sum()) * freedom
+        self.dispersion = None
+        if study.groups and (self.df_residual or 0) > 0:
+            self.dispersion = pearson(estimate) / self.df_residual
         self.log_evidence = estimate.log_evidence
         self._maxima = len(estimate.optima)
         squashed: Any = [] if self.method == "prior" else squashed_columns(estimate.basis.design)
-        self._squashed = [self.terms[j] for j in squashed]
+        self._squashed = [study.columns[estimate.basis.kept[j]] for j in squashed]
+
+    @property
+    def df_residual(self) -> Any:
+        """The deviance's degrees of freedom. None under a prior, and for matched sets."""
+        study = self._study
+        if self.method == "prior" or study.strata:
+            return None
+        cells = study.groups * (len(self.classes) - 1) if study.groups else self._class_totals.sum()
+        freedom = float(cells) - self.coef.size
+        return int(freedom) if freedom.is_integer() else freedom
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -103,12 +122,14 @@ class Results:
 
         `terms` lists the terms to show, in order. A dict also gives each one a name to print.
         """
-        if terms is None:
+        ratios = self.terms[: len(self.terms) - self._study.n_cuts]
+        if terms is None and not self._study.ordered:
             return report.odds_ratios(self._coefficients(level, method))
+        terms = ratios if terms is None else terms
         chosen = [terms] if isinstance(terms, str) else terms
         names = chosen if isinstance(chosen, Mapping) else {term: term for term in chosen}
-        if unknown := [term for term in names if term not in self.terms]:
-            raise InputError(f"There is no term {unknown[0]!r}. The terms are {self.terms}.")
+        if unknown := [term for term in names if term not in ratios]:
+            raise InputError(f"There is no term {unknown[0]!r}. The terms are {ratios}.")
         return report.odds_ratios(self._coefficients(level, method).only(names))
 
     def lr_tests(self) -> ResultTable:
@@ -124,13 +145,28 @@ class Results:
             )
         return self._term_tests("profile")
 
+    def proportional_odds_test(self) -> ResultTable:
+        """Score tests that the slopes are the same at every cut-point: all, and each term's."""
+        study = self._study
+        if not study.ordered:
+            raise InputError("This test is for an ordered outcome of three levels or more.")
+        if self.method == "prior":
+            raise InputError(f"There are no tests. {report.NO_P_VALUES}")
+        found = self._once(
+            "test of proportional odds",
+            lambda e: parallel_slope_tests(e, study.terms, study.robust),
+        )
+        return parallel_slopes_table(study, *found.T)
+
     def summary(self, level: float = 0.95, method: str | None = None) -> report.Summary:
         """The data, coefficients, odds ratios, tests and warnings, on one page; see `confint`."""
         coefficients = self._coefficients(level, method)
         tests = None
         if self.method != "prior" and self._has_joint_tests:
             tests = self._term_tests(coefficients.kind)
-        return report.Summary(self._facts(), coefficients, tests)
+        is_testable = self._study.ordered and self._study.terms and self.method != "prior"
+        assumption = self.proportional_odds_test() if is_testable else None
+        return report.Summary(self._facts(), coefficients, tests, assumption)
 
     def influence(self) -> ResultTable:
         """The leverage and Cook's distance of each row that was used. Rows count from 0."""
@@ -157,8 +193,9 @@ class Results:
             kind, ends = "posterior", self._wald_ends(normal_quantile(level))
         else:
             ends, p = self.confint(level, kind), self._p_values(kind)
+        study = self._study
         return report.Coefficients(
-            self._study, self.terms, self.coef, self.se, ends, p, level, kind, self.method
+            study, self.terms, self.coef, self.se, ends, p, level, kind, self.method, study.n_cuts
         )
 
     def _wald_ends(self, z: float) -> Floats:
@@ -212,7 +249,8 @@ class Results:
     def _has_joint_tests(self) -> bool:
         """Whether the tests of the terms say anything that those of the coefficients do not."""
         joint = (
-            len(self.classes) > 2 or len(t.columns) > 1 or t.containing for t in self._study.terms
+            self._study.is_multinomial or len(t.columns) > 1 or t.containing
+            for t in self._study.terms
         )
         return any(joint)
 
@@ -232,10 +270,12 @@ class Results:
             aic=self.aic,
             bic=self.bic,
             log_evidence=self.log_evidence,
+            df_residual=self.df_residual,
+            dispersion=self.dispersion,
         )
 
     def _shaped(self, flat: Floats) -> Floats:
-        if len(self.classes) == 2:
+        if not self._study.is_multinomial:
             return flat
         return flat.reshape(len(self.classes) - 1, len(self.terms), *flat.shape[1:])
 

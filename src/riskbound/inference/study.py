@@ -22,6 +22,22 @@ class Study:
     cluster: str | None = None
     robust: bool = False
     prior: str | None = None
+    ordered: bool = False  # Then the classes are in their order, and share their slopes.
+    groups: float | None = None  # How many rows of counts there are, with their copies.
+    strata: str | None = None  # What to say of the matched sets.
+    sets: int | None = None
+    dropped_sets: int | None = None  # With no case or no control.
+    notes: list[str] = field(default_factory=list)  # On how the outcome was read.
+
+    @property
+    def is_multinomial(self) -> bool:
+        """Whether there are several classes with coefficients of their own."""
+        return len(self.classes) > 2 and not self.ordered
+
+    @property
+    def n_cuts(self) -> int:
+        """The cut-points, which are the last coefficients."""
+        return (len(self.classes) - 1) * self.ordered
 
 
 def coefficient_name(classes: Sequence[object], score: int, column: str) -> str:

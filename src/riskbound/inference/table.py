@@ -106,6 +106,10 @@ def number(column: str, digits: int = 4) -> Cell:
     return lambda row: rounded(row[column], digits)
 
 
+def decimals(column: str) -> Cell:
+    return lambda row: f"{row[column]:.3f}" if math.isfinite(row[column]) else "n/a"
+
+
 def p_value(row: Record) -> str:
     return "<0.0001" if row["p"] < 1e-4 else rounded(row["p"], 2)
 

@@ -35,6 +35,10 @@ class Validation(NamedTuple):
 
 def validate(fit: Estimate, resamples: int, rng: np.random.Generator) -> Validation:
     sample = fit.in_memory("bootstrap")
+    if sample.sets is not None:
+        raise InputError("A fit to matched sets gives no row a risk of its own to validate.")
+    if fit.cone and sample.ordered:
+        raise InputError("A fit with infinite estimates cannot be validated. Give a prior.")
     if fit.cone:
         raise InputError("A fit with infinite estimates cannot be validated. Use method='firth'.")
     X = dense(sample.X)
@@ -48,8 +52,8 @@ def validate(fit: Estimate, resamples: int, rng: np.random.Generator) -> Validat
                 refit = refitted(fit, resample)
                 log_p = log_probabilities(refit, X, sample.offset)
                 own = _scores(log_p, sample, weights)
-                if refit.cone:
-                    separated += 1
+                separated += bool(refit.cone)
+                if refit.cone and not sample.ordered:
                     own[:, 1] = 1.0  # As for every maximum-likelihood fit, and so in the limit.
                 gaps.append(own - _scores(log_p, sample, sample.weights))
     if not gaps:

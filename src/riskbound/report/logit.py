@@ -12,6 +12,7 @@ from riskbound.formula.fit import LogitFit
 from riskbound.inference.layout import Grid, Row
 from riskbound.inference.report import Summary, outcome, percent
 from riskbound.inference.table import ResultTable, rounded
+from riskbound.inference.wording import ORDERED_ODDS
 from riskbound.report.blocks import Block, Caution, Code, Facts, Page, Section, Verdict
 from riskbound.report.logit_evidence import FOLDS, cross_validated
 from riskbound.report.performance import confusion, curves
@@ -50,17 +51,23 @@ class LogitReport:
             ],
         )
 
+    @property
+    def _unit(self) -> str:
+        study = self.fit._study
+        return "trial" if study.groups else "observation" if study.weights else "row"
+
     def _method(self) -> str:
         return next(self.summary._introduction())
 
     def _findings(self) -> Iterator[Block]:
         fit, totals = self.fit, self.fit._class_totals
-        unit = "observations" if fit._study.weights else "rows"
+        unit = f"{self._unit}s"
         if len(fit.classes) == 2:
-            lead = f"{outcome(fit._study)} in"
+            lead = "Events in" if fit._study.groups else f"{outcome(fit._study)} in"
             headline = f"{totals[1]:,.10g} of {totals.sum():,.10g} {unit}"
         else:
-            lead = f"{counted(len(fit.classes), 'class')}, each against {fit.classes[0]}, in"
+            how = "in their order" if fit._study.ordered else f"each against {fit.classes[0]}"
+            lead = f"{counted(len(fit.classes), 'class')}, {how}, in"
             headline = f"{totals.sum():,.10g} {unit}"
         sentences = [
             self._clear_effects(),
@@ -84,14 +91,15 @@ class LogitReport:
             f"For {clear.sum():,} of {counted(len(slopes), 'odds ratio')}, the {level} {kind} "
             "excludes 1."
         )
-        if len(self.fit.classes) == 2:
+        if not self.fit._study.is_multinomial:
             terms = self.summary["term"][slopes]
             for way, found in ("Above", lower > 0), ("Below", upper < 0):
                 text += f" {way} 1: {listed(terms[found])}." * bool(found.any())
         return text
 
     def _slopes(self) -> np.ndarray:
-        return np.flatnonzero(self.summary["term"] != "(Intercept)")
+        terms = self.summary["term"][: len(self.summary) - self.fit._study.n_cuts]
+        return np.flatnonzero(terms != "(Intercept)")
 
     def _data(self) -> Iterator[Block]:
         lines = list(self.summary._introduction())[2:]  # After the method and the formula.
@@ -118,6 +126,7 @@ class LogitReport:
                 rows.append(group(row))
             rows.append(Row([row["term"], *(cell(row) for cell in shown.values())], mark=mark))
         notes = ["The scale is logarithmic.", *coefficients.notes()]
+        notes += [ORDERED_ODDS] * self.fit._study.ordered
         if any(mark.line and not 0 <= min(mark.line) <= max(mark.line) <= 100 for mark in marks):
             notes.insert(1, "An arrow marks an interval that runs off it.")
         yield (
@@ -139,7 +148,8 @@ class LogitReport:
             )
         title = "Coefficients, as log odds"
         yield _table(ResultTable(title, summary._columns, shown, (), summary._subheading))
-        yield from map(_table, filter(None, [summary._tests, self.extras.get("effects")]))
+        tables = [summary._tests, summary._assumption, self.extras.get("effects")]
+        yield from map(_table, filter(None, tables))
 
     def _performance(self) -> Iterator[Block]:
         found = self.evidence or cross_validated(self.fit)
@@ -169,7 +179,7 @@ class LogitReport:
                 "keeps no record of its own rows, so there is no bound, and the figures are too "
                 "good if it has seen these."
             )
-        unit = "observation" if self.fit._study.weights else "row"
+        unit = self._unit
         dealt = "clusters" if self.fit._study.cluster else f"{unit}s"
         return (
             f"The {dealt} were dealt into {FOLDS} folds, and each {unit} was predicted by a refit "

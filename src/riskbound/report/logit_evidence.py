@@ -31,6 +31,7 @@ class _Likeliest:
 
 
 def on_given_rows(fit: LogitFit, X: Any, y: Any) -> Evidence:
+    fit._require_risks("a report on new rows")
     chances = fit.predict(X)
     chances = np.c_[1 - chances, chances] if chances.ndim == 1 else chances
     usable = ~np.isnan(chances).any(axis=1)  # `predict` has warned of the others.
@@ -46,6 +47,8 @@ def cross_validated(fit: LogitFit) -> Evidence | str:
         return "a saved fit keeps no rows"
     if not isinstance(sample := whole.sample, Sample):
         return "the rows are in partitions"
+    if sample.sets is not None:
+        return "a fit to matched sets gives no row a risk of its own"
     if not fit._whole_weights or sample.weights.sum() > max(_MOST_COPIES, len(sample.labels)):
         return "the weights are not whole numbers, or are too large to count as rows"
     rows = np.repeat(np.arange(len(sample.labels)), sample.weights.astype(np.int64))

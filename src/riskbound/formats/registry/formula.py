@@ -35,7 +35,8 @@ RECORDS = {
             covariance=floats("coefficients", "coefficients"),
             se=of(np.ndarray),
             **dict.fromkeys(
-                ("deviance", "null_deviance", "aic", "bic", "log_evidence"), or_none(NUMBER)
+                ("deviance", "null_deviance", "aic", "bic", "log_evidence", "dispersion"),
+                or_none(NUMBER),
             ),
             known=DICT,
             rows=INTEGER,
@@ -47,7 +48,7 @@ RECORDS = {
             separation=LIST,
             study=keys(
                 "outcome classes columns terms formula references missing dropped weights offset "
-                "cluster robust prior"
+                "cluster robust prior ordered groups strata sets dropped_sets notes"
             ),
             layout=or_none(named("Layout")),
             encoding=keys("text dot profiles states levels shares widths"),

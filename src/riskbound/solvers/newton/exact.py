@@ -11,6 +11,7 @@ from riskbound.solvers.linalg.symmetric import EPSILON, Operator, SymmetricSolve
 from riskbound.solvers.newton.descent import Direction, Step
 
 UNPENALISED_NOISE = 1e-13
+LONGEST_STEP = 100.0  # In θ, which is on standardised columns.
 
 
 def negligible_slope(objective: Objective, point: Point) -> float:
@@ -39,6 +40,25 @@ def exact_direction(objective: Objective) -> Direction:
         return Step(-ascent, float(point.gradient @ ascent), exact=True)
 
     return direction
+
+
+def bounded_direction(objective: Objective) -> Direction:
+    """Newton's direction with a ridge in proportion to the gradient (Polyak, 2009).
+
+    A start far from the optimum has almost no curvature, and a plain step could go anywhere.
+    """
+
+    def direction(point: Point) -> Step:
+        hessian = objective.hessian(point)
+        hessian[np.diag_indices_from(hessian)] += np.linalg.norm(point.gradient) / LONGEST_STEP
+        return newton_step(objective, point, hessian)
+
+    return direction
+
+
+def newton_step(objective: Objective, point: Point, hessian: Floats) -> Step:
+    ascent = SymmetricSolver(hessian).solve(point.gradient, negligible_slope(objective, point))
+    return Step(-ascent, float(point.gradient @ ascent))
 
 
 def hessian_root(objective: PenalisedObjective, point: Point) -> Floats:

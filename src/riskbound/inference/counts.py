@@ -1,0 +1,48 @@
+"""A fit to rows of counts, beside the saturated model that gives each row its own proportions."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, gammaln, xlogy
+
+from riskbound.inference.estimate import Estimate
+from riskbound.inference.sample import Sample
+
+# With few trials in a row, either statistic alone raises too many alarms.
+PEARSON_LEVEL, DEVIANCE_LEVEL = 0.01, 0.05
+
+
+class Saturated(NamedTuple):
+    """Both are 0 unless the rows hold counts."""
+
+    deviance: float = 0.0  # That of the single trials, at each row's own proportions.
+    arrangements: float = 0.0  # 2 Σ ln of the number of orders in which a row's trials could come.
+
+    @classmethod
+    def of(cls, sample: object) -> "Saturated":
+        if not isinstance(sample, Sample) or sample.groups is None or sample.sets is not None:
+            return cls()
+        rows, copies = sample.groups
+        counts = np.round(sample.weights / copies[rows])
+        trials = np.bincount(rows, counts)
+        return cls(
+            -2 * float(xlogy(sample.weights, counts / trials[rows]).sum()),
+            2 * float(copies @ gammaln(trials + 1) - copies[rows] @ gammaln(counts + 1)),
+        )
+
+
+def pearson(estimate: Estimate) -> float:
+    """Pearson's χ² over the rows of counts."""
+    sample = estimate.in_memory("dispersion")
+    observed = sample.counts
+    expected = estimate.fitted()[:, sample.firsts] * observed.sum(axis=0)
+    possible = expected > 0
+    return float(np.sum((observed - expected)[possible] ** 2 / expected[possible]))
+
+
+def is_overdispersed(dispersion: float, deviance: float, freedom: float) -> bool:
+    """`dispersion` is Pearson's χ² for each degree of freedom."""
+    return bool(
+        chdtrc(freedom, dispersion * freedom) < PEARSON_LEVEL
+        and chdtrc(freedom, deviance) < DEVIANCE_LEVEL
+    )
