@@ -32,7 +32,7 @@ from riskbound.design.parts import Parts, is_partitioned
 from riskbound.runtime.errors import InputError
 
 _SAMPLED_HASHES = 2**20
-_TESTED_SHARE = 0.8  # For Learn-then-Test. The other rows fix the thresholds and their order.
+_TESTED_SHARE = 0.85  # For Learn-then-Test. The other rows fix the thresholds and their order.
 _MOST_INNER_ROWS = 2**18
 
 

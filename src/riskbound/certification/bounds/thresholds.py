@@ -12,12 +12,13 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import betainc
+from scipy.special import betainc, logit
 
 from riskbound.certification.data.counts import run_length
 from riskbound.certification.rates import RATES
 from riskbound.certification.wrappers.operating import Requirement, Scored
 from riskbound.design.rows import InMemory, Rows
+from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.theory.binomial import binomial_upper_limit
@@ -26,6 +27,7 @@ from riskbound.theory.operating import allowed_losses, learn_then_test, rows_to_
 _MOST_RANKED = 2**22  # Scores that are gathered. Of more, a random sample is ranked.
 _DIGITS = 4  # A threshold stands clear of a score by a unit in this place after its first.
 _GROWTH = 1.02  # Each threshold of a sequence lets this many times more rows through.
+_PRIOR_ROWS = 100  # At a threshold that so many inner rows reach, they count as much as the curve.
 _CERTAIN = 1e-9  # A start with a smaller p-value is no safer, and only lengthens the sequence.
 
 
@@ -117,7 +119,7 @@ def by_sequence(
 ) -> Found:
     """The thresholds and their order come from `inner` rows, which are no part of any test."""
     thresholds = _candidates(inner.score, are_probabilities)
-    start = _start(*_counts(thresholds, inner), asked.limit, tests.size / len(inner.score))
+    start = _start(thresholds, inner, asked.limit, tests.size, are_probabilities)
     counts = [test.map(partial(_counts, thresholds)).fold() for test in tests.rows]
     passed, lengths = len(thresholds) - start, [1.0]
 
@@ -189,19 +191,41 @@ def _candidates(scores: Floats, are_probabilities: bool) -> Floats:
 
 
 def _counts(thresholds: Floats, scored: Scored) -> tuple[Ints, Ints]:
-    """For each of some falling thresholds, the wrong rows that reach it, and all that do."""
-    firsts, size = np.searchsorted(-thresholds, -scored.score), len(thresholds) + 1
-    wrong = firsts[scored.above != scored.truth]
-    losses, rows = (np.bincount(each, minlength=size).cumsum()[:-1] for each in (wrong, firsts))
-    return losses, rows
+    """For each threshold, the wrong rows that reach it, and all that do."""
+    wrong = scored.score[scored.above != scored.truth]
+    return _reaching(thresholds, wrong), _reaching(thresholds, scored.score)
 
 
-def _start(losses: Ints, rows: Ints, limit: float, ratio: float) -> int:
-    """Where inner rows give the least p-value, if they are made no more than the test's."""
-    share = min(ratio, 1.0)
+def _reaching(thresholds: Floats, scores: Floats, weights: Floats | None = None) -> Any:
+    """How many scores reach each of some falling thresholds."""
+    firsts = np.searchsorted(-thresholds, -scores)
+    return np.bincount(firsts, weights, len(thresholds) + 1).cumsum()[:-1]
+
+
+def _start(
+    thresholds: Floats, inner: Scored, limit: float, n_tested: int, are_probabilities: bool
+) -> int:
+    """Where the inner rows give the least p-value, if they count for no more than the test's.
+
+    Few rows reach the highest thresholds, so their losses are drawn towards a smooth curve.
+    """
+    losses, rows = _counts(thresholds, inner)
+    smooth = _reaching(thresholds, inner.score, _chances_of_loss(inner, are_probabilities))
+    losses = (losses * rows + smooth * _PRIOR_ROWS) / (rows + _PRIOR_ROWS)
+    share = min(n_tested / len(inner.score), 1.0)
     wrong, right = (losses + 0.5) * share, (rows - losses + 0.5) * share
     p_values = np.maximum(betainc(right, wrong + 1, 1 - limit), _CERTAIN)
     return len(rows) - 1 - int(p_values[::-1].argmin())
+
+
+def _chances_of_loss(inner: Scored, are_probabilities: bool) -> Floats:
+    """By logistic regression on the score (Platt, 1999)."""
+    wrong = inner.above != inner.truth
+    x = logit(inner.score.clip(1e-3, 1 - 1e-3)) if are_probabilities else inner.score
+    if not (np.isfinite(x).all() and np.ptp(x) and 0 < wrong.sum() < len(wrong)):
+        return wrong * 1.0
+    x = ((x - x.mean()) / x.std())[:, None]
+    return LogisticRegression(C=100.0).fit(x, wrong).predict_proba(x)[:, 1]
 
 
 def _too_few(asked: Requirement, n_rows: int, risk: float, length: float = 1.0) -> NotShownError:
