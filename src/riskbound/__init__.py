@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from riskbound.certification.certify import apply_threshold as apply_threshold
     from riskbound.certification.certify import certify as certify
     from riskbound.certification.classifier import CertifiedClassifier as CertifiedClassifier
+    from riskbound.certification.observe import observe as observe
     from riskbound.formats.export.writing import export as export
     from riskbound.formats.model_file import load as load
     from riskbound.formats.model_file import save as save
@@ -87,6 +88,7 @@ _HOMES = {
     "TableEncoder": "tables.encoder",
     "apply_threshold": "certification.certify",
     "certify": "certification.certify",
+    "observe": "certification.observe",
     "export": "formats.export.writing",
     "load": "formats.model_file",
     "logit": "formula.logit",

@@ -56,7 +56,8 @@ def certified():
 def test_it_opens_with_the_certificate_and_a_saved_model_says_the_same(report, certified, tmp_path):
     page = report(certified)
     assert list(page.sections) == [
-        *("head", "certificate", "data", "search", "errors", "curves", "drivers"),
+        *("head", "certificate", "data", "search", "errors", "curves", "ranking"),
+        *("calibration", "drivers"),
         *("convergence", "reproduction"),
     ]
     assert str(certified.certificate_) in page.sections["certificate"]
@@ -70,7 +71,7 @@ def test_figures_on_new_rows(report, certified):
     X, y = loans(300, 1)
     page, matrix = report(certified, X, y), metrics.confusion_matrix(y, certified.predict(X))
     for k, label in enumerate(["bad", "good"]):
-        counts, (rows, wrong, _, bound, _) = page.after(label)
+        counts, (rows, wrong, _, bound, _), *_ = page.after(label)
         assert [int(count) for count in counts] == matrix[k].tolist()
         assert (int(rows), int(wrong)) == (matrix[k].sum(), matrix[k, 1 - k])
         exact = beta.isf(0.0025, int(wrong) + 1, matrix[k, k])

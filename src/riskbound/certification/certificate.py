@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from riskbound.certification.catalogue import THEOREMS
-from riskbound.certification.rates import ANSWERS, FLAGS, RATES, SETS, kind_of
+from riskbound.certification.rates import ANSWERS, FLAGS, RATES, SCORES, SETS, kind_of
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
 from riskbound.theory.binomial import binomial_upper_limit
@@ -36,6 +36,7 @@ class Shares(NamedTuple):
 
 
 GUESSING_SHARE = 0.1  # What each of these leaves over.
+SCORES_SHARE = 0.04  # Of the risk, for the AUC and the Brier score. It comes out of that.
 HELD_OUT = Shares(bound=0.8, classes=0.1)
 WITH_COSTS = Shares(bound=0.1, classes=0.1, cost=0.7)
 ALL_ROWS = Shares(bound=0.9)
@@ -47,6 +48,8 @@ _PROMISES = {
     "answered-error": "is wrong in {0} of the answers that it gives",
     "answered": "answers {0} of the rows",
     "coverage": "gives a set of classes that holds the true one for {0} of the rows (coverage)",
+    "auc": "an AUC of {0}",
+    "brier": "a Brier score of {0}",
 }
 _ERRORS = {
     FLAGS: "its error rate",
@@ -165,6 +168,7 @@ class Certificate:
             np.array([*each.values()]) for each in (self.class_errors, self.class_rows)
         )
         own = guessing_p_value(errors, sizes, list(self.class_rows), self.details)
+        risk = self.details.get("guessing_risk", risk)
         is_shown = self.details.get("guessing_p_value", own) <= risk * self.weight
         if self.cost_bound is None:
             return is_shown and self.bound < self.majority_error
@@ -201,6 +205,11 @@ class Certificate:
             )
         elif not self.beats_guessing:
             sentences.append("That is not shown to beat guessing.")
+        if scores := [name for name in SCORES if name in self.rates]:
+            bounds = (
+                _PROMISES[name].format(bound_in_words(name, self.rates[name])) for name in scores
+            )
+            sentences.append(f"That confidence also covers {' and '.join(bounds)}.")
         if INDEPENDENT_GROUPS in self.assumptions:
             sentences.append(
                 "Each group counts once, so the rate over all rows is higher if large groups are "
@@ -270,6 +279,10 @@ def _in_units(rate: float, decimals: int) -> float:
 
 def bound_in_words(name: str, bound: float) -> str:
     """`at least 90.3%`, for a rate of this name."""
+    if name == "auc":
+        return f"at least {math.floor(1000 * bound) / 1000:.3f}"
+    if name == "brier":
+        return f"at most {at_most(bound)}"
     if RATES[name].is_loss:
         return f"at most {percent_at_most(bound)}"
     return f"at least {percent_at_least(bound)}"

@@ -13,10 +13,12 @@ from riskbound.certification.certificate import Certificate, check_share
 from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import Dependence
 from riskbound.certification.data.fingerprint import remembers_rows
-from riskbound.certification.data.partitions import hash_parts, labelled_parts, split_parts
+from riskbound.certification.data.partitions import coded, hash_parts, labelled_parts, split_parts
 from riskbound.certification.data.rows import as_labels, count_rows
 from riskbound.certification.data.survey import survey_parts
 from riskbound.certification.evidence.marks import Marks, compare, mark, mark_at, require_predict
+from riskbound.certification.evidence.outputs import Outputs
+from riskbound.certification.evidence.score_bounds import with_score_bounds
 from riskbound.certification.rates import FLAGS, read_targets
 from riskbound.certification.search.splits import (
     SAMPLED_ROWS,
@@ -52,7 +54,8 @@ def certify(
     `fitted` needs only a `predict` that returns labels. The rows must have had no part in fitting,
     preprocessing or choosing it. A `CertifiedClassifier` remembers its rows, and they are refused.
     With `groups`, one random row of each group is counted. Copied rows, an identifier that repeats
-    and an order in time are allowed for, unless the rows are declared `independent`.
+    and an order in time are allowed for, unless the rows are declared `independent`. If `fitted`
+    has `classes_` and gives scores or probabilities, the AUC and the Brier score are bounded too.
 
     `require` and `positive` are as in `CertifiedClassifier`, and need `predict_proba` or
     `decision_function`. The certificate is then for the model at the certificate's `threshold`,
@@ -124,6 +127,8 @@ def _operate(
         inner = marks.scored.take(split.training)
     tests = Tests.in_memory(marks.scored, counted, marks.classes, dependence.is_series)
     _, certificate = operate(point, tests, confidence, inner)
+    outputs = [marks.outputs(at, point) for at in counted]
+    certificate = with_score_bounds(certificate, outputs, dependence.is_series)
     return dependence.scoped(replace(certificate, findings=findings), counted[0])
 
 
@@ -158,22 +163,31 @@ def _certify_parts(
         fitted, independent = fitted.best_estimator_, independent or fitted.independent
     rows = labelled_parts(X, y, None)
     survey = survey_parts(rows, encoder_of(fitted), None, independent)
+
+    def completed(certificate: Certificate, tested: Parts) -> Certificate:
+        """A sample of a series would hide its runs."""
+        if survey.times is not None:
+            return certificate
+        X_drawn, y_drawn, _ = tested.sample(SAMPLED_ROWS)
+        outputs = Outputs(fitted if point is None else point, X_drawn, classes)
+        return with_score_bounds(certificate, [(outputs, coded(y_drawn, codes))])
+
     if point is None:
         errors, sizes = (
             np.bincount(truth, n, len(classes)).astype(int) for n in (counts * wrong, counts)
         )
-        return certify_counts(fitted, [Count(errors, sizes)], classes, confidence)
+        return completed(certify_counts(fitted, [Count(errors, sizes)], classes, confidence), rows)
 
     def scored(side: Parts) -> Parts:
         return scored_parts(point, side, codes, classes)
 
     if not targets:
-        return renew(point, Tests([scored(rows)], classes), confidence)
+        return completed(renew(point, Tests([scored(rows)], classes), confidence), rows)
     inner = None
     if not point.requirement.is_monotone:
         (first, rows), _ = split_parts(rows, _TESTED_SHARE, 0, survey._replace(times=None))
         inner = Scored(*scored(first).sample(_MOST_INNER_ROWS))
     try:
-        return operate(point, Tests([scored(rows)], classes), confidence, inner)[1]
+        return completed(operate(point, Tests([scored(rows)], classes), confidence, inner)[1], rows)
     except NotShownError as refusal:
         raise refusal.explained(int(counts.sum())) from None

@@ -155,14 +155,16 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         groups: Any = None,
         X_unlabelled: Any = None,
         time: Any = None,
+        by: Any = None,
     ) -> Self:
         """Choose and certify.
 
         `sample_weight` goes to the last step's `fit`; the bound is for unweighted error. Rows with
         equal `groups` stay on one side of the split. With `time`, a column's name or a date or
         number for each row, the latest rows are held out. `X_unlabelled` is for "disagreement".
+        `by` divides the held-out rows into segments, as in `observe`. It changes no model.
         """
-        return self._fit(X, y, sample_weight, groups, time, X_unlabelled)
+        return self._fit(X, y, sample_weight, groups, time, X_unlabelled, by=by)
 
     def _fit(
         self,
@@ -174,6 +176,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         unlabelled: Any,
         importance: bool = False,
         notices: Sequence[str] = (),
+        by: Any = None,
     ) -> Self:
         """A report wants the `importance` of each column, which is too slow to find every time.
 
@@ -184,9 +187,9 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         seed = _as_seed(self.random_state)
         if is_partitioned(X):
             check_partitioned(self.method, groups is not None)
-            found = search_parts(self, X, y, weights, time, seed, importance)
+            found = search_parts(self, X, y, weights, time, seed, importance, by)
         else:
-            found = search_rows(self, X, y, weights, groups, time, unlabelled, seed, importance)
+            found = search_rows(self, X, y, weights, groups, time, unlabelled, seed, importance, by)
         self._keep(found, seed, weights is not None, notices)
         _warn_of(found)
         return self

@@ -34,6 +34,7 @@ RATES = {
 FLAGS = ("recall", "fpr", "precision")
 ANSWERS = ("answered-error", "answered")
 SETS = ("coverage",)
+SCORES = ("auc", "brier")  # These depend on no threshold.
 
 
 def kind_of(name: str) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from riskbound.cli.destinations import check_destination
 from riskbound.cli.file_kinds import REPORT
@@ -37,6 +37,7 @@ def evaluate(
     confidence: float | None = None,
     allow_shift: bool = False,
     report: Path | None = None,
+    by: list[str] | None = None,
     force: bool = False,
     json: bool = False,
     file: FileOptions | None = None,
@@ -62,6 +63,9 @@ def evaluate(
         Go on even if a column seems to have changed its unit, decimal mark or century.
     report
         Where to write an HTML report.
+    by
+        A column whose levels or bands each get their own rates, for checks of fairness. Repeat it
+        for several. It changes no model or bound.
     force
         Let the report replace a file of another kind.
     json
@@ -81,7 +85,7 @@ def evaluate(
         )
     opened = Model.of(saved, model)
     with recording() as notices:
-        batch = _read(opened, data, target, group, file)
+        batch = _read(opened, data, target, group, file, by or [])
         units = UnitCheck(seen_by(opened.estimator))
         units.add(batch.X)
         units.settle(data, allow_shift)
@@ -95,20 +99,27 @@ def evaluate(
 
         source = Layout(target, source=data.name, sha256=batch.sha256, notices=tuple(notices))
         write_page(classifier_page(Subject(saved, evaluation, source), command_line()), report)
+    figures = opened.observed(evaluation.evidence(importance=False))
     if json:
-        _print_json(evaluation)
+        _print_json(evaluation, figures)
         return
     _describe(opened, evaluation)
+    opened.describe_observed(figures)
     say_written(None, report)
 
 
 def _read(
-    opened: "Model", data: Path, target: str | None, group: str | None, file: FileOptions | None
+    opened: "Model",
+    data: Path,
+    target: str | None,
+    group: str | None,
+    file: FileOptions | None,
+    by: list[str],
 ) -> "Batch":
     from riskbound.tables.scoring import read_batch
 
     layout = replace(opened.layout, group=group) if group else opened.layout
-    batch = read_batch(data, opened.estimator, layout, target, file)
+    batch = read_batch(data, opened.estimator, layout, target, file, by)
     if batch.labels is None:
         wanted = f"column {layout.target!r}" if layout.target else "clear column"
         raise InputError(
@@ -127,6 +138,7 @@ def _evaluation(
 ) -> "Evaluation":
     from riskbound.certification.data.rows import take_rows
     from riskbound.certification.evidence.evaluation import Evaluation
+    from riskbound.certification.evidence.segments import By
     from riskbound.certification.explaining.reasons import event_of
     from riskbound.tables.columns.labels import labelled_rows, non_classes
     from riskbound.tables.drift import DriftCounts
@@ -137,9 +149,10 @@ def _evaluation(
     X = batch.X.hstack(batch.kept) if batch.kept.width else batch.X
     X, y = take_rows(X, rows), batch.labels.gather(rows).to_numpy()
     groups = None if batch.groups is None else batch.groups[rows]
+    by = By.of(batch.by.to_dict(), batch.X).take(rows)
     drift = DriftCounts(batch.unit)
     with drift.watching(batch.lines.gather(rows)):
-        found = Evaluation.of(opened.saved, X, y, groups, confidence, independent)
+        found = Evaluation.of(opened.saved, X, y, groups, confidence, independent, by)
     drift.report()
     found = found.with_ranking(event_of(opened.saved))
     # Coarse rows with other labels look like chance repeats. A workbook may hold new rows too.
@@ -153,7 +166,7 @@ def _evaluation(
     return found
 
 
-def _print_json(evaluation: "Evaluation") -> None:
+def _print_json(evaluation: "Evaluation", figures: dict[str, Any] | None) -> None:
     from riskbound.cli.summary import certificate_json
 
     certificate = evaluation.certificate
@@ -167,6 +180,7 @@ def _print_json(evaluation: "Evaluation") -> None:
             "cost_bound": certificate and certificate.cost_bound,
             "reason": evaluation.reason,
             "certificate": certificate and certificate_json(certificate),
+            "observed": figures,
         }
     )
 

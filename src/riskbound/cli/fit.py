@@ -49,6 +49,7 @@ def fit(
     target: str | None = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     report: Path | None = None,
+    by: list[str] | None = None,
     force: bool = False,
     json: bool = False,
     model: Annotated[Family, _SEARCH] = "auto",
@@ -86,6 +87,9 @@ def fit(
         Where to save the model.
     report
         Where to write an HTML report.
+    by
+        A column whose levels or bands each get their own rates, for checks of fairness. Repeat it
+        for several. It changes no model or bound.
     force
         Let the model or the report replace a file of another kind.
     json
@@ -171,9 +175,9 @@ def fit(
         raise InputError(f"{flag} needs the rows in memory. Drop it, or give a single file.")
     with nullcontext() if scheduler is None else connected(scheduler):
         if files is None:
-            table = read_training(data, target, file, columns, group)
+            table = read_training(data, target, file, columns, group, by or ())
         else:
-            table = _read_parts(data, files, target, file, columns)
+            table = _read_parts(data, files, target, file, columns, by or [])
         further = None if unlabelled is None else _read_unlabelled(unlabelled, table, file)
         with _speaking_of_flags(), progress_bar("Trying candidates", shown=sys.stderr.isatty()):
             fitted.set_params(estimator=table.encoder)._fit(
@@ -185,6 +189,7 @@ def fit(
                 further,
                 importance=report is not None,
                 notices=table.layout.notices,
+                by=table.by or None,
             )
     fitted._layout = replace(table.layout, gaps=columns_with_gaps(table.X))
     fitted._provenance = this_run(command_line())
@@ -268,10 +273,11 @@ def _read_parts(
     target: str | None,
     file: FileOptions | None,
     columns: ColumnOptions | None,
+    by: list[str],
 ) -> "Training":
     from riskbound.runtime.cluster import require_dask
     from riskbound.tables.parts import read_training_parts
 
     require_dask("A table in several files")
     with progress_bar("Reading the labels", shown=sys.stderr.isatty()):
-        return read_training_parts(data, files, target, file, columns)
+        return read_training_parts(data, files, target, file, columns, by)

@@ -25,7 +25,11 @@ from riskbound.certification.describe import (
     interacting,
     use_of_rows,
 )
+from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.evidence.observed import Figures, observed
+from riskbound.certification.evidence.wording import about_scores, about_use, segment_table
 from riskbound.certification.explaining.card import card_of, signed
+from riskbound.certification.explaining.reasons import event_of
 from riskbound.certification.search.bases import SVM_HINT
 from riskbound.certification.wrappers.lookup import thresholded
 from riskbound.cli.output import print_table, say
@@ -87,6 +91,7 @@ class Model:
             "scorecard": (card := card_of(self.estimator, self.layout.spell)) and card._asdict(),
             "seed": self.saved.random_state_ if self._was_chosen else None,
             "certificate": self.certificate and certificate_json(self.certificate),
+            "observed": self.observed(),
             "results": [
                 identify(candidate) | {key: result[key] for key in result if key != "params"}
                 for candidate, result in candidates(self.saved)
@@ -121,6 +126,27 @@ class Model:
             say(NO_PROMISE)
         else:
             self.describe_promise(self.certificate)
+        self.describe_observed(self.observed())
+
+    def observed(self, evidence: Evidence | None = None) -> Figures | None:
+        """By default, on the rows that the fit held out."""
+        evidence = evidence or getattr(self.saved, "_evidence", None)
+        return None if evidence is None else observed(evidence, event_of(self.saved, evidence))
+
+    def describe_observed(self, figures: Figures | None) -> None:
+        if figures is None:
+            return
+        if sentence := about_scores(figures):
+            say(sentence)
+        event = figures["event"]
+        finding = "" if event is None else f", in flagging {self.layout.spell(event)!r}"
+        rows = "" if figures["held_out"] else " on rows that the model may have seen"
+        for segments in figures["segments"]:
+            say()
+            say(f"The rates by segment{finding}. They are observed{rows}, and not certified.")
+            headings, lines = segment_table(segments)
+            print_table([*map(_printable, headings)], [[*map(_printable, x)] for x in lines])
+            say(about_use(segments))
 
     def describe_ranking(self, certificate: Certificate) -> None:
         if ranking := about_ranking(certificate, self.layout.spell):

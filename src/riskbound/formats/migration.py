@@ -8,6 +8,7 @@ from typing import Any
 from riskbound.formats.registry import RECORDS
 
 _EMPTY = {"type": "tuple", "items": []}
+_NO_PAIRS = {"type": "dict", "keys": [], "values": []}
 _NUMBER_COLUMN = dict.fromkeys(("sizes", "codes"), _EMPTY) | {
     "step": 0.0,
     "is_time": False,
@@ -31,7 +32,8 @@ _ADDED: dict[str, dict[str, Any]] = {
     "CertifiedClassifier": {"independent": False}
     | dict.fromkeys(("selection", "points", "require")),
     "LogisticRegression": {"alpha": None},
-    "Certificate": {"findings": _EMPTY, "rates": {"type": "dict", "keys": [], "values": []}},
+    "Certificate": {"findings": _EMPTY, "rates": _NO_PAIRS},
+    "Evidence": {"gains": _NO_PAIRS, "segments": [], "abstained": None, "sets": None},
     "TableEncoder": dict.fromkeys(("last_year", "missing", "text"))
     | {"max_ngrams": 0, "standardise": True},
     "Layout": _LAYOUT,

@@ -5,7 +5,13 @@ from typing import Any
 
 
 def write_report(
-    model: Any, path: str | os.PathLike[str], X: Any = None, y: Any = None, *, groups: Any = None
+    model: Any,
+    path: str | os.PathLike[str],
+    X: Any = None,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    by: Any = None,
 ) -> None:
     """Write one self-contained HTML page about a fitted model.
 
@@ -19,8 +25,10 @@ def write_report(
         recognises them as its own.
     groups : array, optional
         Which of those rows belong together, as in `certify`.
+    by : str, list of str, mapping or table, optional
+        The columns that divide those rows into segments, as in `observe`.
     """
     from riskbound.report.html import write_page
     from riskbound.report.pages import page_of
 
-    write_page(page_of(model, X, y, groups), path)
+    write_page(page_of(model, X, y, groups, by=by), path)

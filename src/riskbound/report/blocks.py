@@ -80,6 +80,7 @@ class Section:
     title: str
     blocks: Sequence[Block]
     appendix: Sequence[Grid] = ()  # Whole tables, of which `blocks` show a part.
+    standing: str = ""  # Whether its figures are certified or only observed.
 
 
 @dataclass(frozen=True)

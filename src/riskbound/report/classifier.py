@@ -11,6 +11,7 @@ from riskbound.certification.explaining.card import card_of
 from riskbound.inference.layout import Grid
 from riskbound.models.strength import effective_C
 from riskbound.report.blocks import Block, Caution, Page, Section
+from riskbound.report.calibration import calibration_tables
 from riskbound.report.data import data_section, notices
 from riskbound.report.drivers import importance_table, margin_figure, odds_table
 from riskbound.report.effects import card_table, effect_blocks
@@ -18,23 +19,31 @@ from riskbound.report.odds import contrasts
 from riskbound.report.performance import confusion, curves
 from riskbound.report.promise import promise
 from riskbound.report.provenance import Command, run_facts, this_run, versions_of
+from riskbound.report.ranking import gains_tables, ranking_table
 from riskbound.report.search import convergence, search_section
+from riskbound.report.segments import segment_tables
 from riskbound.report.subject import Subject
 from riskbound.runtime.notices import counted
+
+_OBSERVED = "Observed, not certified"
 
 
 def classifier_page(subject: Subject, command: Command) -> Page:
     """`command` is that of an evaluation. A model keeps that of its fit."""
     layout, run = subject.layout, this_run(command)
-    opening = list(promise(subject))
+    certificate, opening = subject.certificate, list(promise(subject))
+    errors = (
+        "Observed, but for the bounds" if certificate and certificate.class_bounds else _OBSERVED
+    )
     if count := len(list(notices(subject))):
         opening.append(f"Read the {counted(count, 'notice')} under Data before relying on this.")
     sections = [
-        Section("certificate", "Certificate", opening),
+        Section("certificate", "Certificate", opening, standing="Certified" * bool(certificate)),
         data_section(subject),
         *([search_section(subject)] if subject.was_searched else []),
-        Section("errors", "Errors", list(_errors(subject))),
-        Section("curves", "Curves", list(_curves(subject))),
+        Section("errors", "Errors", list(_errors(subject)), standing=errors),
+        Section("curves", "Curves", list(_curves(subject)), standing=_OBSERVED),
+        *_observed(subject),
         _drivers(subject),
         Section("convergence", "Convergence", list(convergence(subject))),
         Section("reproduction", "Reproduction", list(_reproduction(subject, run))),
@@ -54,10 +63,7 @@ def _errors(subject: Subject) -> Iterator[Block]:
     evidence, certificate = subject.evidence, subject.certificate
     if evidence is None:
         return
-    yield (
-        f"The model is wrong on {evidence.errors:,} of {evidence.rows:,} {subject.rows_are}: "
-        f"{percent(evidence.errors / evidence.rows)}."
-    )
+    yield _about_errors(evidence, subject.rows_are)
     if subject.evaluation and (about_groups := subject.evaluation.about_groups()):
         yield f"{about_groups} So does all that follows."
     elif certificate and (evidence.rows, evidence.errors) != (certificate.rows, certificate.errors):
@@ -76,6 +82,20 @@ def _errors(subject: Subject) -> Iterator[Block]:
     yield from confusion(evidence, subject.spelt(evidence.classes), bounds, about)
 
 
+def _about_errors(evidence: Evidence, rows_are: str) -> str:
+    rows, errors = evidence.rows, evidence.errors
+    if evidence.abstained is None:
+        who = "The model" if evidence.sets is None else "The model's likeliest class"
+        return f"{who} is wrong on {errors:,} of {rows:,} {rows_are}: {percent(errors / rows)}."
+    answers = rows - int(evidence.abstained.sum())
+    wrong = errors - (rows - answers)
+    return f"The model answers {answers:,} of {rows:,} {rows_are}: {percent(answers / rows)}." + (
+        f" It is wrong in {wrong:,} of those answers: {percent(wrong / answers)}."
+        if answers
+        else ""
+    )
+
+
 def _curves(subject: Subject) -> Iterator[Block]:
     evidence = subject.evidence
     if evidence is None:
@@ -88,7 +108,8 @@ def _curves(subject: Subject) -> Iterator[Block]:
         )
         yield (
             f"{why}. Curves on a model's own rows would flatter it, and are not drawn. For ROC, "
-            "precision-recall and calibration curves, give new rows to riskbound evaluate --report."
+            "precision-recall and calibration curves and their tables, give new rows to riskbound "
+            "evaluate --report."
         )
         return
     text = (
@@ -98,8 +119,34 @@ def _curves(subject: Subject) -> Iterator[Block]:
     if not subject.evaluation and subject.model.certificate_.candidates > 1:
         text += " The same rows chose among the candidates, so the curves may be a little too good."
     yield text
-    event = None if subject.event is None else evidence.classes.index(subject.event)
-    yield from curves(evidence, subject.spelt(evidence.classes), event)
+    label = subject.observed and subject.observed["event"]
+    event = None if label is None else evidence.classes.index(label)
+    rates = subject.certificate.rates if subject.certificate else {}
+    yield from curves(evidence, subject.spelt(evidence.classes), event, rates)
+
+
+def _observed(subject: Subject) -> Iterator[Section]:
+    if (figures := subject.observed) is None:
+        return
+    spell = subject.layout.spell
+    ranking: list[Block] = [ranking_table(figures, spell)] if figures["ranking"] else []
+    if figures["deciles"]:
+        ranking += gains_tables(figures, spell)
+    elif ranking and figures["ranking"][0]["ks"] is None:
+        ranking.append(
+            "This model was saved without KS, deciles or cut-offs. To have them, give new rows to "
+            "riskbound evaluate --report."
+        )
+    yield Section("ranking", "Ranking and cut-offs", ranking, standing=_OBSERVED)
+    if figures["calibration"]:
+        tables = list(calibration_tables(figures["calibration"]))
+        yield Section("calibration", "Calibration", tables, standing=_OBSERVED)
+    if figures["segments"]:
+        event = None if figures["event"] is None else spell(figures["event"])
+        tables = list(segment_tables(figures, event, subject.rows_are))
+        if not figures["held_out"]:
+            tables.insert(0, Caution("The model may have seen these rows, which would flatter it."))
+        yield Section("segments", "Segments", tables, standing=_OBSERVED)
 
 
 def _drivers(subject: Subject) -> Section:
@@ -125,7 +172,7 @@ def _drivers(subject: Subject) -> Section:
             "Permutation importance needs rows with columns to shuffle, and a model keeps none. "
             "riskbound fit --report and riskbound evaluate --report show it."
         )
-    return Section("drivers", "What the predictions rest on", blocks, appendix)
+    return Section("drivers", "What the predictions rest on", blocks, appendix, _OBSERVED)
 
 
 def _about_odds(last: Any) -> str:

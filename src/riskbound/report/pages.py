@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from riskbound.certification.evidence.evaluation import Evaluation
+from riskbound.certification.observe import evaluation_of
 from riskbound.formats.fitted import require_fitted
 from riskbound.formula.fit import LogitFit
 from riskbound.report.blocks import Page
@@ -17,18 +17,27 @@ from riskbound.tables.layout import Layout
 
 
 def page_of(
-    model: Any, X: Any = None, y: Any = None, groups: Any = None, command: Command = None
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    groups: Any = None,
+    command: Command = None,
+    by: Any = None,
 ) -> Page:
     if (X is None) != (y is None):
         raise InputError("Give both X and y to report on new rows, or neither.")
     if groups is not None and (X is None or isinstance(model, LogitFit)):
         raise InputError("groups are for a classifier's bound on the rows X and y. Leave them out.")
     if isinstance(model, LogitFit):
+        if by is not None:
+            raise InputError(
+                "by is for a classifier's report, and not that of logit. Leave it out."
+            )
         evidence = None if X is None else on_given_rows(model, X, y)
         return LogitReport(model, model.summary(), command, evidence=evidence).page()
     _require_classifier(model)
     with recording() as notices:
-        evaluation = None if X is None else Evaluation.of(model, X, y, groups)
+        evaluation = evaluation_of(model, X, y, groups, by)
     return classifier_page(Subject(model, evaluation, Layout(notices=tuple(notices))), command)
 
 

@@ -16,6 +16,8 @@ from riskbound.report.blocks import Block, Figure, Gallery, Matrix
 from riskbound.report.svg import BLUE, GREY, ORANGE, PALE_BLUE, square_figure
 from riskbound.runtime.notices import counted
 
+Pair = tuple[float, float]
+
 _MOST_IN_MATRIX = 30  # More columns do not fit a sheet.
 _MOST_HEADING_LETTERS = 60  # In all of a matrix's headings. With more, the classes are numbered.
 _MOST_CONFUSIONS = 20
@@ -32,21 +34,43 @@ def confusion(
 ) -> Iterator[Block]:
     yield _matrix(evidence, names) if len(names) <= _MOST_IN_MATRIX else _worst(evidence, names)
     right, totals = evidence.confusion.diagonal(), evidence.class_rows
-    columns = {
-        "True class": names,
-        "Rows": [f"{count:,}" for count in totals],
-        "Wrong": [f"{count:,}" for count in totals - right],
-        "Error rate": [*map(_share, totals - right, totals)],
-    }
+    abstained = 0 if evidence.abstained is None else evidence.abstained
+    columns = {"True class": names, "Rows": _counts(totals)}
+    if evidence.abstained is not None:
+        columns["No answer"] = _counts(evidence.abstained)
+        about_bounds += " The error rate counts a row with no answer as an error."
+    columns["Wrong"] = _counts(totals - right - abstained)
+    columns["Error rate"] = [*map(_share, totals - right, totals)]
     if bounds:
-        columns["At most"] = [percent_at_most(bounds.get(k, 1.0)) for k in evidence.classes]
+        limits = (percent_at_most(bounds.get(k, 1.0)) for k in evidence.classes)
+        columns["Certified: at most"] = list(limits)
     columns["Precision"] = [*map(_share, right, evidence.confusion.sum(axis=0))]
-    if len(names) > 2 and evidence.curves and evidence.held_out:
-        areas = {k: f"{curve['auc']:.3f}" for k, curve in evidence.curves.items()}
-        columns["AUC"] = [areas.get(k, "n/a") for k in range(len(names))]
     note = f"{about_bounds} Precision is the share of a class's predictions that were right."
     rows = [Row(cells) for cells in zip(*columns.values(), strict=True)]
     yield Grid("Each class", list(columns), rows, note.strip())
+    if evidence.sets is not None:
+        yield _sets(evidence.sets, names)
+
+
+def _sets(sets: Mapping[str, Any], names: Sequence[str]) -> Grid:
+    rows = [
+        Row([name, f"{n:,}", _share(covered, n), f"{size / n:.2f}" if n else "n/a"])
+        for name, n, covered, size in zip(
+            names, sets["rows"], sets["covered"], sets["size"], strict=True
+        )
+    ]
+    total = sets["rows"].sum()
+    empty, single = sets["by_size"][:2]
+    note = (
+        "Coverage is the share of rows whose set holds their class. It is certified for all the "
+        f"rows together, and not for each class. Of the sets, {_share(empty, total)} are empty, "
+        f"{_share(single, total)} hold one class, and {_share(total - empty - single, total)} more."
+    )
+    return Grid("Sets of classes", ["True class", "Rows", "Coverage", "Mean size"], rows, note)
+
+
+def _counts(counts: np.ndarray) -> list[str]:
+    return [f"{count:,}" for count in counts]
 
 
 def _share(part: int, whole: int) -> str:
@@ -54,16 +78,18 @@ def _share(part: int, whole: int) -> str:
 
 
 def _matrix(evidence: Evidence, names: Sequence[str]) -> Matrix:
-    counts = evidence.confusion.toarray()
+    counts, more = evidence.confusion.toarray(), []
+    if evidence.abstained is not None:
+        counts, more = np.c_[counts, evidence.abstained], ["No answer"]
     shares = counts / np.maximum(evidence.class_rows, 1)[:, None]
     cells = [list(zip(*pair, strict=True)) for pair in zip(counts.tolist(), shares, strict=True)]
     note = f"Counts of {counted(evidence.rows, 'row')}, shaded by their share of the true class."
     if max(map(len, names)) * len(names) <= _MOST_HEADING_LETTERS:
-        return Matrix(names, names, cells, note)
+        return Matrix(names, [*names, *more], cells, note)
     numbers = [str(k + 1) for k in range(len(names))]
     longest = 20 if len(names) > 8 else 60
     labels = [f"{short_label(name, longest)} ({k + 1})" for k, name in enumerate(names)]
-    return Matrix(labels, numbers, cells, f"{note} Columns are numbered as the rows are.")
+    return Matrix(labels, [*numbers, *more], cells, f"{note} Columns are numbered as the rows are.")
 
 
 def _worst(evidence: Evidence, names: Sequence[str]) -> Grid:
@@ -78,11 +104,16 @@ def _worst(evidence: Evidence, names: Sequence[str]) -> Grid:
     return Grid("The commonest confusions", headings, rows, note, names=2)
 
 
-def curves(evidence: Evidence, names: Sequence[str], event: int | None) -> Iterator[Block]:
-    """`event` is the class of interest. If it has no curve, each class is set against the rest."""
+def curves(
+    evidence: Evidence, names: Sequence[str], event: int | None, rates: Mapping[str, float] = {}
+) -> Iterator[Block]:
+    """`event` is the class of interest. If it has no curve, each class is set against the rest.
+
+    The certified `rates` of an operating point are drawn as the region that it lies in.
+    """
     figures = []
     if evidence.curves:
-        figures += _ranking_figures(evidence, names, event)
+        figures += _ranking_figures(evidence, names, event, rates)
     elif np.count_nonzero(evidence.class_rows) < 2:
         yield "These rows hold only one class, so there is no ROC or precision-recall curve."
     else:
@@ -92,8 +123,8 @@ def curves(evidence: Evidence, names: Sequence[str], event: int | None) -> Itera
         caption = (
             f"The predicted probability of {of} against how often it was true, in "
             f"{counted(len(bins['rows']), 'group')} of rows, with 95% intervals. Honest "
-            f"probabilities lie on the diagonal. Brier score {bins['brier']:.3f}."
-        )
+            "probabilities lie on the diagonal."
+        ) + f" Brier score {bins['brier']:.3f}." * (None not in evidence.calibration)
         figures.append(square_figure("Calibration", caption, partial(_draw_calibration, bins)))
     if figures:
         yield Gallery(figures)
@@ -108,7 +139,9 @@ def _quoted(names: Sequence[str], position: int | None) -> str:
     return f"“{names[position or 0]}”"
 
 
-def _ranking_figures(evidence: Evidence, names: Sequence[str], event: int | None) -> list[Figure]:
+def _ranking_figures(
+    evidence: Evidence, names: Sequence[str], event: int | None, rates: Mapping[str, float]
+) -> list[Figure]:
     if event is not None and event in evidence.curves:
         curve, of = evidence.curves[event], _quoted(names, event)
         share = evidence.class_rows[event] / evidence.rows
@@ -118,11 +151,19 @@ def _ranking_figures(evidence: Evidence, names: Sequence[str], event: int | None
             f"The average precision is {curve['average_precision']:.3f}, where guessing gives "
             f"{share:.3f}."
         )
-        roc, precision = (
-            f"{text} The dot is the model's own threshold." for text in (roc, precision)
+        mark = " The dot is the model's own threshold."
+        boxes: list[Any] = [None, None]
+        if evidence.abstained is not None:
+            mark = " The dot is the model's own answers, where an abstention flags nothing."
+        if "recall" in rates:
+            mark += " Its true rates are certified to lie in the shaded box."
+            recall = rates["recall"], 1
+            boxes = [((0, rates["fpr"]), recall), (recall, (rates["precision"], 1))]
+        roc, precision = roc + mark, precision + mark
+        draw_roc = partial(_draw_one, curve["roc"], at["roc"], boxes[0], (0, 1))
+        draw_precision = partial(
+            _draw_one, curve["precision"], at["precision"], boxes[1], (share, share)
         )
-        draw_roc = partial(_draw_one, curve["roc"], at["roc"], (0, 1))
-        draw_precision = partial(_draw_one, curve["precision"], at["precision"], (share, share))
     else:
         worst_first = sorted(evidence.curves, key=lambda k: evidence.curves[k]["auc"])
         auc, average = (
@@ -147,7 +188,7 @@ def _ranking_figures(evidence: Evidence, names: Sequence[str], event: int | None
     ]
 
 
-def _operating_point(evidence: Evidence, event: int) -> dict[str, tuple[float, float]]:
+def _operating_point(evidence: Evidence, event: int) -> dict[str, Pair]:
     hits, events = evidence.confusion[event, event], evidence.class_rows[event]
     flagged = evidence.confusion.sum(axis=0)[event]
     return {
@@ -166,13 +207,15 @@ def _square(ax: Axes, x: str, y: str, side: float = 1.0) -> Axes:
     return ax
 
 
-def _draw_guessing(ax: Axes, ends: tuple[float, float]) -> None:
+def _draw_guessing(ax: Axes, ends: Pair) -> None:
     ax.plot([0, 1], ends, color=GREY, linewidth=0.9, linestyle="--")
 
 
 def _draw_one(
-    curve: np.ndarray, point: tuple[float, float], guessing: tuple[float, float], ax: Axes
+    curve: np.ndarray, point: Pair, box: tuple[Pair, Pair] | None, guessing: Pair, ax: Axes
 ) -> None:
+    if box is not None:
+        ax.fill_between(box[0], *box[1], color=ORANGE, alpha=0.2, linewidth=0.8)
     _draw_guessing(ax, guessing)
     ax.plot(*curve, color=BLUE, linewidth=1.6)
     ax.plot(*point, "o", color=ORANGE, markeredgecolor="white", markersize=7, clip_on=False)

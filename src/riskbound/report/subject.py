@@ -11,6 +11,7 @@ from riskbound.certification.data.fingerprint import remembers_rows
 from riskbound.certification.describe import in_words
 from riskbound.certification.evidence.evaluation import Evaluation
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.evidence.observed import Figures, observed
 from riskbound.certification.explaining.reasons import event_of
 from riskbound.certification.wrappers.costs import Thresholded
 from riskbound.certification.wrappers.lookup import thresholded
@@ -64,6 +65,10 @@ class Subject:
         if self.evaluation:
             return self.evaluation.evidence()
         return getattr(self.model, "_evidence", None)
+
+    @cached_property
+    def observed(self) -> Figures | None:
+        return None if self.evidence is None else observed(self.evidence, self.event)
 
     @property
     def rows_are(self) -> str:

@@ -1,6 +1,7 @@
 """A table in many files, which the workers read a piece at a time."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -36,6 +37,7 @@ from riskbound.tables.training import (
     is_header,
     read_weights,
     refuse_infinity,
+    segment_columns,
     unused,
 )
 
@@ -52,6 +54,7 @@ def read_training_parts(
     target: str | None,
     file_options: FileOptions | None,
     column_options: ColumnOptions | None,
+    by: Sequence[str] = (),
 ) -> Training:
     """X, y and the weights are `Parts`. Text stays text, for the encoder to decide its type."""
     options, name = column_options or ColumnOptions(), str(data)
@@ -67,6 +70,7 @@ def read_training_parts(
         weight = options.weight and find_column(options.weight, first.columns, name)
         roles = assign_roles(first.columns, name, **options.roles)
         features = feature_names(first.columns, roles, name, target=target, weight=weight)
+        by = segment_columns(by, first.columns, target, name)
         if first.source.kind != "parquet":
             file_options = replace(file_options, header=first.outline.header is not None)
         cells = Parts(pieces).map(partial(_read, Path.cwd(), file_options))
@@ -76,7 +80,7 @@ def read_training_parts(
         declared = Declared.of(file_options.missing, first.columns)
         is_declared, where = roles.get(target) == "categorical", f"{name}, column {target!r},"
         classes, spellings = _classes(labels, where, is_declared, not declared.speaks_of(target))
-    dropped = [each for each in features if roles.get(each) == "drop"]
+    dropped = [each for each in features if roles.get(each) == "drop" and each not in by]
     rows = cells.map(partial(_training, features, dropped, target, weight, classes))
     X, y, weights = rows.split(3)
     layout = Layout(
@@ -96,7 +100,7 @@ def read_training_parts(
         date_order=file_options.date_order,
         last_year=file_options.last_year,
     )
-    return Training(X, y, layout, weights if weight else None, None, encoder)
+    return Training(X, y, layout, weights if weight else None, None, encoder, by)
 
 
 def _decimal_mark(table: FileTable) -> str | None:

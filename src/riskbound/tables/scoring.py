@@ -1,7 +1,7 @@
 """A file to score, read in chunks by the model's schema instead of by guessing."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ from riskbound.tables.options import FileOptions
 from riskbound.tables.parsing.codes import are_new_codes
 from riskbound.tables.parsing.gaps import Declared
 from riskbound.tables.parsing.matching import find_columns, match_names
-from riskbound.tables.training import group_names, refuse_infinity
+from riskbound.tables.training import group_names, refuse_infinity, segment_columns
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Batch:
     groups: np.ndarray | None = None  # Names. These and the checksum are only for a whole file.
     sha256: str = ""
     unit: str = "line"  # What `lines` count.
+    by: pl.DataFrame = field(default_factory=pl.DataFrame)  # The columns that make segments.
 
 
 def read_batch(
@@ -56,11 +57,12 @@ def read_batch(
     layout: Layout,
     target: str | None = None,
     file_options: FileOptions | None = None,
+    by: Sequence[str] = (),
 ) -> Batch:
     """All the rows of a file as the fitted `estimator` takes them."""
     with open_source(path, file_options) as source:
         drift = DriftCounts(source.unit)
-        parts = list(read_batches(source, estimator, layout, drift, target, is_whole=True))
+        parts = list(read_batches(source, estimator, layout, drift, target, by=by, is_whole=True))
         drift.report()
         X = [part.X for part in parts]
         labels, lines, cells = (
@@ -70,7 +72,8 @@ def read_batch(
         assert lines is not None
         groups = None if cells is None else group_names(cells, lines, source)
         kept = pl.concat(part.kept for part in parts)
-        return Batch(_joined(X), labels, lines, kept, cells, groups, source.sha256, source.unit)
+        whole = Batch(_joined(X), labels, lines, kept, cells, groups, source.sha256, source.unit)
+        return replace(whole, by=pl.concat(part.by for part in parts))
 
 
 def _joined(parts: list[Any]) -> Any:
@@ -87,6 +90,7 @@ def read_batches(
     target: str | None = None,
     keep: Sequence[str] = (),
     is_whole: bool = False,
+    by: Sequence[str] = (),
 ) -> Iterator[Batch]:
     """Cells that cannot be read are added to `drift`. `is_whole` says that all will be kept."""
     first = first_step(estimator)
@@ -98,6 +102,10 @@ def read_batches(
             raise _not_a_table(source)
         if keep:
             raise InputError(f"{source.name} is an svmlight file, which has no columns to keep.")
+        if by:
+            raise InputError(
+                f"{source.name} is an svmlight file, with no named columns. Drop --by."
+            )
         if is_whole and source.kind == "text":
             source.count_lines()
         yield from _sparse_batches(source, first.n_features_in_, layout, drift)
@@ -116,7 +124,7 @@ def read_batches(
     if is_whole:  # An identifier or a date that the model ignores shows how the rows are related.
         ignored = match_names(list(getattr(first, "dropped_", ())), table.columns)
         keep = [name for name in ignored if name and name not in (alignment.target, *readings)]
-    for batch in _table_batches(table, alignment, readings, layout, drift, keep, is_whole):
+    for batch in _table_batches(table, alignment, readings, layout, drift, keep, is_whole, by):
         if not encodings:
             _note_gaps(batch, drift)
         yield batch if takes_table else replace(batch, X=batch.X.cast(pl.Float64).to_numpy())
@@ -186,8 +194,10 @@ def _table_batches(
     drift: DriftCounts,
     keep: Sequence[str],
     is_whole: bool = False,
+    by: Sequence[str] = (),
 ) -> Iterator[Batch]:
     kept = [name for each in keep for name in find_columns(each, table.columns, table.name)]
+    by = segment_columns(by, table.columns, alignment.target, table.name)
     parser = _Parser(table, alignment.features, readings, layout, drift)
     # The model knows where NA is a level. A group that is NA has none.
     verbatim = [name for name in table.columns if name != alignment.group or name in parser.spared]
@@ -200,7 +210,9 @@ def _table_batches(
         if alignment.target is not None:
             labels = parser.declared.emptied(as_text(require_plain(cells[alignment.target])))
         groups = None if alignment.group is None else cells[alignment.group]
-        yield Batch(X, labels, chunk.lines, cells.select(list(dict.fromkeys(kept))), groups)
+        segments = pl.DataFrame([parser.declared.emptied(cells[name]) for name in by])
+        asked = cells.select(list(dict.fromkeys(kept)))
+        yield Batch(X, labels, chunk.lines, asked, groups, by=segments)
 
 
 class _Parser:

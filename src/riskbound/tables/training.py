@@ -1,6 +1,7 @@
 """A file to train on: its features, its labels, and the layout that later files will share."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +33,7 @@ from riskbound.tables.parsing.matching import (
     assign_roles,
     choices,
     find_column,
+    find_columns,
     group_name,
     match_names,
 )
@@ -54,6 +56,7 @@ class Training:
     weights: Any
     groups: np.ndarray | None  # Names, as `group_name` spells them.
     encoder: TableEncoder  # Unfitted.
+    by: Any = None  # The columns that make segments, or their names if the rows are in `Parts`.
 
 
 def read_training(
@@ -62,22 +65,27 @@ def read_training(
     file_options: FileOptions | None = None,
     column_options: ColumnOptions | None = None,
     group: str | None = None,
+    by: Sequence[str] = (),
 ) -> Training:
     """Rows without a label are dropped, with a warning."""
     with recording() as notices, open_source(path, file_options) as source:
         read = _from_svmlight if is_svmlight(source) else _from_table
-        training = read(source, target, column_options or ColumnOptions(), group)
+        training = read(source, target, column_options or ColumnOptions(), group, by)
     return replace(training, layout=replace(training.layout, notices=tuple(notices)))
 
 
 def _from_svmlight(
-    source: FileSource, target: str | None, options: ColumnOptions, group: str | None
+    source: FileSource,
+    target: str | None,
+    options: ColumnOptions,
+    group: str | None,
+    by: Sequence[str],
 ) -> Training:
     if target not in (None, "1"):
         raise InputError(
             f"{source.name} is an svmlight file, whose label comes first. Drop --target."
         )
-    named = options.roles | {"weight": options.weight}
+    named = options.roles | {"weight": options.weight, "by": by}
     if flags := [f"--{name}" for name, value in named.items() if value]:
         raise InputError(
             f"{source.name} is an svmlight file, with no named columns. Drop {flags[0]}."
@@ -104,7 +112,11 @@ def _from_svmlight(
 
 
 def _from_table(
-    source: FileSource, target: str | None, options: ColumnOptions, group: str | None
+    source: FileSource,
+    target: str | None,
+    options: ColumnOptions,
+    group: str | None,
+    by: Sequence[str],
 ) -> Training:
     name, source.expected = source.name, Expected([target] if target else [])
     table = open_table(source, lambda rows: is_header(rows, target, name))
@@ -121,6 +133,7 @@ def _from_table(
         for each in (target, options.weight, group)
     )
     assert target is not None
+    by = segment_columns(by, columns, target, name)
     roles = assign_roles(columns, name, **options.roles)
     features = feature_names(columns, roles, name, target=target, weight=weight, group=group)
 
@@ -149,7 +162,22 @@ def _from_table(
     encoder = encoder_for(X, roles, layout, declared).set_params(
         log_scale=options.log_scale, last_year=source.options.last_year
     )
-    return Training(X, y, layout, weights, groups, encoder)
+    segments = {each: X[each] if _is_typed(X, each, roles) else reader.cells(each) for each in by}
+    return Training(X, y, layout, weights, groups, encoder, segments)
+
+
+def _is_typed(X: pl.DataFrame, name: str, roles: dict[str, str]) -> bool:
+    return name in X.columns and roles.get(name) != "drop"
+
+
+def segment_columns(
+    by: Sequence[str], columns: Sequence[str], target: str | None, source: str
+) -> list[str]:
+    """Those that --by names."""
+    names = list(dict.fromkeys(name for each in by for name in find_columns(each, columns, source)))
+    if target in names:
+        raise InputError(f"Column {target!r} is the target, so --by cannot divide the rows by it.")
+    return names
 
 
 def is_header(rows: Rows, target: str | None, source: str) -> bool:

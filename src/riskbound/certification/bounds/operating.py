@@ -18,6 +18,7 @@ from riskbound.certification.bounds.thresholds import (
 )
 from riskbound.certification.certificate import (
     INDEPENDENT_ROWS,
+    SCORES_SHARE,
     Certificate,
     bound_in_words,
     percent,
@@ -34,7 +35,6 @@ from riskbound.theory.operating import precision_limit
 
 # Of the risk. The required rate's share moves the threshold, and the others only widen bounds.
 _REQUIRED, _REQUIRED_FIRST = 0.8, 0.45  # Alone, and as the first of several.
-FURTHER_SHARE = 0.04  # Kept for rates that do not depend on the threshold.
 
 
 def required_risk(asked: Requirement, confidence: float) -> float:
@@ -104,7 +104,7 @@ class _Statements:
     @property
     def risk(self) -> float:
         """That of each statement beside the required one."""
-        left = (1 - self.confidence) * (1 - FURTHER_SHARE)
+        left = (1 - self.confidence) * (1 - SCORES_SHARE)
         left -= required_risk(self.asked, self.confidence)
         # Besides the rates: the error rate, the classes together, and guessing if it is tested.
         return left / (len(self.asked.kind) + self.has_own_classes + (self.positive is None))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskbound.runtime.arrays import Bools, Ints
+from riskbound.runtime.arrays import Bools, Floats, Ints
 
 _SIGNIFICANT = 3.0  # Standard errors. Independent errors keep their exact bound.
 
@@ -27,9 +27,9 @@ class Count(NamedTuple):
         return np.ceil(self.errors / self.run_length).astype(np.int64), rows
 
 
-def run_length(wrong: Bools) -> float:
+def run_length(losses: Bools | Floats) -> float:
     """The integrated autocorrelation time, by Geyer's initial positive sequence (1992)."""
-    centred, n_rows = wrong - wrong.mean(), len(wrong)
+    centred, n_rows = losses - losses.mean(), len(losses)
     if not centred.any():
         return 1.0
     power = np.abs(np.fft.rfft(centred, 2 * n_rows)) ** 2

@@ -98,6 +98,11 @@ class Dependence:
         return first_of_each(self.order, self.originals)
 
     @property
+    def subjects(self) -> Ints | None:
+        """For each row, a number that it shares with its group, or else with its copies."""
+        return self.originals if self.groups is None else self.groups.codes
+
+    @property
     def is_series(self) -> bool:
         return self.times is not None
 

@@ -1,16 +1,19 @@
 """A classifier's record on labelled rows that may or may not be new to it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
+
+import numpy as np
 
 from riskbound.certification.certificate import Certificate, check_share, percent
 from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import Dependence
-from riskbound.certification.data.fingerprint import DependentRowsError, remembers_rows
-from riskbound.certification.data.rows import take_rows
+from riskbound.certification.data.fingerprint import DependentRowsError
 from riskbound.certification.evidence.evidence import Evidence
 from riskbound.certification.evidence.marks import Marks, mark
+from riskbound.certification.evidence.segments import By
 from riskbound.certification.wrappers.lookup import thresholded
+from riskbound.runtime.arrays import Ints
 from riskbound.runtime.notices import counted
 
 _USUAL_CONFIDENCE = 0.95
@@ -22,6 +25,8 @@ class Evaluation:
     certificate: Certificate | None
     reason: str | None  # Why there is no certificate.
     dependence: Dependence
+    by: By = field(default_factory=By)
+    _record: Evidence | None = None  # Without importance, once it has been made.
 
     @classmethod
     def of(
@@ -32,6 +37,7 @@ class Evaluation:
         groups: Any = None,
         confidence: float | None = None,
         independent: bool = False,
+        by: By | None = None,
     ) -> Self:
         """The `confidence` is by default that of the classifier's own certificate."""
         if confidence is None:
@@ -40,11 +46,12 @@ class Evaluation:
         check_share("confidence", confidence, _USUAL_CONFIDENCE)
         marks = mark(fitted, X, y)
         dependence = marks.dependence(groups, independent)
+        by = replace(by or By(), subjects=dependence.subjects)
         try:
             certificate = marks.certificate(confidence, dependence)
         except DependentRowsError as refusal:
-            return cls(marks, None, str(refusal), dependence)
-        return cls(marks, certificate, None, dependence)
+            return cls(marks, None, str(refusal), dependence, by)
+        return cls(marks, certificate, None, dependence, by)
 
     @property
     def rows(self) -> int:
@@ -77,17 +84,18 @@ class Evaluation:
     def with_ranking(self, event: Any) -> Self:
         if self.certificate is None or event is None:
             return self
-        ranked = self.evidence(importance=False).added_to(self.certificate, event)
-        return replace(self, certificate=ranked)
+        record = self.evidence(importance=False)
+        return replace(self, certificate=record.added_to(self.certificate, event), _record=record)
 
     def evidence(self, importance: bool = True) -> Evidence:
         """On the rows that the certificate counts, so that the two agree."""
-        X, truth, is_new = self.marks.X, self.marks.truth, self.certificate is not None
-        if self.certificate is not None and (count := self.certificate.rows) < len(truth):
+        rows: Ints = np.arange(self.rows)
+        is_new = self.certificate is not None
+        if self._record is not None and is_new and not importance:
+            return self._record
+        if self.certificate is not None and (count := self.certificate.rows) < self.rows:
             rows = next(each for each in self.marks.tests(self.dependence) if len(each) == count)
-            X, truth = take_rows(X, rows), truth[rows]
-        if remembers_rows(self.marks.fitted):
-            X = self.marks.fitted._model_input(X)
-        return Evidence.of(
-            self.marks.predictor, X, truth, self.marks.classes, is_new, is_new and importance
+        outputs, truth = self.marks.outputs(rows)
+        return Evidence.of_outputs(
+            outputs, truth, is_new, is_new and importance, self.by.take(rows)
         )

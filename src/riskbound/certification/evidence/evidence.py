@@ -1,7 +1,5 @@
 """`Evidence`: what a report draws, small enough to keep in a model file."""
 
-from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,18 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from riskbound.certification.certificate import Certificate
-from riskbound.certification.data.rows import place_labels
 from riskbound.certification.evidence.importance import permutation_importance
-from riskbound.certification.wrappers.lookup import has_preprocessing, operating_point, safe_from
-from riskbound.certification.wrappers.subsampled import Subsampled
-from riskbound.design.labels import label_codes
+from riskbound.certification.evidence.outputs import Outputs, quietly
+from riskbound.certification.evidence.ranking import Ranking
+from riskbound.certification.evidence.segments import By
+from riskbound.certification.wrappers.operating import ABSTAINED
 from riskbound.inference.validation import area_under_curve
 from riskbound.runtime.arrays import Bools, Floats, Ints
-from riskbound.runtime.catching import catching
-from riskbound.tables.drift import unwatched
+from riskbound.runtime.nesting import core
 
 _MOST_CURVES = 50  # For the commonest classes. No plot shows more.
-_CURVE_POINTS = 150  # A step is then about two pixels long.
 _CALIBRATION_BINS = 10
 _FEWEST_IN_A_BIN = 20  # With fewer rows, a bin's observed share says next to nothing.
 _MARGIN_BINS = 40
@@ -41,16 +37,32 @@ class Evidence:
     curves : dict
         By a class's position: "roc" and "precision" as (x, y) arrays for that class against the
         rest, their areas "auc" and "average_precision", and the share of the class that is in the
-        "top_tenth" of the rows by its score.
+        "top_tenth" of the rows by its score; and, but in format 1, "auc_error" and "ks".
     calibration : dict
         By a class's position, or by None for whichever of many classes is likeliest: the "rows",
-        mean "predicted" probability and "hits" of each bin, and the "brier" score.
+        mean "predicted" probability and "hits" of each bin, and the "brier" score. Under None,
+        "brier_of_all" is that of all the classes' probabilities.
     margins : dict or None
         The "edges" of a histogram, the "right" and "wrong" rows in each bin, and the "kind" of
         margin: a signed "score", the least one-vs-one score ("duel"), or the true class's
         "lead" over the next.
     importance : dict or None
         See `permutation_importance`. Its "measure" is "auc" or "error".
+    gains : dict
+        By the position of each of `Outputs.events`: the kind of "score", which times its "sign"
+        rises with that class; for its "deciles" and its "cutoffs", the "cuts" of that product, and
+        the rows "flagged" and "hits" at or above each; and those two counts for the model's "own"
+        predictions.
+    segments : list of dicts
+        For each "column": whether it is "used", the "names" of its segments, which are the
+        "reference" and the "host" of rarer values, their "rows" and "errors", and for those
+        "classes" their "events", "flagged", "hits", "auc" and "auc_error". It has the
+        "abstained" or "covered" rows too if the model abstains or gives sets.
+    abstained : array or None
+        By true class, the rows that got no answer. They are not in `confusion`.
+    sets : dict or None
+        By true class, the "rows", those "covered" by their set, and the sets' total "size"; and
+        the rows "by_size" of their set.
     """
 
     classes: list[Any]
@@ -60,29 +72,37 @@ class Evidence:
     calibration: dict[int | None, dict[str, Any]] = field(default_factory=dict)
     margins: dict[str, Any] | None = None
     importance: dict[str, Any] | None = None
+    gains: dict[int, dict[str, Any]] = field(default_factory=dict)
+    segments: list[dict[str, Any]] = field(default_factory=list)
+    abstained: Ints | None = None
+    sets: dict[str, Any] | None = None
 
     @classmethod
     def of(
         cls, fitted: Any, X: Any, truth: Ints, classes: Any, held_out: bool, importance: bool
     ) -> Self:
         """`truth` is each row's position in `classes`, which may hold more than `fitted` knows."""
-        if (point := operating_point(fitted)) and point.positive is None:
-            fitted = point.estimator  # The record is of the likeliest class, answered or not.
-        # Whoever counted the errors on these rows has already heard what is odd about them.
-        with catching(), unwatched(), np.errstate(all="ignore"):
-            scorer, truth = _Scorer(fitted, classes), np.asarray(truth, np.int64)
-            rows = scorer.encoded(X)
-            predicted = scorer.predicted(rows)
-            chances, scores = scorer.chances(rows), scorer.scores(rows)
-            ranks = scores if chances is None or scorer.is_binary(scores) else chances
+        return cls.of_outputs(Outputs(fitted, X, classes), truth, held_out, importance, By())
+
+    @classmethod
+    def of_outputs(
+        cls, outputs: Outputs, truth: Ints, held_out: bool, importance: bool, by: By
+    ) -> Self:
+        truth, predicted = np.asarray(truth, np.int64), outputs.predicted
+        size, is_answered = len(outputs.classes), predicted != ABSTAINED
+        with quietly():
             return cls(
-                scorer.classes,
+                outputs.classes,
                 bool(held_out),
-                _confusion(truth, predicted, len(scorer.classes)),
-                _curves(ranks, scorer.own, truth),
-                _calibration(chances, scorer.own, truth),
-                _margins(scorer, rows, scores, truth, predicted != truth),
-                _importance(scorer, X, truth, scores) if importance else None,
+                _confusion(truth[is_answered], predicted[is_answered], size),
+                _curves(outputs.ranks, outputs.own, truth),
+                _calibration(outputs, truth),
+                _margins(outputs, truth),
+                _importance(outputs, truth) if importance else None,
+                _gains(outputs, truth) if held_out else {},
+                by.counts(outputs, truth),
+                np.bincount(truth[~is_answered], None, size) if outputs.may_abstain else None,
+                _sets(outputs, truth),
             )
 
     def added_to(self, certificate: Certificate, event: Any) -> Certificate:
@@ -95,70 +115,16 @@ class Evidence:
 
     @property
     def class_rows(self) -> Ints:
-        return self.confusion.sum(axis=1)
+        return self.confusion.sum(axis=1) + (0 if self.abstained is None else self.abstained)
 
     @property
     def rows(self) -> int:
-        return int(self.confusion.sum())
+        return int(self.class_rows.sum())
 
     @property
     def errors(self) -> int:
+        """An abstention counts as one, as it does in the certificate's `bound`."""
         return self.rows - int(self.confusion.trace())
-
-
-class _Scorer:
-    """Any library's classifier, answering in positions among `classes`, or None if it cannot."""
-
-    def __init__(self, fitted: Any, classes: Sequence[Any]) -> None:
-        self.fitted, self.head, self.last = fitted, None, fitted
-        if has_preprocessing(fitted):  # Encode once for all three outputs.
-            self.head, self.last = fitted[:-1], fitted[-1]
-        self.classes = classes.tolist() if isinstance(classes, np.ndarray) else list(classes)
-        self.own = place_labels(np.asarray(getattr(fitted, "classes_", [])), self.classes)
-
-    def encoded(self, X: Any) -> Any:
-        return X if self.head is None else self.head.transform(safe_from(self.head, X))
-
-    def predicted(self, rows: Any) -> Ints:
-        predicted = self.last.predict(safe_from(self.last, rows))
-        labels, codes = label_codes(np.ravel(predicted))
-        return place_labels(labels, self.classes)[codes]
-
-    def chances(self, rows: Any) -> Floats | None:
-        return _output(self.last, "predict_proba", rows, len(self.own))
-
-    def scores(self, rows: Any) -> Floats | None:
-        """A column for each of the classifier's own classes."""
-        machine = self._with_shape("ovr") or self.last
-        if len(self.own) != 2:
-            return _output(machine, "decision_function", rows, len(self.own))
-        scores = _output(machine, "decision_function", rows, 1)
-        return None if scores is None else scores * [-1.0, 1.0]
-
-    def pairwise(self, rows: Any) -> Floats | None:
-        """A column for each pair of classes, positive where the first wins."""
-        pairs = len(self.own) * (len(self.own) - 1) // 2
-        return _output(self._with_shape("ovo"), "decision_function", rows, pairs)
-
-    def is_binary(self, scores: Floats | None) -> bool:
-        return scores is not None and len(self.own) == 2
-
-    def _with_shape(self, shape: str) -> Any:
-        machine = self.last.estimator_ if isinstance(self.last, Subsampled) else self.last
-        if len(self.own) < 3 or not hasattr(machine, "decision_function_shape"):
-            return None
-        machine = copy(machine)
-        machine.decision_function_shape = shape
-        return machine
-
-
-def _output(model: Any, method: str, rows: Any, width: int) -> Floats | None:
-    try:
-        values = np.asarray(getattr(model, method)(safe_from(model, rows)), np.float64)
-        values = values.reshape(len(values), width)
-    except Exception:  # A certificate needs only labels. It must not fail for want of a plot.
-        return None
-    return None if np.isnan(values).any() else values
 
 
 def _confusion(truth: Ints, predicted: Ints, size: int) -> Any:
@@ -171,41 +137,58 @@ def _curves(ranks: Floats | None, own: Ints, truth: Ints) -> dict[int, dict[str,
     counts = np.bincount(truth, minlength=own.max() + 1)[own]
     commonest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CURVES])
     return {
-        int(own[j]): _curve(ranks[:, j], truth == own[j])
+        int(own[j]): Ranking.of(ranks[:, j], truth == own[j]).curve()
         for j in commonest
         if 0 < counts[j] < len(truth)
     }
 
 
-def _curve(scores: Floats, events: Bools) -> dict[str, Any]:
-    """Lower the threshold one distinct score at a time. The areas are exact, not thinned."""
-    steps = np.unique(-scores, return_inverse=True)[1]
-    hits, flagged = np.cumsum(np.bincount(steps, events)), np.cumsum(np.bincount(steps))
-    alarms = flagged - hits
-    recall, fallout = np.r_[0, hits / hits[-1]], np.r_[0, alarms / alarms[-1]]
-    precision = np.r_[hits[0] / flagged[0], hits / flagged]
+def _gains(outputs: Outputs, truth: Ints) -> dict[int, dict[str, Any]]:
+    """On the score that `riskbound predict` writes, if it writes any."""
+    chances, found = outputs.chances, {}
+    if (ranks := outputs.ranks) is None:
+        return {}
+    for j, k in outputs.events:
+        if (events := truth == k).all() or not events.any():
+            continue
+        if outputs.points is not None:
+            sign = -1 if core(outputs.fitted).event_ == outputs.fitted.classes_[j] else 1
+            kind, scores = "points", sign * outputs.points
+        elif chances is not None:
+            kind, sign, scores = "probability", 1, chances[:, j]
+        else:
+            sign = -1 if j == 0 and len(outputs.own) == 2 else 1
+            kind, scores = "decision_function", ranks[:, j]
+        ranking, is_flagged = Ranking.of(scores, events), outputs.predicted == k
+        found[k] = {
+            "score": kind,
+            "sign": sign,
+            "deciles": ranking.deciles(None if chances is None else chances[:, j]),
+            "cutoffs": ranking.cutoffs(are_chances=kind == "probability"),
+            "own": {"flagged": int(is_flagged.sum()), "hits": int(events[is_flagged].sum())},
+        }
+    return found
+
+
+def _sets(outputs: Outputs, truth: Ints) -> dict[str, Any] | None:
+    if (sets := outputs.sets) is None:
+        return None
+    sizes = sets.sum(axis=1)
+    totals = {"rows": None, "covered": outputs.covered(truth), "size": sizes}
     return {
-        "roc": _thinned(fallout, recall),
-        "auc": float(np.trapezoid(recall, fallout)),
-        "top_tenth": float(np.interp(len(events) / 10, np.r_[0, flagged], recall)),
-        "precision": _thinned(recall, precision),
-        "average_precision": float(np.diff(recall) @ precision[1:]),
-    }
+        name: np.bincount(truth, each, len(outputs.classes)).astype(np.int64)
+        for name, each in totals.items()
+    } | {"by_size": np.bincount(sizes, minlength=2)}
 
 
-def _thinned(x: Floats, y: Floats) -> np.ndarray:
-    """Points at even distances along the curve, with both its ends."""
-    along = np.r_[0, np.cumsum(np.abs(np.diff(x)) + np.abs(np.diff(y)))]
-    kept = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _CURVE_POINTS)))
-    return np.array([x[kept], y[kept]], np.float32)
-
-
-def _calibration(chances: Floats | None, own: Ints, truth: Ints) -> dict[int | None, Any]:
-    if chances is None:
+def _calibration(outputs: Outputs, truth: Ints) -> dict[int | None, Any]:
+    chances, own = outputs.chances, outputs.own
+    if chances is None or (losses := outputs.squared_errors(truth)) is None:
         return {}
     if len(own) == 2:
         return {int(k): _bins(chances[:, j], truth == k) for j, k in enumerate(own)}
-    return {None: _bins(chances.max(axis=1), truth == own[chances.argmax(axis=1)])}
+    bins = _bins(chances.max(axis=1), truth == own[chances.argmax(axis=1)])
+    return {None: bins | {"brier_of_all": float(losses.mean())}}
 
 
 def _bins(chances: Floats, events: Bools) -> dict[str, Any]:
@@ -222,17 +205,15 @@ def _bins(chances: Floats, events: Bools) -> dict[str, Any]:
     }
 
 
-def _margins(
-    scorer: _Scorer, rows: Any, scores: Floats | None, truth: Ints, wrong: Bools
-) -> dict[str, Any] | None:
+def _margins(outputs: Outputs, truth: Ints) -> dict[str, Any] | None:
     """Rows of a class that the classifier never saw have no margin."""
-    if scores is None or len(scorer.own) < 2:
+    if (scores := outputs.scores) is None or len(outputs.own) < 2:
         return None
-    own = truth[:, None] == scorer.own
-    if len(scorer.own) == 2:
+    own = truth[:, None] == outputs.own
+    if len(outputs.own) == 2:
         kind, margins = "score", np.where(own, scores, np.inf).min(axis=1)
-    elif (pairs := scorer.pairwise(rows)) is not None:
-        first, second = np.triu_indices(len(scorer.own), 1)
+    elif (pairs := outputs.pairwise) is not None:
+        first, second = np.triu_indices(len(outputs.own), 1)
         as_first = pairs.min(axis=1, where=own[:, first], initial=np.inf)
         as_second = -pairs.max(axis=1, where=own[:, second], initial=-np.inf)
         kind, margins = "duel", np.minimum(as_first, as_second)
@@ -241,6 +222,8 @@ def _margins(
         kind, margins = "lead", scores.max(axis=1, where=own, initial=-np.inf) - best_other
     if not (known := np.isfinite(margins)).any():
         return None
+    likeliest = outputs.own[scores.argmax(axis=1)]
+    wrong = np.where(outputs.predicted == ABSTAINED, likeliest, outputs.predicted) != truth
     margins, wrong = margins[known], wrong[known]
     low, high = np.quantile(margins, [_MARGIN_TAIL, 1 - _MARGIN_TAIL])
     step = (max(high, 0) - min(low, 0)) / _MARGIN_BINS or 1.0
@@ -255,20 +238,20 @@ def _margins(
     }
 
 
-def _importance(
-    scorer: _Scorer, X: Any, truth: Ints, scores: Floats | None
-) -> dict[str, Any] | None:
+def _importance(outputs: Outputs, truth: Ints) -> dict[str, Any] | None:
     """By the AUC where there is one, since an error rate hardly moves when a class is rare."""
-    by_area = scorer.is_binary(scores) and 0 < np.sum(truth == scorer.own[1]) < len(truth)
+    own = outputs.own
+    by_area = len(own) == 2 and outputs.scores is not None
+    by_area = by_area and 0 < np.sum(truth == own[1]) < len(truth)
 
     def answer(table: Any) -> Any:
-        rows = scorer.encoded(table)
-        return scorer.last.decision_function(rows).ravel() if by_area else scorer.predicted(rows)
+        shuffled: Any = Outputs(outputs.fitted, table, outputs.classes)
+        return shuffled.scores[:, 1] if by_area else shuffled.predicted
 
     def loss(answers: Any, labels: Ints) -> float:
         if by_area:
-            return 1 - area_under_curve(answers, labels == scorer.own[1], np.ones(len(labels)))
+            return 1 - area_under_curve(answers, labels == own[1], np.ones(len(labels)))
         return float(np.mean(answers != labels))
 
-    found = permutation_importance(scorer.fitted, X, truth, answer, loss)
+    found = permutation_importance(outputs.fitted, outputs.X, truth, answer, loss)
     return found and found | {"measure": "auc" if by_area else "error"}

@@ -14,7 +14,9 @@ from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import OVERRIDE, Dependence
 from riskbound.certification.data.fingerprint import SeenRowsError, remembers_rows
 from riskbound.certification.data.groups import Groups
-from riskbound.certification.data.rows import as_labels, count_rows, place_labels
+from riskbound.certification.data.rows import as_labels, count_rows, place_labels, take_rows
+from riskbound.certification.evidence.outputs import Outputs
+from riskbound.certification.evidence.score_bounds import with_score_bounds
 from riskbound.certification.wrappers.lookup import encoder_of, operating_point, predictions
 from riskbound.certification.wrappers.operating import OperatingPoint, Scored
 from riskbound.design.labels import label_codes
@@ -38,6 +40,18 @@ class Marks:
     @property
     def predictor(self) -> Any:
         return self.fitted.best_estimator_ if remembers_rows(self.fitted) else self.fitted
+
+    @property
+    def model_input(self) -> Any:
+        """The rows as `predictor` takes them."""
+        return self.fitted._model_input(self.X) if remembers_rows(self.fitted) else self.X
+
+    def outputs(self, rows: Ints, model: Any = None) -> tuple[Outputs, Ints]:
+        """Those of `predictor` or of another `model` on some of the rows, and their classes."""
+        X, model = self.model_input, self.predictor if model is None else model
+        if not np.array_equal(rows, np.arange(len(self.truth))):
+            X = take_rows(X, rows)
+        return Outputs(model, X, self.classes), self.truth[rows]
 
     def dependence(self, groups: Any, independent: bool) -> Dependence:
         """What the fit was told about its rows is true of these too."""
@@ -70,6 +84,7 @@ class Marks:
         else:
             rows = Tests.in_memory(self.scored, tests, self.classes, is_series)
             found = renew(self.predictor, rows, confidence)
+        found = with_score_bounds(found, [self.outputs(at) for at in tests], is_series)
         return dependence.scoped(replace(found, findings=findings), tests[0])
 
     def check(self, dependence: Dependence) -> tuple[str, ...]:

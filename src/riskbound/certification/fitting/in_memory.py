@@ -24,6 +24,9 @@ from riskbound.certification.data.rows import (
     take_rows,
 )
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.evidence.outputs import Outputs
+from riskbound.certification.evidence.score_bounds import with_score_bounds
+from riskbound.certification.evidence.segments import By
 from riskbound.certification.explaining.profile import PROFILED_ROWS, summaries
 from riskbound.certification.fitting import methods
 from riskbound.certification.fitting.operating import operate_rows
@@ -48,9 +51,11 @@ def search_rows(
     unlabelled: Any,
     seed: int,
     importance: bool,
+    by: Any,
 ) -> Searched:
     """What `CertifiedClassifier`, whose `settings` these are, needs to keep."""
     rows, classes = _labelled(X, y, weights)
+    segments = By.of(by, rows.X)
     task = Task.of(settings, classes, seed, time.monotonic())
     groups = Groups.of(groups, len(rows.y))
     encoder, independent = encoder_of(clone(settings._given_estimator())), settings.independent
@@ -75,15 +80,21 @@ def search_rows(
     if unused is not None and (encoder := encoder_of(model)):
         encoder.dropped_[unused] = "identifier"
     fitted_on, shown = used, used[:: 1 + len(used) // _MOST_EVIDENCE_ROWS]
-    if certificate := outcome.certificate:
-        if is_holdout:
-            fitted_on = split.training
-            shown = max(split.tests, key=lambda test: len(test) == certificate.rows)
-        outcome = replace(outcome, certificate=dependence.scoped(certificate, shown))
+    if (certificate := outcome.certificate) and is_holdout:
+        fitted_on, n_counted = split.training, certificate.rows
+        shown = max(split.tests, key=lambda test: len(test) == n_counted)
     kernel_columns = fitted_on if takes_kernel(model) else None
     X = rows.X if kernel_columns is None else take_columns(rows.X, kernel_columns)
     X_shown, truth = take_rows(X, shown), rows.truth[shown]
-    evidence = Evidence.of(model, X_shown, truth, classes, is_holdout, importance)
+    outputs = Outputs(model, X_shown, classes)
+    segments = replace(segments, subjects=dependence.subjects).take(shown)
+    evidence = Evidence.of_outputs(outputs, truth, is_holdout, importance, segments)
+    if certificate and is_holdout:
+        others = [test for test in split.tests if test is not shown]
+        tests = [(Outputs(model, take_rows(X, at), classes), rows.truth[at]) for at in others]
+        certificate = with_score_bounds(certificate, [(outputs, truth), *tests], split.is_series)
+    if certificate:
+        outcome = replace(outcome, certificate=dependence.scoped(certificate, shown))
     hashes = hash_inputs(model, X, rows.truth)
     is_known = dependence.exchangeable(used[split.training])
     seen = Fingerprint.of(hashes[is_known], hashes[~is_known])

@@ -24,6 +24,9 @@ from riskbound.certification.data.partitions import (
 from riskbound.certification.data.rows import Labelled, take_rows
 from riskbound.certification.data.survey import survey_parts
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.evidence.outputs import Outputs
+from riskbound.certification.evidence.score_bounds import with_score_bounds
+from riskbound.certification.evidence.segments import By, names_in
 from riskbound.certification.explaining.profile import PROFILED_ROWS, summaries
 from riskbound.certification.fitting.choosing import Choice, choose
 from riskbound.certification.fitting.methods import least_bound, one_test
@@ -51,13 +54,16 @@ _MODELS = (LogisticRegression, LinearSVC, LinearDiscriminantAnalysis, LeastSquar
 
 
 def search_parts(
-    settings: Any, X: Any, y: Any, weights: Any, times: Any, seed: int, importance: bool
+    settings: Any, X: Any, y: Any, weights: Any, times: Any, seed: int, importance: bool, by: Any
 ) -> Searched:
     """What `CertifiedClassifier`, whose `settings` these are, needs to keep."""
     start = time.monotonic()
     _require_distributed(settings, X)
     with stage(0, _STAGES):
         rows = labelled_parts(X, y, weights)
+        by = by if by is None else names_in(by)
+        if by:
+            By.of(by, rows.head()[0])  # A slip should show before the search.
         encoder = encoder_of(clone(settings._given_estimator()))
         survey = survey_parts(rows, encoder, times, settings.independent)
         (training, held_out), (trained, held) = split_parts(rows, settings.holdout, seed, survey)
@@ -82,9 +88,14 @@ def search_parts(
 
     model, codes = outcome.winner.model, {label: at for at, label in enumerate(classes)}
     X_shown, y_shown, _ = held_out.sample(SAMPLED_ROWS)
+    outputs, truth = Outputs(model, X_shown, classes), coded(y_shown, codes)
     with listening(None):
-        evidence = Evidence.of(model, X_shown, coded(y_shown, codes), classes, True, importance)
-    evidence = replace(evidence, confusion=sparse.csr_array(outcome.winner.confusion))
+        evidence = Evidence.of_outputs(outputs, truth, True, importance, By.of(by, X_shown))
+    if not outputs.may_abstain:  # Or else the search's counts are of another rule.
+        evidence = replace(evidence, confusion=sparse.csr_array(outcome.winner.confusion))
+    if outcome.certificate and period is None:  # A sample of a series would hide its runs.
+        certificate = with_score_bounds(outcome.certificate, [(outputs, truth)])
+        outcome = replace(outcome, certificate=certificate)
     seen = Fingerprint.of(*(hash_parts(model, codes, *side.split(3)[:2]) for side in split.sides))
     sizes = (trained + held).total(), trained.total()
     X_profiled, y_profiled, _ = training.sample(PROFILED_ROWS)

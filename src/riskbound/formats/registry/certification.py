@@ -92,8 +92,10 @@ RECORDS = {
             "classes": LIST,
             "held_out": TRUTH,
             "confusion": array("classes", "classes", kinds="iu", may_be_sparse=True),
-            **dict.fromkeys(("curves", "calibration"), DICT),
-            **dict.fromkeys(("margins", "importance"), or_none(DICT)),
+            **dict.fromkeys(("curves", "calibration", "gains"), DICT),
+            **dict.fromkeys(("margins", "importance", "sets"), or_none(DICT)),
+            "segments": each(DICT),
+            "abstained": or_none(integers("classes")),
         },
     ),
     "Profile": Record(
