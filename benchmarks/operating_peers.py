@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.default_search import load
 from riskbound import LogisticRegression, TableEncoder
-from riskbound.certification.bounds.operating import required_risk
+from riskbound.certification.bounds.thresholds import required_risk
 from riskbound.certification.rates import RATES
 from riskbound.certification.wrappers.operating import Requirement
 from tests.known_rates import CONFIDENCE, POSITIVE, SOURCES, certified, of_rows

@@ -1,5 +1,6 @@
 """`certify`, which gives a certificate to a fitted classifier, and `apply_threshold`."""
 
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from riskbound.certification.bounds.holdout import certify_counts
 from riskbound.certification.bounds.operating import operate, renew
-from riskbound.certification.bounds.thresholds import NotShownError, Tests
+from riskbound.certification.bounds.thresholds import NotShownError, Tests, refuse_few
 from riskbound.certification.certificate import Certificate, check_share
 from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import Dependence
@@ -104,8 +105,11 @@ def apply_threshold(fitted: Any, certificate: Certificate) -> Any:
 
 def _scorer(fitted: Any) -> Any:
     """The model whose scores a new threshold is set on. It replaces any earlier one."""
-    is_bare = not remembers_rows(fitted) or fitted._kernel_columns is not None
-    return without_point(fitted if is_bare else fitted.best_estimator_)
+    if not remembers_rows(fitted):
+        return without_point(fitted)
+    fitted = copy(fitted)
+    fitted.best_estimator_ = without_point(fitted.best_estimator_)
+    return fitted.best_estimator_ if fitted._kernel_columns is None else fitted
 
 
 def _point(fitted: Any, targets: dict[str, float], positive: Any, y: np.ndarray) -> OperatingPoint:
@@ -125,6 +129,9 @@ def _operate(
         split, is_new = dependence.split(_TESTED_SHARE), marks.are_new(dependence)
         counted = tuple(test[is_new[test]] for test in split.tests)
         inner = marks.scored.take(split.training)
+    for test in counted:
+        class_rows = np.bincount(marks.truth[test], minlength=len(marks.classes))
+        refuse_few(point.requirement, class_rows, marks.classes, confidence)
     tests = Tests.in_memory(marks.scored, counted, marks.classes, dependence.is_series)
     _, certificate = operate(point, tests, confidence, inner)
     outputs = [marks.outputs(at, point) for at in counted]

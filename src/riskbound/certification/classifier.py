@@ -1,7 +1,7 @@
 """`CertifiedClassifier`."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -251,7 +251,7 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         X = self._model_input(X)
         return self.best_estimator_.decision_function(X)
 
-    @available_if(lambda self: "coverage" in (self.require or ()))
+    @available_if(lambda self: isinstance(self.require, Mapping) and "coverage" in self.require)
     @by_partition
     def predict_set(self, X: Any) -> np.ndarray:
         """With a required coverage: by row and class, whether the class is in the row's set."""

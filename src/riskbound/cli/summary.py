@@ -28,7 +28,7 @@ from riskbound.certification.describe import (
 from riskbound.certification.evidence.evidence import Evidence
 from riskbound.certification.evidence.observed import Figures, observed
 from riskbound.certification.evidence.wording import about_scores, about_use, segment_table
-from riskbound.certification.explaining.card import card_of, signed
+from riskbound.certification.explaining.card import card_of, cutoff_of, signed
 from riskbound.certification.explaining.reasons import event_of
 from riskbound.certification.search.bases import SVM_HINT
 from riskbound.certification.wrappers.lookup import thresholded
@@ -208,7 +208,8 @@ class Model:
 
     def describe_promise(self, certificate: Certificate) -> None:
         if rule := about_threshold(certificate, self.layout.spell):
-            say(rule)
+            cutoff = cutoff_of(self.estimator)
+            say(rule if cutoff is None else f"{rule} That is at {cutoff:,} points or fewer.")
         say(str(certificate))
         say(against_guessing(certificate, self.layout.spell))
         if "vapnik_bound" in certificate.details:

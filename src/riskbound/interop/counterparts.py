@@ -184,6 +184,23 @@ def _thresholded(ours: Any, convert: Convert) -> Any:
     return theirs
 
 
+def _operating_point(ours: Any, convert: Convert) -> Any:
+    if ours.positive is None or len(ours.classes_) > 2:
+        raise InputError(
+            "No class of scikit-learn's abstains, gives sets, or flags one of more than two "
+            "classes. Export the model to ONNX or SQL."
+        )
+    fitted = convert(ours.estimator)
+    theirs = model_selection.FixedThresholdClassifier(
+        fitted,
+        threshold=ours.threshold,
+        pos_label=ours.positive,
+        response_method="predict_proba" if ours.has_probabilities else "decision_function",
+    )
+    theirs.estimator_ = fitted
+    return theirs
+
+
 COUNTERPARTS: dict[str, Callable[[Any, Convert], Any]] = dict.fromkeys(MODULE_OF, _namesake) | {
     "LogisticRegression": _logistic,
     "LogisticRegressionCV": _logistic,
@@ -202,4 +219,5 @@ COUNTERPARTS: dict[str, Callable[[Any, Convert], Any]] = dict.fromkeys(MODULE_OF
     "CertifiedClassifier": partial(_inside, "best_estimator_"),
     "Subsampled": partial(_inside, "estimator_"),
     "Thresholded": _thresholded,
+    "OperatingPoint": _operating_point,
 }

@@ -66,6 +66,8 @@ def rows_to_show(rate: float, delta: float, true_rate: float = 0.0) -> int:
 
 def precision_limit(recall: float, fpr: float, prevalence: float) -> float:
     """The least precision, from lower limits on recall and prevalence and an upper one on `fpr`."""
+    if not all(0 <= each <= 1 for each in (recall, fpr, prevalence)):
+        raise InputError(f"Give three shares between 0 and 1, not {recall, fpr, prevalence}.")
     caught = prevalence * recall
     return caught / (caught + (1 - prevalence) * fpr) if caught else 0.0
 

@@ -15,6 +15,7 @@ from riskbound.certification.bounds.thresholds import (
     Tests,
     by_rank,
     by_sequence,
+    required_risk,
 )
 from riskbound.certification.certificate import (
     INDEPENDENT_ROWS,
@@ -33,12 +34,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.theory.binomial import binomial_upper_limit
 from riskbound.theory.operating import precision_limit
 
-# Of the risk. The required rate's share moves the threshold, and the others only widen bounds.
-_REQUIRED, _REQUIRED_FIRST = 0.8, 0.45  # Alone, and as the first of several.
-
-
-def required_risk(asked: Requirement, confidence: float) -> float:
-    return (1 - confidence) * (_REQUIRED if len(asked.targets) == 1 else _REQUIRED_FIRST)
+FURTHER_SHARE = 0.04  # Of the risk. It is kept for rates that do not depend on the threshold.
 
 
 def operate(

@@ -7,7 +7,7 @@ Learn-then-Test. docs/operating-points.md has the proofs.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from decimal import ROUND_FLOOR, Decimal
+from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -24,10 +24,15 @@ from riskbound.runtime.errors import InputError
 from riskbound.theory.binomial import binomial_upper_limit
 from riskbound.theory.operating import allowed_losses, learn_then_test, rows_to_show
 
+# Of the risk. The required rate's share moves the threshold, and the others' only widen bounds.
+_SHARE_ALONE, _SHARE_AS_FIRST = 0.8, 0.45
 _MOST_RANKED = 2**22  # Scores that are gathered. Of more, a random sample is ranked.
-_DIGITS = 4  # A threshold stands clear of a score by a unit in this place after its first.
+# For float64 and float32: how far a threshold stands from a score, as a share of the score's size
+# or, near a probability of 1, of the score itself. That is some tens of roundings.
+_CLEARANCES = (1e-4, 1e-14), (1e-3, 1e-5)
 _GROWTH = 1.02  # Each threshold of a sequence lets this many times more rows through.
 _PRIOR_ROWS = 100  # At a threshold that so many inner rows reach, they count as much as the curve.
+_FEWEST_TO_JUDGE = 5  # Rows at a threshold, from which to say how many it would take.
 _CERTAIN = 1e-9  # A start with a smaller p-value is no safer, and only lengthens the sequence.
 
 
@@ -83,9 +88,15 @@ class NotShownError(InputError):
         return InputError(f"{self} {more} Give more rows{other_way}, or an easier target.")
 
 
-def refuse_few(asked: Requirement, class_rows: Ints, classes: Sequence[Any], risk: float) -> None:
+def required_risk(asked: Requirement, confidence: float) -> float:
+    return (1 - confidence) * (_SHARE_ALONE if len(asked.targets) == 1 else _SHARE_AS_FIRST)
+
+
+def refuse_few(
+    asked: Requirement, class_rows: Ints, classes: Sequence[Any], confidence: float
+) -> None:
     """Unless a test with so many rows of each class could show the target for a flawless model."""
-    n_counted = int(class_rows.sum())
+    n_counted, risk = int(class_rows.sum()), required_risk(asked, confidence)
     if asked.positive is not None:
         n_positive = int(class_rows[list(classes).index(asked.positive)])
         n_counted = n_counted - n_positive if asked.name == "fpr" else n_positive
@@ -107,7 +118,7 @@ def by_rank(asked: Requirement, tests: Tests, risk: float, are_probabilities: bo
             raise _too_few(asked, len(scores), risk, length)
         rank = math.floor(allowed * length)
         score = sign * np.partition(scores, rank)[rank]
-        threshold = clear_of(score, -sign, _Scale.of(scores, are_probabilities))
+        threshold = _Scale.of(scores, are_probabilities).clear_of(score, -sign)
         loss = min(binomial_upper_limit(allowed, n_rows, risk), asked.limit)
         found.append((sign * threshold, loss, length))
     thresholds, losses, lengths = zip(*found, strict=True)
@@ -142,28 +153,26 @@ def by_sequence(
 class _Scale(NamedTuple):
     """What tells how far rounding might move a score."""
 
-    spread: float | None  # None for probabilities.
-    epsilon: float
+    typical: float | None  # The size of a score. None for probabilities.
+    is_single: bool
 
     @classmethod
     def of(cls, scores: Floats, are_probabilities: bool) -> Self:
         finite = scores[np.isfinite(scores)]
         with np.errstate(over="ignore"):
             is_single = bool((finite.astype(np.float32) == finite).all())
-        spread = float(np.median(np.abs(finite))) if len(finite) else 1.0
-        epsilon = float(np.finfo(np.float32 if is_single else np.float64).eps)
-        return cls(None if are_probabilities else spread, epsilon)
+        typical = float(np.median(np.abs(finite))) if len(finite) else 1.0
+        return cls(None if are_probabilities else typical, is_single)
 
-
-def clear_of(score: float, side: int, scale: _Scale) -> float:
-    """A short decimal just above or below a score, which no rounding of that score will cross."""
-    if not math.isfinite(score):
-        return float(score)
-    size = min(score, 1 - score) if scale.spread is None else max(abs(score), scale.spread)
-    least = max(10.0**-_DIGITS * (abs(size) or 1e-9), 40 * scale.epsilon * abs(score), 1e-300)
-    unit = Decimal(10) ** math.floor(math.log10(least))
-    units = (Decimal(-side * score) / unit - Decimal("0.5")).to_integral_value(ROUND_FLOOR)
-    return float(-side * units * unit)
+    def clear_of(self, score: float, side: int) -> float:
+        """A short decimal just above or below a score, which no rounding of it will cross."""
+        if not math.isfinite(score):
+            return float(score)
+        size = min(score, 1 - score) if self.typical is None else max(abs(score), self.typical)
+        share, last_digits = _CLEARANCES[self.is_single]
+        least = max(share * (abs(size) or 1e-9), last_digits * abs(score), 1e-300)
+        unit = Decimal(10) ** math.floor(math.log10(least))
+        return float(side * math.ceil(Decimal(side * score) / unit + Decimal("0.5")) * unit)
 
 
 def _counted_scores(name: str, scored: Scored) -> Floats:
@@ -185,8 +194,8 @@ def _candidates(scores: Floats, are_probabilities: bool) -> Floats:
     steps = np.arange(1 + math.ceil(math.log(counts.sum(), _GROWTH)))
     at = np.unique(np.searchsorted(np.cumsum(counts[::-1]), _GROWTH**steps))
     at = len(levels) - 1 - at[at < len(levels) - 1]
-    lowest = 0.0 if are_probabilities else clear_of(levels[0] - np.ptp(levels), -1, scale)
-    middles = [clear_of(each, -1, scale) for each in (levels[at] + levels[at - 1]) / 2]
+    lowest = 0.0 if are_probabilities else scale.clear_of(levels[0] - np.ptp(levels), -1)
+    middles = [scale.clear_of(each, -1) for each in (levels[at] + levels[at - 1]) / 2]
     return np.unique([*middles, lowest])[::-1]
 
 
@@ -234,7 +243,8 @@ def _too_few(asked: Requirement, n_rows: int, risk: float, length: float = 1.0) 
     if asked.positive is not None:
         rows += f" {'that are not' if asked.name == 'fpr' else 'of'} {str(asked.positive)!r}"
     runs = f", since they come in runs of {length:.1f}" * (length > 1)
-    why = f"It needs at least {needed:,} {rows}{runs}, and there are {n_rows:,}."
+    who = "It needs at least" if asked.is_monotone else "Even a flawless model would need"
+    why = f"{who} {needed:,} {rows}{runs}, and there are {n_rows:,}."
     target = asked.targets[asked.name]
     return NotShownError(asked.name, target, why, needed / n_rows if n_rows else math.inf)
 
@@ -243,20 +253,24 @@ def _not_passed(
     asked: Requirement, losses: Ints, rows: Ints, risk: float, length: float
 ) -> NotShownError:
     """The rows that it would take are estimated at the threshold that would need the fewest."""
-    name, limit = asked.name, asked.limit
-    verb, rates = "flagged" if name == "precision" else "answered", (losses + 1) / (rows + 1)
-    hopeful = np.flatnonzero(rates < limit)
-    if not len(hopeful):
+    name, limit, seen = asked.name, asked.limit, losses / np.maximum(rows, 1)
+    verb = "flagged" if name == "precision" else "answered"
+    if not len(hopeful := np.flatnonzero((seen < limit) & (rows >= _FEWEST_TO_JUDGE))):
         return NotShownError(
             name,
             asked.targets[name],
-            f"It needs at least {rows_to_show(limit, risk):,} {verb} rows without a mistake, or "
-            "more with some, and no threshold does clearly as well as the target on the held-out "
-            "rows. More rows may not help: give an easier target, or better columns.",
+            f"It needs at least {rows_to_show(limit, risk):,} {verb} held-out rows without a "
+            "mistake, or more with some, and no threshold does better than the target on more "
+            "than a handful. More rows may not help: give an easier target, or better columns.",
         )
-    needs = np.array([rows_to_show(limit, risk, each) for each in rates[hopeful]]) * length
-    at = (needs / rows[hopeful]).argmin()
-    n_rows = int(rows[hopeful[at]])
-    needed = max(math.ceil(needs[at]), math.ceil(1.5 * n_rows))  # So many have just failed.
-    why = f"It would need about {needed:,} {verb} held-out rows, and there are {n_rows:,}."
+    # The best of many thresholds flatters itself, so each is charged one more mistake.
+    rates = np.minimum((losses + 1) / (rows + 1), (seen + limit) / 2)[hopeful]
+    needs = np.array([rows_to_show(limit, risk, each) for each in rates]) * length
+    best = (needs / rows[hopeful]).argmin()
+    n_rows, n_wrong = int(rows[hopeful[best]]), int(losses[hopeful[best]])
+    needed = max(math.ceil(needs[best]), math.ceil(1.5 * n_rows))  # So many have just failed.
+    why = (
+        f"The most hopeful threshold is wrong on {n_wrong:,} of {n_rows:,} {verb} held-out rows. "
+        f"If that rate holds up, it needs about {needed:,} of them."
+    )
     return NotShownError(name, asked.targets[name], why, needed / n_rows)

@@ -1,5 +1,6 @@
 """A scorecard as people read it: the points for each bin, in the table's own words and units."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from itertools import groupby
@@ -7,10 +8,12 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from riskbound.basis.bins import bin_names
 from riskbound.basis.scorecard import Scorecard
 from riskbound.certification.explaining.parts import ScoreParts
+from riskbound.certification.wrappers.lookup import operating_point
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.nesting import core, leaves
 from riskbound.tables.encoding.categorical import CategoryColumn
@@ -57,6 +60,14 @@ def card_of(estimator: Any, spell: Callable[[Any], str] = str) -> Card | None:
         f"and each {card.double:g} points more double them."
     )
     return Card(scale, card.base_points_, {name: columns[name] for name in used}, unused)
+
+
+def cutoff_of(model: Any) -> int | None:
+    """The most points at which a scorecard with a required rate flags its event."""
+    point, card = operating_point(model), core(model)
+    if point is None or type(card) is not Scorecard or point.positive != card.event_:
+        return None
+    return math.floor(card._even - logit(point.threshold) / abs(card._slope))
 
 
 def signed(points: int) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from riskbound.certification.bounds.operating import operate, required_risk
+from riskbound.certification.bounds.operating import operate
 from riskbound.certification.bounds.thresholds import NotShownError, Tests, refuse_few
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.data.dependence import Dependence, Holdout
@@ -34,7 +34,7 @@ def refuse_early(task: Task, trained: Sequence[Any], tests: Sequence[Ints], n_ro
     assert asked is not None
     try:
         for class_rows in tests:
-            refuse_few(asked, class_rows, task.classes, required_risk(asked, task.confidence))
+            refuse_few(asked, class_rows, task.classes, task.confidence)
     except NotShownError as refusal:
         raise refusal.explained(n_rows, _OTHER_WAY) from None
     if asked.positive is not None and asked.positive not in trained:
