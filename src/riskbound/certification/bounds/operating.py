@@ -34,8 +34,6 @@ from riskbound.runtime.errors import InputError
 from riskbound.theory.binomial import binomial_upper_limit
 from riskbound.theory.operating import precision_limit
 
-FURTHER_SHARE = 0.04  # Of the risk. It is kept for rates that do not depend on the threshold.
-
 
 def operate(
     point: OperatingPoint, tests: Tests, confidence: float, inner: Scored | None = None

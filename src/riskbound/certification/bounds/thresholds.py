@@ -7,12 +7,11 @@ Learn-then-Test. docs/operating-points.md has the proofs.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import betainc, logit
+from scipy.special import betainc, ndtri
 
 from riskbound.certification.data.counts import run_length
 from riskbound.certification.rates import RATES
@@ -130,7 +129,7 @@ def by_sequence(
 ) -> Found:
     """The thresholds and their order come from `inner` rows, which are no part of any test."""
     thresholds = _candidates(inner.score, are_probabilities)
-    start = _start(thresholds, inner, asked.limit, tests.size, are_probabilities)
+    start = _start(*_counts(thresholds, inner), asked.limit, tests.size)
     counts = [test.map(partial(_counts, thresholds)).fold() for test in tests.rows]
     passed, lengths = len(thresholds) - start, [1.0]
 
@@ -171,8 +170,8 @@ class _Scale(NamedTuple):
         size = min(score, 1 - score) if self.typical is None else max(abs(score), self.typical)
         share, last_digits = _CLEARANCES[self.is_single]
         least = max(share * (abs(size) or 1e-9), last_digits * abs(score), 1e-300)
-        unit = Decimal(10) ** math.floor(math.log10(least))
-        return float(side * math.ceil(Decimal(side * score) / unit + Decimal("0.5")) * unit)
+        power = math.floor(math.log10(least))
+        return float(f"{side * math.ceil(side * score / 10.0**power + 0.5)}e{power}")
 
 
 def _counted_scores(name: str, scored: Scored) -> Floats:
@@ -200,41 +199,31 @@ def _candidates(scores: Floats, are_probabilities: bool) -> Floats:
 
 
 def _counts(thresholds: Floats, scored: Scored) -> tuple[Ints, Ints]:
-    """For each threshold, the wrong rows that reach it, and all that do."""
-    wrong = scored.score[scored.above != scored.truth]
-    return _reaching(thresholds, wrong), _reaching(thresholds, scored.score)
+    """For each of some falling thresholds, the wrong rows that reach it, and all that do."""
+    firsts, size = np.searchsorted(-thresholds, -scored.score), len(thresholds) + 1
+    wrong = firsts[scored.above != scored.truth]
+    losses, rows = (np.bincount(each, minlength=size).cumsum()[:-1] for each in (wrong, firsts))
+    return losses, rows
 
 
-def _reaching(thresholds: Floats, scores: Floats, weights: Floats | None = None) -> Any:
-    """How many scores reach each of some falling thresholds."""
-    firsts = np.searchsorted(-thresholds, -scores)
-    return np.bincount(firsts, weights, len(thresholds) + 1).cumsum()[:-1]
+def _smoothed(losses: Ints, rows: Ints) -> Floats:
+    """Few rows reach the highest thresholds, so their losses are drawn towards a logistic curve."""
+    wrong, sizes = np.diff(losses, prepend=0), np.diff(rows, prepend=0)
+    if not 0 < losses[-1] < rows[-1]:
+        return losses * 1.0
+    ranks = ndtri((rows - sizes / 2 + 0.5) / (rows[-1] + 1))[:, None]
+    is_loss, weights = np.repeat([1, 0], len(rows)), np.r_[wrong, sizes - wrong]
+    curve = LogisticRegression(C=100.0).fit(np.r_[ranks, ranks], is_loss, weights)
+    expected = np.cumsum(sizes * curve.predict_proba(ranks)[:, 1])
+    return (losses * rows + expected * _PRIOR_ROWS) / (rows + _PRIOR_ROWS)
 
 
-def _start(
-    thresholds: Floats, inner: Scored, limit: float, n_tested: int, are_probabilities: bool
-) -> int:
-    """Where the inner rows give the least p-value, if they count for no more than the test's.
-
-    Few rows reach the highest thresholds, so their losses are drawn towards a smooth curve.
-    """
-    losses, rows = _counts(thresholds, inner)
-    smooth = _reaching(thresholds, inner.score, _chances_of_loss(inner, are_probabilities))
-    losses = (losses * rows + smooth * _PRIOR_ROWS) / (rows + _PRIOR_ROWS)
-    share = min(n_tested / len(inner.score), 1.0)
-    wrong, right = (losses + 0.5) * share, (rows - losses + 0.5) * share
+def _start(losses: Ints, rows: Ints, limit: float, n_tested: int) -> int:
+    """Where inner rows give the least p-value, if they count for no more than the test's."""
+    share, expected = min(n_tested / rows[-1], 1.0), _smoothed(losses, rows)
+    wrong, right = (expected + 0.5) * share, (rows - expected + 0.5) * share
     p_values = np.maximum(betainc(right, wrong + 1, 1 - limit), _CERTAIN)
     return len(rows) - 1 - int(p_values[::-1].argmin())
-
-
-def _chances_of_loss(inner: Scored, are_probabilities: bool) -> Floats:
-    """By logistic regression on the score (Platt, 1999)."""
-    wrong = inner.above != inner.truth
-    x = logit(inner.score.clip(1e-3, 1 - 1e-3)) if are_probabilities else inner.score
-    if not (np.isfinite(x).all() and np.ptp(x) and 0 < wrong.sum() < len(wrong)):
-        return wrong * 1.0
-    x = ((x - x.mean()) / x.std())[:, None]
-    return LogisticRegression(C=100.0).fit(x, wrong).predict_proba(x)[:, 1]
 
 
 def _too_few(asked: Requirement, n_rows: int, risk: float, length: float = 1.0) -> NotShownError:
@@ -253,24 +242,23 @@ def _not_passed(
     asked: Requirement, losses: Ints, rows: Ints, risk: float, length: float
 ) -> NotShownError:
     """The rows that it would take are estimated at the threshold that would need the fewest."""
-    name, limit, seen = asked.name, asked.limit, losses / np.maximum(rows, 1)
+    name, limit = asked.name, asked.limit
+    rates = _smoothed(losses, rows) / np.maximum(rows, 1)
     verb = "flagged" if name == "precision" else "answered"
-    if not len(hopeful := np.flatnonzero((seen < limit) & (rows >= _FEWEST_TO_JUDGE))):
+    if not len(hopeful := np.flatnonzero((rates < limit) & (rows >= _FEWEST_TO_JUDGE))):
         return NotShownError(
             name,
             asked.targets[name],
             f"It needs at least {rows_to_show(limit, risk):,} {verb} held-out rows without a "
-            "mistake, or more with some, and no threshold does better than the target on more "
-            "than a handful. More rows may not help: give an easier target, or better columns.",
+            "mistake, or more with some, and no threshold seems to do as well as the target. "
+            "More rows may not help: give an easier target, or better columns.",
         )
-    # The best of many thresholds flatters itself, so each is charged one more mistake.
-    rates = np.minimum((losses + 1) / (rows + 1), (seen + limit) / 2)[hopeful]
-    needs = np.array([rows_to_show(limit, risk, each) for each in rates]) * length
+    needs = np.array([rows_to_show(limit, risk, each) for each in rates[hopeful]]) * length
     best = (needs / rows[hopeful]).argmin()
     n_rows, n_wrong = int(rows[hopeful[best]]), int(losses[hopeful[best]])
     needed = max(math.ceil(needs[best]), math.ceil(1.5 * n_rows))  # So many have just failed.
     why = (
         f"The most hopeful threshold is wrong on {n_wrong:,} of {n_rows:,} {verb} held-out rows. "
-        f"If that rate holds up, it needs about {needed:,} of them."
+        f"It would need about {needed:,} of them."
     )
     return NotShownError(name, asked.targets[name], why, needed / n_rows)
