@@ -204,13 +204,16 @@ def test_refusals_leave_no_file(certified, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+CHECKS = {"Observed and fitted", "Residuals", "Leverage", "Cook's distance"}
+
+
 def test_logit(report):
     X, y = loans()
     page = report(logit("y ~ noise + plan", X.with_columns(y=y)))
     design = np.c_[np.ones(400), X["noise"], X["plan"] == "gold", X["plan"] == "plus"]
     ratios = np.exp(sm.Logit(y == "good", design).fit(disp=False).params)
     assert float(page.after("plangold")[0][0].split()[0]) == pytest.approx(ratios[2], rel=0.01)
-    assert page.figures == CURVES
+    assert page.figures == CURVES | CHECKS | {"Residuals by noise"}
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -2,16 +2,19 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from riskbound.cli.destinations import check_model_and_report
 from riskbound.cli.invocation import command_line
+from riskbound.cli.logit_contrasts import parse_contrast
 from riskbound.cli.output import print_json, print_page, say_written
 from riskbound.cli.table_options import ColumnRoles, DataPath, FileOptions
 from riskbound.runtime.errors import InputError
+from riskbound.runtime.notices import notify
 from riskbound.runtime.progress import progress_bar
 
 _QUICK_SIZE = 20  # With no more coefficients than this, a progress bar would only flash by.
@@ -31,6 +34,9 @@ def logit(
     cluster: str | None = None,
     level: float = 0.95,
     intervals: Literal["profile", "wald"] | None = None,
+    contrast: list[str] | None = None,
+    compare: str | None = None,
+    checks: bool = False,
     effects: bool = False,
     validate: bool = False,
     format: Literal["text", "markdown", "html", "latex"] = "text",
@@ -68,6 +74,13 @@ def logit(
         The confidence level of the intervals.
     intervals
         By default profile likelihood, unless the table is large or the errors are robust.
+    contrast
+        Add the odds ratio between two settings, as in "age=60 vs 40" or "smoke=1 vs 0 at race=2".
+        May be repeated.
+    compare
+        A smaller formula, to be fitted to the same rows and tested by the likelihood ratio.
+    checks
+        Add a test of fit, the variance inflation factors and the most influential rows.
     effects
         Add the average marginal effects.
     validate
@@ -87,18 +100,21 @@ def logit(
         raise InputError("Give --json or --format, not both.")
     check_model_and_report(output, report, data, force=force)
     import riskbound
+    from riskbound.formula.comparison import NotSmaller
     from riskbound.formula.syntax import parse
+    from riskbound.inference.check_tables import numbered_from_one
     from riskbound.tables.parsing.gaps import Declared
     from riskbound.tables.read import read_for_formula
 
     named = {node.value for side in parse(formula) for node in side.names()}
     named |= {name for name in (weights, cluster) if name}
+    named |= {node.value for node in parse(compare)[1].names()} if compare else set()
     file = file or FileOptions()
     table, layout = read_for_formula(data, named, file, columns or ColumnRoles())
-    fit = riskbound.logit(
-        formula,
-        table,
-        method,
+    fitted = partial(
+        riskbound.logit,
+        data=table,
+        method=method,
         weights=weights,
         event=event,
         reference=dict(_column_and_level(each, table.columns) for each in reference or []),
@@ -107,9 +123,22 @@ def logit(
         cluster=cluster,
         missing=Declared.of(file.missing, layout.columns).entries(table.columns),
     )
+    fit = fitted(formula)
     fit._layout = replace(layout, notices=())
     with progress_bar("Intervals", shown=sys.stderr.isatty() and fit.coef.size > _QUICK_SIZE):
         summary, extras = fit.summary(level, intervals), {}
+        for text in contrast or []:
+            summary._add(
+                fit._asked(*parse_contrast(text, list(fit._encoding.profiles)), level, intervals)
+            )
+    if compare:
+        try:
+            extras["comparison"] = fit.compare(compare)
+        except NotSmaller:
+            extras["comparison"] = fit.compare(fitted(compare))
+    checked = _checks(fit) if checks else {}
+    if checked.get("influence"):
+        checked["influence"] = numbered_from_one(checked["influence"], only_worst=not json)
     if effects:
         extras["effects"] = fit.marginal_effects(level)
     if validate:
@@ -123,13 +152,28 @@ def logit(
 
         write_page(LogitReport(fit, summary, command_line(), layout, extras).page(), report)
     if json:
-        parts = {name: each._rows() for name, each in extras.items()}
-        print_json(summary._document() | parts)
+        tables = (extras | checked).items()
+        print_json(summary._document() | {name: _rows(each) for name, each in tables})
         return
-    page = "\n\n".join(getattr(each, f"to_{format}")() for each in [summary, *extras.values()])
-    print_page(page)
+    shown = [each for each in [summary, *extras.values(), *checked.values()] if each is not None]
+    print_page("\n\n".join(getattr(each, f"to_{format}")() for each in shown))
     if format == "text":
         say_written(output, report)
+
+
+def _checks(fit: Any) -> dict[str, Any]:
+    """A check that does not apply to this fit says why, and does not stop the others."""
+    found = dict.fromkeys(["goodness_of_fit", "vif", "influence"])
+    for name in found:
+        try:
+            found[name] = getattr(fit, name)()
+        except InputError as refusal:
+            notify(str(refusal))
+    return found
+
+
+def _rows(table: Any) -> Any:
+    return None if table is None else table._rows()
 
 
 def _column_and_level(pair: str, columns: list[str]) -> tuple[str, str]:

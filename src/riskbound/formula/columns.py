@@ -176,6 +176,8 @@ def read(
             series = without_gaps(series, non_labels(series, seeks_codes=False))
         factor = _factor(_merged(series))
         return factor, factor.codes < 0, how | {"kind": "text"}
+    if series.dtype == pl.Duration:
+        how["is_duration"] = True
     kind = _KINDS.get(series.dtype.base_type(), "number")
     return (*_numbers(series, kind), how | {"kind": kind, "is_plain": False})
 

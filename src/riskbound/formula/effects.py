@@ -90,7 +90,7 @@ def average_effects(
 
     found: list[tuple[str, Floats, Floats]] = []
     skipped = []
-    for name, has_steps in _predictors(encoding).items():
+    for name, has_steps in predictors(encoding).items():
         value, has_gaps = present(columns[name]), isinstance(columns[name], Gappy)
         if has_steps is None:
             found += gap(name) if has_gaps else []
@@ -99,13 +99,8 @@ def average_effects(
             found += slope(name) if np.ptp(value) else []
             found += gap(name) if has_gaps else []
             continue
-        if not has_gaps and (variable := encoding.labelled.get(name)) is not None:
-            examples = _one_value_for_each_label(encoding, variable, columns, name)
-            found += contrasts(name, examples, encoding.levels[variable])
-            continue
-        factor = _with_model_reference(encoding, name, Factor.of(value).without_unused())
-        if isinstance(value, Factor) or len(factor.levels) <= MOST_CONTRASTS:
-            found += contrasts(name, factor, list(map(level_name, factor.levels)))
+        if categories := categories_of(encoding, name, value):
+            found += contrasts(name, *categories)
         else:
             skipped.append(name)
             found += gap(name) if has_gaps else []
@@ -129,7 +124,7 @@ def _all_gaps(column: Gappy) -> Gappy:
     return Gappy.around(take(column.value, slice(0)), np.ones_like(column.gaps))
 
 
-def _predictors(encoding: Encoding) -> dict[str, bool | None]:
+def predictors(encoding: Encoding) -> dict[str, bool | None]:
     """The columns that the terms use, and whether each goes through a step function.
 
     None is for a column that is only tested for gaps.
@@ -146,12 +141,20 @@ def _predictors(encoding: Encoding) -> dict[str, bool | None]:
     return predictors
 
 
-def _one_value_for_each_label(
-    encoding: Encoding, variable: str, columns: Mapping[str, Any], name: str
-) -> Factor:
+def categories_of(encoding: Encoding, name: str, value: Any) -> tuple[Factor, list[str]] | None:
+    """A column's values as levels, the reference first, and their names. None for many numbers."""
+    if (variable := encoding.labelled.get(name)) is not None and name not in encoding.gaps.kept:
+        return _one_value_for_each_label(encoding, variable, name, value), encoding.levels[variable]
+    if not isinstance(value, Factor) and len(np.unique(value)) > MOST_CONTRASTS:
+        return None
+    factor = _with_model_reference(encoding, name, Factor.of(value).without_unused())
+    return factor, list(map(level_name, factor.levels))
+
+
+def _one_value_for_each_label(encoding: Encoding, variable: str, name: str, value: Any) -> Factor:
     """The model sees the column only through its labels, so any value stands for its label."""
-    values = Factor.of(columns[name])
-    labels = encoding.value(encoding.formula.variables[variable], columns)
+    values = Factor.of(value)
+    labels = encoding.value(encoding.formula.variables[variable], {name: value})
     codes = (labels.levels.index(label) for label in encoding.levels[variable])
     return values.reordered([values.codes[np.argmax(labels.codes == code)] for code in codes])
 

@@ -82,7 +82,7 @@ class Encoding:
                 self._learn_levels(node, take(value, has_value), weights[has_value])
             else:
                 self.widths[name] = value.shape[1]
-            values[name] = self._filled(node, Gappy.of(value, gaps))
+            values[name] = self.filled(node, Gappy.of(value, gaps))
         for key in unused:
             those = f" Those are {listed(self.levels, 10)}." if self.levels else ""
             raise InputError(
@@ -91,17 +91,17 @@ class Encoding:
             )
         if (width := sum(self._term_widths())) > MAX_COLUMNS:
             raise InputError(f"The formula makes {width:,} columns; the limit is {MAX_COLUMNS:,}.")
-        offsets = [self._offset(node, columns, weights) for node in self.formula.offsets]
+        offsets = [self.offset(node, columns, weights) for node in self.formula.offsets]
         for node, offset in zip(self.formula.offsets, offsets, strict=True):
             require_defined(offset, node, rows)
         return Encoded(self._matrix(values, len(rows)), _total(offsets), np.zeros(len(rows), bool))
 
     def encode(self, columns: Mapping[str, Any], n_rows: int) -> Encoded:
         values = {
-            name: self._filled(node, self.value(node, columns))
+            name: self.filled(node, self.value(node, columns))
             for name, node in self.formula.variables.items()
         }
-        offsets = [self._offset(node, columns) for node in self.formula.offsets]
+        offsets = [self.offset(node, columns) for node in self.formula.offsets]
         undefined = np.zeros(n_rows, bool)
         for value in [*values.values(), *offsets]:
             undefined |= _undefined(value)
@@ -115,7 +115,7 @@ class Encoding:
             return Gappy.around(self._as_variable(node, present(value), columns), value.gaps)
         return self._as_variable(node, value, columns)
 
-    def _filled(self, node: Node, value: Any) -> Any:
+    def filled(self, node: Node, value: Any) -> Any:
         """Beside its indicator, a gap is 0 or the reference level. Otherwise it stays undefined."""
         value, gaps = split_gaps(value)
         if not gaps.any() or str(node) not in self.gaps.filled:
@@ -227,11 +227,11 @@ class Encoding:
         self.levels[str(node)] = [level_name(level) for level in factor.levels]
         self.shares[str(node)] = (np.bincount(factor.codes, weights) / weights.sum()).tolist()
 
-    def _offset(
+    def offset(
         self, node: Node, columns: Mapping[str, Any], weights: Floats | None = None
     ) -> Floats:
         try:
-            return column(self._filled(node, evaluate(node, columns, self.states, weights)))
+            return column(self.filled(node, evaluate(node, columns, self.states, weights)))
         except Unusable as error:
             raise node.error(str(error)) from None
 

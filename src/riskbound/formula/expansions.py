@@ -16,7 +16,7 @@ def mean(memory: Memory, x: Any, *, na_rm: Any = True) -> float:
 
 
 def median(memory: Memory, x: Any, *, na_rm: Any = True) -> float:
-    return memory.recall("median", lambda weights: _quantiles(column(x), weights, 0.5))
+    return memory.recall("median", lambda weights: quantiles(column(x), weights, 0.5))
 
 
 def sd(memory: Memory, x: Any, *, na_rm: Any = True) -> float:
@@ -91,7 +91,7 @@ def _splines(memory: Memory, x: Floats, count: int, knots: Any, boundary: Any, d
         inside = (ends[0] <= x) & (x <= ends[1])
         inner = np.sort(numbers([] if knots is None else knots), axis=None)
         if knots is None and inside.any():
-            inner = _quantiles(x[inside], weights[inside], np.arange(1, count + 1) / (count + 1))
+            inner = quantiles(x[inside], weights[inside], np.arange(1, count + 1) / (count + 1))
         every = np.r_[ends[0], inner, ends[1]]
         if not np.all(np.diff(every) > 0):
             shown = ", ".join(f"{knot:g}" for knot in every)
@@ -109,7 +109,7 @@ def spread(memory: Memory, centred: Floats, ddof: int = 1) -> float:
     return memory.recall("sd", lambda w: np.sqrt(w @ centred**2 / (w.sum() - ddof)))
 
 
-def _quantiles(x: Floats, weights: Floats, shares: Any) -> Floats:
+def quantiles(x: Floats, weights: Floats, shares: Any) -> Floats:
     """R's default quantiles (type 7) of the repeated rows."""
     order = np.argsort(x)
     counts = np.cumsum(weights[order] / min(1.0, weights.min()))

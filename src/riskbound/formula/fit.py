@@ -1,6 +1,7 @@
 """What `logit` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any, Self
@@ -9,21 +10,26 @@ import numpy as np
 from scipy.special import chdtrc
 
 from riskbound.design.parts import is_partitioned, map_rows
+from riskbound.formula import comparison, contrasts
 from riskbound.formula.columns import ColumnSource, far_out, read_again
 from riskbound.formula.effects import average_effects
 from riskbound.formula.encoding import Encoding
+from riskbound.formula.settings import Settings, landmarks
 from riskbound.formula.values import take
 from riskbound.inference import report, wording
+from riskbound.inference.contrasts import Contrast, Difference, separation_span
 from riskbound.inference.estimate import Estimate
 from riskbound.inference.hypotheses import Term
 from riskbound.inference.prediction import OrderedPredictor, Predictor
 from riskbound.inference.results import Results, normal_quantile
+from riskbound.inference.sample import Sample
 from riskbound.inference.separation import Separation
 from riskbound.inference.study import Study
 from riskbound.inference.table import ResultTable, number, p_value, text, with_interval
 from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.notices import counted, listed, notify
+from riskbound.runtime.notices import counted, listed, notify, recording
+from riskbound.runtime.threads import threads
 from riskbound.tables.layout import Layout
 from riskbound.tables.parsing.matching import match_names
 
@@ -33,6 +39,7 @@ _SAVED = (
     *("deviance", "null_deviance", "aic", "bic", "log_evidence", "dispersion", "_known", "_rows"),
     *("_class_totals", "_whole_weights", "_maxima", "_squashed", "_offset_argument"),
 )
+_INESTIMABLE = "A contrast is n/a if it depends on which of some aliased columns was dropped."
 
 
 class LogitFit(Results):
@@ -148,6 +155,107 @@ class LogitFit(Results):
             title, columns, shown, notes, text("class") if "class" in columns else None
         )
 
+    def contrast(
+        self,
+        setting: Mapping[str, Any],
+        against: Mapping[str, Any] | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        method: str | None = None,
+    ) -> ResultTable:
+        """The odds ratio of one setting of the columns against another, with its interval.
+
+        Parameters
+        ----------
+        setting, against : dict
+            Values for the same columns, as in {"age": 60} and {"age": 40}. A list of values gives
+            a row for each. By default `against` has each column's reference level or median.
+        at : dict, optional
+            Values at which to hold other columns. One that is left out and does not cancel is
+            held at its reference level or median, which the result states.
+        level, method
+            As in `confint`. A loaded fit gives Wald intervals for what it has not found before.
+        """
+        return report.contrast_table(self._asked(setting, against, at, level, method))
+
+    def compare(self, other: "LogitFit | str") -> ResultTable:
+        """The likelihood-ratio test between this fit and another, if one is nested in the other.
+
+        `other` is a fit to the same rows, or a smaller formula, which is fitted to this fit's rows.
+        """
+        if not isinstance(other, LogitFit | str):
+            raise InputError(f"Compare with a fit from logit or a formula, not {type(other)}.")
+        with threads():
+            own = self._as_model()
+            if isinstance(other, str):
+                return comparison.compare(comparison.on_same_rows(other, own, self._encoding), own)
+            return comparison.compare(own, other._as_model())
+
+    def _as_model(self) -> comparison.Model:
+        rows = self._with_rows("comparison").in_memory("comparison").firsts
+        return comparison.Model(self, {name: take(v, rows) for name, v in self._columns.items()})
+
+    def _settings(self) -> Settings:
+        def find(fit: Estimate) -> Any:
+            is_whole = isinstance(fit.sample, Sample)  # Else the columns are those of a sample.
+            weights = fit.in_memory("").weights if is_whole else np.ones(len(self._positions))
+            return landmarks(self._encoding, self._columns, weights)
+
+        has_any = self._estimate or "usual values" in self._known
+        return Settings(self._encoding, self._once("usual values", find) if has_any else {})
+
+    def _asked(
+        self, setting: Any, against: Any, at: Any, level: float, method: str | None
+    ) -> report.Coefficients:
+        differences = contrasts.asked(self._settings(), setting, against, at)
+        try:
+            return self._contrasts(differences, level, method)
+        except InputError:
+            if self._estimate or method:
+                raise
+            return self._contrasts(differences, level, "wald")
+
+    def _contrasts(
+        self, differences: Sequence[Difference], level: float, method: str | None
+    ) -> report.Coefficients:
+        z, kind = normal_quantile(level), self._interval_kind(method)
+        each = [Contrast(difference, self._predictor, self._once) for difference in differences]
+        found = np.stack([c.profile(z) if kind == "profile" else c.wald(z) for c in each], axis=-1)
+        coef, se, lower, upper, p = found if self._study.is_multinomial else found[:, 0]
+        warnings = dict.fromkeys(text for one in differences for text in one.warnings)
+        if not all(contrast.is_estimable for contrast in each):
+            warnings[_INESTIMABLE] = None
+        for warning in warnings:
+            notify(warning)
+        remarks = [*dict.fromkeys(text for one in differences for text in one.notes), *warnings]
+        is_prior, names = self.method == "prior", [one.name for one in differences]
+        return report.Coefficients(
+            self._study,
+            names,
+            coef,
+            se,
+            np.stack([lower, upper], axis=-1),
+            None if is_prior else p,
+            level,
+            "posterior" if is_prior else kind,
+            self.method,
+            remarks=remarks,
+        )
+
+    def _with_contrasts(
+        self, level: float, method: str | None
+    ) -> tuple[report.Coefficients, report.Coefficients | None]:
+        coefficients = self._coefficients(level, method)
+        if not contrasts.curved_columns(self._encoding):
+            return coefficients, None
+        columns, differences = contrasts.in_place_of_bases(self._settings())
+        if not differences:
+            return coefficients, None
+        bases = [name for j in columns if (name := self._study.columns[j]) in self.terms]
+        with recording(quietly=True):  # The table has these notices as its notes.
+            return coefficients._replace(bases=bases), self._contrasts(differences, level, method)
+
     def _require_risks(self, what: str) -> None:
         if self._study.strata:
             raise InputError(
@@ -210,6 +318,10 @@ class LogitFit(Results):
         """For a model file. The summary is made first, since a loaded fit could not make it."""
         if self.summary()._coefficients.kind == "profile" and self._estimate:
             self.lr_tests()
+        self._settings()
+        with suppress(InputError):  # Such as a fit under separation, which has no inflation.
+            separation_span(self._once)
+            self.vif()
         return {name.lstrip("_"): getattr(self, name) for name in _SAVED} | {
             "separation": [dict(self.separation), self.separation.complete],
             "study": asdict(self._study) | {"terms": [list(term) for term in self._study.terms]},

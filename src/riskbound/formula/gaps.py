@@ -12,7 +12,7 @@ import numpy as np
 
 from riskbound.formula.functions import CONSTANTS, evaluate, plain_name
 from riskbound.formula.syntax import Node
-from riskbound.formula.terms import Formula
+from riskbound.formula.terms import Formula, count_columns
 from riskbound.formula.values import Gappy
 
 _RECODINGS = {"", "I", "!", "as.numeric", "factor", "as.factor", "C"}  # "" is a bracket.
@@ -20,18 +20,18 @@ _RECODINGS = {"", "I", "!", "as.numeric", "factor", "as.factor", "C"}  # "" is a
 
 class GapRules:
     def __init__(self, formula: Formula) -> None:
-        self._indicators = {
+        self.indicators = {
             name: frozenset(_columns(node))
             for name, node in formula.variables.items()
             if _is_indicator(node)
         }
-        flagged = frozenset().union(*self._indicators.values())
+        flagged = frozenset().union(*self.indicators.values())
         predictors = [*formula.variables.values(), *formula.offsets]
-        self._testing = [node for node in [formula.outcome, *predictors] if _tests_gaps(node)]
+        others = [*(count_columns(formula.outcome) or [formula.outcome]), *formula.strata]
+        self._testing = [node for node in [*others, *predictors] if _tests_gaps(node)]
         plain = [node for node in predictors if not _tests_gaps(node)]
         dropping = {name for node in plain for name in _columns(node)} - flagged
-        if not _tests_gaps(formula.outcome):
-            dropping.update(_columns(formula.outcome))
+        dropping |= {name for node in others if not _tests_gaps(node) for name in _columns(node)}
         # The columns whose gaps may stay, and the variables that are filled at the gaps of each.
         self.kept = {name for node in self._testing for name in _columns(node)} - dropping
         self.filled = {
@@ -70,7 +70,7 @@ class GapRules:
         nodes = {str(node): node for node in formula.offsets} | formula.variables
         for term in [*formula.terms, *([str(node)] for node in formula.offsets)]:
             for name in (name for name in term if name in self.filled):
-                own = [key for key, found in self._indicators.items() if found == self.filled[name]]
+                own = [key for key, found in self.indicators.items() if found == self.filled[name]]
                 if any(frozenset(term) - {name} | {key} in terms for key in own):
                     continue
                 lacking = [(own or [f"is.na({name})"])[0] if v == name else v for v in term]

@@ -64,8 +64,7 @@ class Cone:
 
     def moves(self, contrasts: Floats) -> Bools:
         """For each row c of `contrasts`, whether cᵀθ has no finite estimate."""
-        lengths = np.linalg.norm(contrasts, axis=1)
-        return np.linalg.norm(contrasts @ self.span, axis=1) > 10 * TIE * lengths
+        return moves_along(self.span, contrasts)
 
     def limit(self, contrast: Floats) -> float:
         """Where a cᵀθ that moves goes: inf, −inf, or NaN if the cone allows both."""
@@ -154,6 +153,11 @@ def find_cone(
         masses[overdrawn] = 0
         imbalance = margins.total(masses)
     return Cone(margins, everywhere, theta)
+
+
+def moves_along(span: Floats, contrasts: Floats) -> Bools:
+    lengths = np.linalg.norm(contrasts, axis=1)
+    return np.linalg.norm(contrasts @ span, axis=1) > 10 * TIE * lengths
 
 
 def as_margins(A: Floats) -> Design:

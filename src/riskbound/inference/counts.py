@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, gammaln, xlogy
 
+from riskbound.inference.cells import pearson_squares
 from riskbound.inference.estimate import Estimate
 from riskbound.inference.sample import Sample
 
@@ -36,8 +37,7 @@ def pearson(estimate: Estimate) -> float:
     sample = estimate.in_memory("dispersion")
     observed = sample.counts
     expected = estimate.fitted()[:, sample.firsts] * observed.sum(axis=0)
-    possible = expected > 0
-    return float(np.sum((observed - expected)[possible] ** 2 / expected[possible]))
+    return float(pearson_squares(observed, expected).sum())
 
 
 def is_overdispersed(dispersion: float, deviance: float, freedom: float) -> bool:

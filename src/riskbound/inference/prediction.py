@@ -81,9 +81,14 @@ class Predictor:
         ]
         return dp @ shares, np.reshape(gradients, (len(p), -1))
 
-    def breaks_aliases(self, X: Floats) -> Bools:
+    def normals(self, change: Floats) -> Floats:
+        """For a change in a row of X, the gradient in θ of the change in each log odds."""
+        z = self._columns(change[None], 0.0)[:, self.kept] @ self.to_coef
+        return np.kron(np.eye(len(self.theta)), z)
+
+    def breaks_aliases(self, X: Floats, constant: float = 1.0) -> Bools:
         """The rows in which an aliased column is not the mix of the others that it was."""
-        columns = self._columns(X, 1.0)
+        columns = self._columns(X, constant)
         kept, aliased = columns[:, self.kept], np.delete(columns, self.kept, axis=1)
         sizes = np.abs(kept) @ np.abs(self.aliases) + np.abs(aliased)
         slack = 1e-7 * sizes + 1e-9 * np.abs(self.aliases).max(axis=0, initial=0)
@@ -149,6 +154,10 @@ class OrderedPredictor(Predictor):
         bends = densities * (1 - 2 * above) * rates
         gradients = np.c_[densities @ dZ[:, 1:] + bends @ Z[:, 1:], -np.diag(bends.sum(axis=1))]
         return _by_class(densities @ rates), _by_class(gradients)
+
+    def normals(self, change: Floats) -> Floats:
+        slopes = super().normals(change)[:, 1:]
+        return np.pad(slopes, ((0, 0), (0, self.theta.size - slopes.size)))
 
     def _log_odds(self, Z: Floats, offset: Floats | None) -> Floats:
         """Of lying above each cut-point."""

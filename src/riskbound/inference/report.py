@@ -1,7 +1,7 @@
 """The tables of a fit, and the sentences around them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,10 +28,10 @@ from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.json_text import to_json
 
 FEW_EVENTS = 10  # For each slope (Peduzzi and others, 1996).
-_MOST_INFLUENTIAL = 3
 DOUBTED = 0.05  # The p-value below which an assumption is questioned.
 NO_P_VALUES = "A prior or penalty shrinks the estimates, so p-values would mislead."
 NOT_SMOOTH = "An L1 penalty has no curvature at 0 to take errors from. Use a smooth prior."
+_BASES = "Contrasts replace the odds ratios of a spline's or a polynomial's terms."
 _METHODS = {
     "ml": "maximum likelihood",
     "firth": "Firth's method",
@@ -51,6 +51,19 @@ class Coefficients(NamedTuple):
     kind: str  # "profile", "wald" or "posterior"
     method: str
     n_cuts: int = 0  # The last terms are cut-points, which have no odds ratio and no test.
+    bases: Sequence[str] = ()  # The terms, such as a spline's, whose odds ratios mean nothing.
+    remarks: Sequence[str] = ()
+
+    def joined(self, other: Self) -> Self:
+        """With the other's terms after these."""
+        return self._replace(
+            terms=self.terms + other.terms,
+            coef=np.concatenate([self.coef, other.coef], axis=-1),
+            se=np.concatenate([self.se, other.se], axis=-1),
+            ends=np.concatenate([self.ends, other.ends], axis=-2),
+            p=None if self.p is None or other.p is None else np.concatenate([self.p, other.p], -1),
+            remarks=list(dict.fromkeys([*self.remarks, *other.remarks])),
+        )
 
     def only(self, names: Mapping[str, str]) -> Self:
         """These terms, in this order, under their new names."""
@@ -58,6 +71,7 @@ class Coefficients(NamedTuple):
         return self._replace(
             terms=list(names.values()),
             n_cuts=0,
+            bases=(),
             coef=self.coef[..., at],
             se=self.se[..., at],
             ends=self.ends[..., at, :],
@@ -77,12 +91,15 @@ class Coefficients(NamedTuple):
             columns["p"] = self.p.flatten()
         for name in columns.keys() - {"class", "term", "coef", "se", "lower", "upper"}:
             columns[name][len(lower) - self.n_cuts :] = np.nan
+            columns[name][np.isin(columns["term"], self.bases) & (name != "p")] = np.nan
         return columns
 
     def shown(self) -> dict[str, Cell]:
         interval = "" if np.isnan(self.ends).all() else f" ({percent(self.level)} interval)"
         odds = with_interval("odds_ratio", "odds_ratio_lower", "odds_ratio_upper")
-        shown = {f"odds ratio{interval}": odds}
+        shown: dict[str, Cell] = {
+            f"odds ratio{interval}": lambda row: "" if row["term"] in self.bases else odds(row)
+        }
         return shown if self.p is None else shown | {"p": p_value}
 
     def subheading(self) -> Cell | None:
@@ -98,7 +115,8 @@ class Coefficients(NamedTuple):
             return [f"Intervals and p-values are Wald's, from {_errors(self.study)} errors."]
         penalised = "" if self.method == "ml" else "penalised "
         note = f"Intervals are by {penalised}profile likelihood; p-values by likelihood ratio."
-        return [note + " Those of the intercept are Wald's." * (self.method == "flic")]
+        is_refitted = self.method == "flic" and "(Intercept)" in self.terms
+        return [note + " Those of the intercept are Wald's." * is_refitted]
 
 
 class Facts(NamedTuple):
@@ -129,6 +147,7 @@ class Summary(ResultTable):
         coefficients: Coefficients,
         tests: ResultTable | None,
         assumption: ResultTable | None = None,
+        contrasts: Coefficients | None = None,
     ) -> None:
         """`assumption` holds the tests of proportional odds."""
         shown = {"term": text("term"), "coef": _coefficient, "SE": number("se")}
@@ -139,6 +158,16 @@ class Summary(ResultTable):
         super().__init__("Coefficients", columns, shown, notes, coefficients.subheading())
         self._facts, self._study = facts, coefficients.study
         self._coefficients, self._tests, self._assumption = coefficients, tests, assumption
+        self._contrasts = contrasts
+
+    def _add(self, contrasts: Coefficients) -> None:
+        both = self._contrasts.joined(contrasts) if self._contrasts else contrasts
+        self._contrasts = both.only({name: name for name in both.terms})
+
+    def _odds_ratios(self) -> Coefficients:
+        """Every odds ratio that can be read, with the contrasts in the place of the bases."""
+        own, contrasts = self._coefficients, self._contrasts
+        return readable(own, contrasts, {name: name for name in ratio_names(own, contrasts)})
 
     def to_json(self) -> str:
         """One object, with the table as its "coefficients"."""
@@ -166,6 +195,7 @@ class Summary(ResultTable):
             "intervals": self._coefficients.kind,
             "level": self._coefficients.level,
             "coefficients": self._rows(),
+            "contrasts": self._contrasts and contrast_table(self._contrasts)._rows(),
             "tests": None if self._tests is None else self._tests._rows(),
             "proportional_odds_test": self._assumption and self._assumption._rows(),
             "deviance": facts.deviance,
@@ -182,6 +212,9 @@ class Summary(ResultTable):
         tables: list[ResultTable] = [self]
         if cuts := self._coefficients.n_cuts:
             tables = wording.slopes_and_cut_points(self, cuts, percent(self._coefficients.level))
+        if self._contrasts:
+            notes = [_BASES] * bool(self._coefficients.bases) + [*self._contrasts.remarks]
+            tables.append(contrast_table(self._contrasts, notes))
         tables += [each for each in (self._tests, self._assumption) if each is not None]
         parts = (part for table in tables for part in ResultTable._page(table, whole))
         page = [list(self._introduction()), *parts]
@@ -259,22 +292,48 @@ def aliasing(names: list[str]) -> str:
     return f"Dropped as aliased, since earlier columns explain them fully: {', '.join(names)}."
 
 
+def ratio_names(coefficients: Coefficients, contrasts: Coefficients | None) -> list[str]:
+    names = coefficients.terms[: len(coefficients.terms) - coefficients.n_cuts]
+    first = next((at for at, name in enumerate(names) if name in coefficients.bases), len(names))
+    rest = (name for name in names[first:] if name not in coefficients.bases)
+    return [*names[:first], *(contrasts.terms if contrasts else ()), *rest]
+
+
+def readable(
+    coefficients: Coefficients, contrasts: Coefficients | None, names: Mapping[str, str]
+) -> Coefficients:
+    return (coefficients.joined(contrasts) if contrasts else coefficients).only(names)
+
+
 def odds_ratios(coefficients: Coefficients) -> ResultTable:
+    study, notes = coefficients.study, [*coefficients.notes(), *coefficients.remarks]
+    notes += [wording.ORDERED_ODDS] * study.ordered
+    if study.references:
+        notes.append(f"Reference levels: {_pairs(study.references, ' = ')}.")
+    return _ratios(coefficients, f"Odds ratios for {outcome(study)}", notes)
+
+
+def contrast_table(contrasts: Coefficients, notes: Sequence[str] | None = None) -> ResultTable:
+    """Without `notes`, it has all that it needs to stand alone."""
+    if notes is None:
+        notes = [*contrasts.notes(), *contrasts.remarks]
+        notes += [wording.ORDERED_ODDS] * contrasts.study.ordered
+    return _ratios(contrasts, f"Contrasts for {outcome(contrasts.study)}", notes, "coef", "se")
+
+
+def _ratios(
+    coefficients: Coefficients, title: str, notes: Sequence[str], *more: str
+) -> ResultTable:
     """Here `lower` and `upper` are ends for the odds ratio."""
-    given, study = coefficients.columns(), coefficients.study
+    given = coefficients.columns()
     columns: dict[str, Any] = {
-        name: given[name] for name in ("class", "term", "odds_ratio") if name in given
+        name: given[name] for name in ("class", "term", *more, "odds_ratio") if name in given
     }
     columns |= {"lower": given["odds_ratio_lower"], "upper": given["odds_ratio_upper"]}
     heading, *_ = coefficients.shown()
     shown = {"term": text("term"), heading: with_interval("odds_ratio")}
     if "p" in given:
         columns["p"], shown["p"] = given["p"], p_value
-    notes = coefficients.notes()
-    notes += [wording.ORDERED_ODDS] * study.ordered
-    if study.references:
-        notes.append(f"Reference levels: {_pairs(study.references, ' = ')}.")
-    title = f"Odds ratios for {outcome(study)}"
     return ResultTable(title, columns, shown, notes, coefficients.subheading())
 
 
@@ -288,17 +347,6 @@ def term_tests(
         {"term": [term.name for term in study.terms], "df": freedom, "chi2": squares, "p": p},
         {"term": text("term"), "df": text("df"), "χ²": decimals("chi2"), "p": p_value},
         ["Each term is tested without the interactions that contain it."] * nested,
-    )
-
-
-def influence(positions: Ints, leverages: Floats, distances: Floats) -> ResultTable:
-    columns = {"row": positions, "leverage": leverages, "cooks_distance": distances}
-    shown = {"row": text("row"), "leverage": number("leverage")}
-    greatest = np.argsort(-distances, kind="stable")[:_MOST_INFLUENTIAL]
-    rows = ", ".join(f"{positions[at]} ({rounded(distances[at], 3)})" for at in greatest)
-    shown["Cook's distance"] = number("cooks_distance")
-    return ResultTable(
-        "Influence", columns, shown, [f"Cook's distance is greatest in rows {rows}."]
     )
 
 

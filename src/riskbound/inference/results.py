@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from riskbound.inference import hypotheses, report
+from riskbound.inference import check_tables, hypotheses, report
 from riskbound.inference.columns import squashed_columns
 from riskbound.inference.counts import Saturated, pearson
-from riskbound.inference.diagnostics import influence
+from riskbound.inference.diagnostics import influence, variance_inflation
 from riskbound.inference.estimate import Estimate
+from riskbound.inference.goodness import Goodness, goodness_of_fit
 from riskbound.inference.parallel_slopes import parallel_slope_tests
 from riskbound.inference.profile import profile_intervals
 from riskbound.inference.sandwich import sandwich
@@ -120,17 +121,20 @@ class Results:
     ) -> ResultTable:
         """Each odds ratio, with an interval and a p-value of the same kind; see `confint`.
 
-        `terms` lists the terms to show, in order. A dict also gives each one a name to print.
+        A spline or polynomial has contrasts in place of its terms. `terms` lists the rows to show,
+        in order, and a column's name stands for all its contrasts. A dict also renames them.
         """
-        ratios = self.terms[: len(self.terms) - self._study.n_cuts]
-        if terms is None and not self._study.ordered:
-            return report.odds_ratios(self._coefficients(level, method))
-        terms = ratios if terms is None else terms
-        chosen = [terms] if isinstance(terms, str) else terms
-        names = chosen if isinstance(chosen, Mapping) else {term: term for term in chosen}
-        if unknown := [term for term in names if term not in ratios]:
-            raise InputError(f"There is no term {unknown[0]!r}. The terms are {ratios}.")
-        return report.odds_ratios(self._coefficients(level, method).only(names))
+        coefficients, contrasts = self._with_contrasts(level, method)
+        ratios = report.ratio_names(coefficients, contrasts)
+        chosen = ratios if terms is None else [terms] if isinstance(terms, str) else terms
+        names: dict[str, str] = {}
+        for term in chosen:
+            name = chosen[term] if isinstance(chosen, Mapping) else term
+            own = [t for t in contrasts.terms if t.startswith(f"{term}: ")] if contrasts else []
+            if not own and term not in [*ratios, *coefficients.bases]:
+                raise InputError(f"There is no term {term!r}. The terms are {ratios}.")
+            names |= {each: name + each.removeprefix(term) for each in own} or {term: name}
+        return report.odds_ratios(report.readable(coefficients, contrasts, names))
 
     def lr_tests(self) -> ResultTable:
         """A likelihood-ratio test of each term, given all the terms that do not contain it."""
@@ -160,19 +164,44 @@ class Results:
 
     def summary(self, level: float = 0.95, method: str | None = None) -> report.Summary:
         """The data, coefficients, odds ratios, tests and warnings, on one page; see `confint`."""
-        coefficients = self._coefficients(level, method)
+        coefficients, contrasts = self._with_contrasts(level, method)
         tests = None
         if self.method != "prior" and self._has_joint_tests:
             tests = self._term_tests(coefficients.kind)
         is_testable = self._study.ordered and self._study.terms and self.method != "prior"
         assumption = self.proportional_odds_test() if is_testable else None
-        return report.Summary(self._facts(), coefficients, tests, assumption)
+        return report.Summary(self._facts(), coefficients, tests, assumption, contrasts)
 
     def influence(self) -> ResultTable:
-        """The leverage and Cook's distance of each row that was used. Rows count from 0."""
+        """The residuals, leverage and Cook's distance of each row that was used.
+
+        `row` is its position in the table, from 0, whatever rows were dropped before it.
+        """
         with threads(self._n_jobs):
-            measures = influence(self._with_rows("leverage"))
-        return report.influence(self._positions, *measures)
+            found = influence(self._with_rows("residuals"))
+        return check_tables.influence(self._positions, found, self._study)
+
+    def vif(self) -> ResultTable:
+        """The generalised variance inflation factor of each term, as `vif` in R's car gives it."""
+        study = self._study
+        found = self._once("variance inflation", lambda e: variance_inflation(e, study.terms))
+        return check_tables.inflation(found, study, self.aliased)
+
+    def goodness_of_fit(self) -> ResultTable:
+        """Pearson's test where expected counts allow it, or a generalised Hosmer-Lemeshow test."""
+        if self.method == "prior":
+            raise InputError(f"There are no tests. {report.NO_P_VALUES}")
+        if self._study.strata:
+            raise InputError(
+                "Matched sets give no row a risk, so there is no test of fit. To test a spline or "
+                "an interaction, compare the fits with and without it."
+            )
+        if not (self.converged and np.isfinite(self.se).all()):
+            raise InputError("A test of fit needs finite estimates, with standard errors.")
+        if not self._whole_weights:
+            raise InputError("A test of fit needs counts, so the weights must be whole numbers.")
+        found = self._once("test of fit", lambda e: list(goodness_of_fit(e)))
+        return check_tables.goodness(Goodness(*found), self._study)
 
     def validate(self, resamples: int = 200, random_state: int | None = 0) -> ResultTable:
         """The AUC, calibration slope and Brier score, corrected for optimism by the bootstrap."""
@@ -186,6 +215,12 @@ class Results:
             rng = np.random.default_rng(random_state)
             found = validate(self._with_rows("bootstrap"), resamples, rng)
         return report.validation(found, resamples, self._study)
+
+    def _with_contrasts(
+        self, level: float, method: str | None
+    ) -> tuple[report.Coefficients, report.Coefficients | None]:
+        """The coefficients, and any contrasts that stand in for some of their odds ratios."""
+        return self._coefficients(level, method), None
 
     def _coefficients(self, level: float, method: str | None) -> report.Coefficients:
         kind, p = self._interval_kind(method), None

@@ -106,8 +106,8 @@ def number(column: str, digits: int = 4) -> Cell:
     return lambda row: rounded(row[column], digits)
 
 
-def decimals(column: str) -> Cell:
-    return lambda row: f"{row[column]:.3f}" if math.isfinite(row[column]) else "n/a"
+def decimals(column: str, places: int = 3) -> Cell:
+    return lambda row: f"{row[column]:.{places}f}" if math.isfinite(row[column]) else "n/a"
 
 
 def p_value(row: Record) -> str:

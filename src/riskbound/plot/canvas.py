@@ -19,6 +19,7 @@ COLOURS = (
 MARKERS = "o^sDvPX<>"  # Nine of these and ten colours tell 90 classes apart.
 DASHES: tuple[Any, ...] = ("-", "--", "-.", (0, (1, 1)))
 INK, FAINT = "#222222", "#c8ccd2"
+TITLE: dict[str, Any] = {"loc": "left", "fontsize": "medium", "parse_math": False, "usetex": False}
 
 MOST_INSIDE = 6  # A longer legend would hide the data, so it goes beside the axes.
 _LEGEND_ROWS = 16
@@ -53,6 +54,8 @@ def finish(ax: Axes, x_name: str, y_name: str, drawn: Sequence[Any], **place: An
     plain: dict[str, Any] = {"parse_math": False, "usetex": False}
     ax.set_xlabel(short_label(x_name, 2 * _LETTERS), **plain)
     ax.set_ylabel(short_label(y_name, 2 * _LETTERS), **plain)
+    if not drawn:
+        return ax
     place = {"loc": "best", "framealpha": 0.9, "edgecolor": FAINT} | place
     if len(drawn) > MOST_INSIDE:
         columns = -(-len(drawn) // _LEGEND_ROWS)

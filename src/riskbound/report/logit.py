@@ -1,28 +1,46 @@
 """The report of a fit from `logit`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.formula import contrasts
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.fit import LogitFit
+from riskbound.inference.check_tables import numbered_from_one
 from riskbound.inference.layout import Grid, Row
-from riskbound.inference.report import Summary, outcome, percent
+from riskbound.inference.report import Coefficients, Summary, outcome, percent
 from riskbound.inference.table import ResultTable, rounded
 from riskbound.inference.wording import ORDERED_ODDS
-from riskbound.report.blocks import Block, Caution, Code, Facts, Page, Section, Verdict
+from riskbound.plot.odds import draw_curves
+from riskbound.plot.residuals import panels
+from riskbound.report.blocks import (
+    Block,
+    Caution,
+    Code,
+    Facts,
+    Figure,
+    Gallery,
+    Page,
+    Section,
+    Verdict,
+)
 from riskbound.report.logit_evidence import FOLDS, cross_validated
 from riskbound.report.performance import confusion, curves
 from riskbound.report.provenance import Command, run_facts, this_run
+from riskbound.report.svg import square_figure
 from riskbound.report.tables import forest
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.notices import counted, listed
+from riskbound.runtime.notices import counted, listed, recording
 from riskbound.tables.layout import Layout
 
-_MOST_INFLUENTIAL = 5
+_MOST_CURVES, _MOST_LINES = 12, 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +63,7 @@ class LogitReport:
                 Section("data", "Data", list(self._data())),
                 Section("odds", "Odds ratios", list(self._odds_ratios())),
                 Section("coefficients", "Coefficients and tests", list(self._coefficients())),
+                Section("checks", "Checks", list(self._checks())),
                 Section("performance", "Performance", list(self._performance())),
                 Section("convergence", "Convergence", list(self._convergence())),
                 Section("reproduction", "Reproduction", list(self._reproduction(run))),
@@ -80,26 +99,26 @@ class LogitReport:
         yield Facts({"Formula": Code(fit._study.formula or ""), "Fit": self.summary._goodness()})
 
     def _clear_effects(self) -> str:
-        slopes = self._slopes()
-        lower, upper = self.summary["lower"][slopes], self.summary["upper"][slopes]
-        if np.isnan(lower).all():
-            return "There are no intervals." if len(slopes) else "There is only an intercept."
-        level = percent(self.summary._coefficients.level)
+        ratios = self._ratios.columns()
+        if np.isnan(ratios["lower"]).all():
+            return (
+                "There are no intervals." if self._ratios.terms else "There is only an intercept."
+            )
         kind = "posterior interval" if self.fit.method == "prior" else "interval"
-        clear = (lower > 0) | (upper < 0)
+        above, below = ratios["lower"] > 0, ratios["upper"] < 0
         text = (
-            f"For {clear.sum():,} of {counted(len(slopes), 'odds ratio')}, the {level} {kind} "
-            "excludes 1."
+            f"For {np.sum(above | below):,} of {counted(len(above), 'odds ratio')}, the "
+            f"{percent(self._ratios.level)} {kind} excludes 1."
         )
         if not self.fit._study.is_multinomial:
-            terms = self.summary["term"][slopes]
-            for way, found in ("Above", lower > 0), ("Below", upper < 0):
-                text += f" {way} 1: {listed(terms[found])}." * bool(found.any())
+            for way, found in ("Above", above), ("Below", below):
+                text += f" {way} 1: {listed(ratios['term'][found])}." * bool(found.any())
         return text
 
-    def _slopes(self) -> np.ndarray:
-        terms = self.summary["term"][: len(self.summary) - self.fit._study.n_cuts]
-        return np.flatnonzero(terms != "(Intercept)")
+    @cached_property
+    def _ratios(self) -> Coefficients:
+        ratios = self.summary._odds_ratios()
+        return ratios.only({name: name for name in ratios.terms if name != "(Intercept)"})
 
     def _data(self) -> Iterator[Block]:
         lines = list(self.summary._introduction())[2:]  # After the method and the formula.
@@ -111,31 +130,57 @@ class LogitReport:
             yield Grid("Columns", ["Column", "Read as"], rows, names=2)
 
     def _odds_ratios(self) -> Iterator[Block]:
-        summary, slopes = self.summary, self._slopes()
-        if not len(slopes):
+        ratios = self._ratios
+        if not ratios.terms:
             yield "A model with only an intercept has no odds ratios."
             return
-        coefficients, everything = summary._coefficients, summary._rows()
-        ends = np.c_[summary["lower"], summary["upper"]]
-        axis, marks = forest(summary["coef"][slopes], ends[slopes])
-        shown, group = coefficients.shown(), coefficients.subheading()
+        axis, marks = forest(ratios.coef.ravel(), ratios.ends.reshape(-1, 2))
+        shown, group = ratios.shown(), ratios.subheading()
         rows: list[Row | str] = []
-        for position, mark in zip(slopes, marks, strict=True):
-            row = everything[position]
-            if group and position % len(self.fit.terms) == slopes[0]:
+        for row, mark in zip(ResultTable("", ratios.columns(), {})._rows(), marks, strict=True):
+            if group and row["term"] == ratios.terms[0]:
                 rows.append(group(row))
             rows.append(Row([row["term"], *(cell(row) for cell in shown.values())], mark=mark))
-        notes = ["The scale is logarithmic.", *coefficients.notes()]
+        notes = ["The scale is logarithmic.", *ratios.notes(), *ratios.remarks]
         notes += [ORDERED_ODDS] * self.fit._study.ordered
         if any(mark.line and not 0 <= min(mark.line) <= max(mark.line) <= 100 for mark in marks):
             notes.insert(1, "An arrow marks an interval that runs off it.")
         yield (
             "An odds ratio is the factor by which the odds change when its term rises by 1, or "
             "against the reference level, with the other terms held fixed. That of a term which "
-            "is part of an interaction, a spline or a polynomial cannot be read alone."
+            "is part of an interaction holds where the other terms in it are 0 or at their "
+            "reference. A spline or a polynomial is shown by contrasts between its values."
         )
         title = f"Odds ratios for {outcome(self.fit._study)}"
         yield Grid(title, _headings(["term", *shown]), rows, " ".join(notes), axis=axis)
+        if figures := list(self._curves()):
+            yield Gallery(figures)
+
+    def _curves(self) -> Iterator[Figure]:
+        """None for a fit that was saved with no usual values, or that has no finite errors."""
+        fit, level = self.fit, self._ratios.level
+        curved = contrasts.curved_columns(fit._encoding) if self.summary._coefficients.bases else []
+        for name in curved[:_MOST_CURVES]:
+            at = contrasts.modifiers(fit._settings(), name)
+            sets = len(fit.classes) - 1 if fit._study.is_multinomial else 1
+            at = at if sets * prod(map(len, at.values())) <= _MOST_LINES else {}
+            caption = f"Against its median, with a {percent(level)} Wald band for each value."
+            with suppress(InputError), recording(quietly=True):
+                draw = partial(draw_curves, fit, name, None, at, level)
+                yield square_figure(f"Odds ratio by {name}", caption, draw)
+
+    def _checks(self) -> Iterator[Block]:
+        if self.fit._study.terms:
+            yield _attempted(self.fit.vif)
+        yield _attempted(self.fit.goodness_of_fit)
+        try:
+            rows = self.fit.influence()
+        except InputError as refusal:
+            yield str(refusal)
+            return
+        yield _table(numbered_from_one(rows, only_worst=True))
+        parts = panels(self.fit, numbered_from_one(rows))
+        yield Gallery([square_figure(*part) for part in parts])
 
     def _coefficients(self) -> Iterator[Block]:
         summary = self.summary
@@ -148,7 +193,11 @@ class LogitReport:
             )
         title = "Coefficients, as log odds"
         yield _table(ResultTable(title, summary._columns, shown, (), summary._subheading))
-        tables = [summary._tests, summary._assumption, self.extras.get("effects")]
+        tables = [
+            summary._tests,
+            summary._assumption,
+            *map(self.extras.get, ["comparison", "effects"]),
+        ]
         yield from map(_table, filter(None, tables))
 
     def _performance(self) -> Iterator[Block]:
@@ -210,18 +259,15 @@ class LogitReport:
                 "Aliased columns": ", ".join(fit.aliased) or "None.",
             }
         )
-        try:
-            influence = fit.influence()
-        except InputError:  # A saved fit has no rows, and a lasso has no errors.
-            return
-        worst = np.argsort(-influence["cooks_distance"], kind="stable")[:_MOST_INFLUENTIAL]
-        columns = {name: influence[name][worst] for name in influence.columns}
-        columns["row"] += 1
-        yield replace(
-            _table(ResultTable("The most influential rows", columns, influence._shown)),
-            note="Rows count from 1, after any header. Deleting a row whose Cook's distance is "
-            "near 1 would move the coefficients by about a standard error.",
-        )
+
+
+def _attempted(check: Callable[[], ResultTable]) -> Block:
+    """The table, or why there is none."""
+    try:
+        table = check()
+    except InputError as refusal:
+        return str(refusal)
+    return _table(table) if len(table) else " ".join(table._notes)
 
 
 def _table(table: ResultTable) -> Grid:

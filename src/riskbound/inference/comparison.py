@@ -1,0 +1,75 @@
+"""The likelihood-ratio test of one model within another.
+
+It is valid if the two have the same outcomes with the same weights, row by row, and if every score
+that the smaller can give is one that the larger can give. Names and formulas do not matter.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import null_space, solve_triangular
+
+from riskbound.inference.estimate import Estimate
+from riskbound.inference.likelihoods.matched import within_sets
+from riskbound.inference.profile import Profile
+from riskbound.inference.sample import Sample
+from riskbound.inference.sandwich import BLOCK_VALUES
+from riskbound.runtime.arrays import Floats
+from riskbound.runtime.threads import spans
+
+OUTSIDE = 1e-7  # The share of a column's length that may lie outside a span that holds it.
+
+
+class Nesting:
+    """The smaller model's columns, and the difference of the offsets, on the larger's columns.
+
+    Both samples have as many rows of the table, and the same matched sets if any.
+    """
+
+    def __init__(self, smaller: Estimate, larger: Estimate) -> None:
+        self._smaller, self._larger = smaller, larger
+        shift = _offsets(smaller) - _offsets(larger)
+        shift[np.abs(shift) <= 1e-12 * np.abs(_offsets(larger))] = 0.0
+        if (sample := _rows(larger)).sets is not None:
+            by_row = shift[sample.groups.of_rows] if sample.groups else shift
+            shift = within_sets(replace(sample, X=by_row[:, None]))[sample.firsts, 0]
+        width, factors = larger.basis.design.n_columns, larger.basis.design.row_factors
+        blocks, factors = (_blocks(larger), _blocks(smaller)), factors[sample.firsts, None]
+
+        # R of a QR factorisation, a block at a time, keeps the digits that a Gram matrix loses.
+        triangle: Any = np.zeros((width + smaller.basis.design.n_columns + 1,) * 2)
+        for rows in spans(len(shift), max(len(triangle), BLOCK_VALUES // len(triangle))):
+            block = np.column_stack([*(each(rows) for each in blocks), shift[rows]])
+            triangle = np.linalg.qr(np.vstack([triangle, block * factors[rows]]), mode="r")
+        lengths, left = (np.linalg.norm(triangle[first:, width:], axis=0) for first in (0, width))
+        *columns, self.offset_is_outside = left > OUTSIDE * lengths
+        self.outside = smaller.basis.kept[np.array(columns)]  # Positions among all its columns.
+        self._mixes = solve_triangular(triangle[:width, :width], triangle[:width, width:])
+
+    def statistic(self) -> float:
+        """For Firth's method the penalty stays that of the larger model, as in logistf."""
+        larger = self._larger
+        if larger.method == "ml":
+            return max(0.0, self._smaller.deviance - larger.deviance)
+        span = np.linalg.qr(self._mixes[:, :-1])[0]
+        normals = null_space(span.T)
+        values = np.tile(self._mixes[:, -1] @ normals, larger.sample.n_classes - 1)
+        least = Profile(larger, larger.likelihood.lift(normals)).least_value(values)
+        return float(np.maximum(0.0, 2 * (least - larger.optima[0].value)))
+
+
+def _rows(estimate: Estimate) -> Sample:
+    return estimate.in_memory("comparison")
+
+
+def _offsets(estimate: Estimate) -> Floats:
+    sample = _rows(estimate)
+    return np.zeros(len(sample.firsts)) if sample.offset is None else sample.offset[sample.firsts]
+
+
+def _blocks(estimate: Estimate) -> Callable[[slice], Floats]:
+    sample, design = _rows(estimate), estimate.basis.design
+    firsts = sample.firsts
+    return lambda rows: design.block(firsts[rows] if sample.groups else rows)
