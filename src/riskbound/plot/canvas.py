@@ -1,5 +1,6 @@
 """What the figures share: axes, colours, legends, the model, and the points of each class."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -24,6 +25,9 @@ TITLE: dict[str, Any] = {"loc": "left", "fontsize": "medium", "parse_math": Fals
 MOST_INSIDE = 6  # A longer legend would hide the data, so it goes beside the axes.
 _LEGEND_ROWS = 16
 _LETTERS = 28
+_MOST_TICKS, _MOST_LONG_TICKS = 7, 5
+# From fine to coarse: the multiples of each power of ten at which a scale of ratios may be marked.
+_RATIO_TICKS = (np.arange(1, 10, 0.5), [1, 1.5, 2, 3, 5, 7], [1, 2, 5], [1, 3], [1])
 
 
 def colour(k: int) -> str:
@@ -40,6 +44,20 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] | None = None) -> Axe
     from matplotlib import pyplot  # It picks a backend, and keeps every figure alive.
 
     return pyplot.figure(figsize=size, layout="constrained").add_subplot()
+
+
+def ratio_ticks(low: float, high: float) -> Floats:
+    """The finest round ratios that do not crowd each other. 1 is always among them."""
+    powers = 10.0 ** np.arange(-6, 7)
+    choices = [np.arange(1, 40) / 20, np.arange(1, 20) / 10, np.arange(1, 20) / 4]
+    choices += [np.outer(powers, steps).ravel() for steps in _RATIO_TICKS]
+    most = _MOST_TICKS if max(-low, high) < math.log(1000) else _MOST_LONG_TICKS
+    for ticks in [*choices, powers[::2], 10.0 ** np.arange(-8, 9, 4)]:
+        inside = ticks[(np.log(ticks) >= low) & (np.log(ticks) <= high)]
+        reaches = np.log(ticks[0]) <= low and np.log(ticks[-1]) >= high
+        if reaches and np.diff(np.log(inside)).min(initial=np.inf) > (high - low) / most:
+            break
+    return inside
 
 
 def short_label(text: str, letters: int) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from riskbound.formula import contrasts
 from riskbound.formula.fit import LogitFit
@@ -19,6 +18,7 @@ from riskbound.runtime.errors import InputError
 POINTS = 121
 MOST_CURVES = 10
 WIDEST_BAND = np.log(5)  # How far beyond the curves a band may stretch the axis.
+WIDEST_RATIO = np.log(1e4)
 
 
 def odds_ratio_curve(
@@ -50,7 +50,9 @@ def odds_ratio_curve(
     if not isinstance(fit, LogitFit):
         raise InputError(f"The curve needs a fit from logit, not a {type(fit).__name__}.")
     ax = draw_curves(fit, column, against, at, level, ax)
-    title = f"Odds of {outcome(fit._study)}, with {percent(level)} band"
+    title = (
+        f"Odds of {'higher ' * fit._study.ordered}{outcome(fit._study)}, with {percent(level)} band"
+    )
     ax.set_title(canvas.short_label(title, 70), **canvas.TITLE)
     return ax
 
@@ -112,21 +114,11 @@ def _ratios(logs: Floats) -> Floats:
 def _scale(ax: Axes, curves: Floats, ends: Floats) -> None:
     """A band that flares where the rows are few must not flatten the curve."""
     curves, ends = (np.r_[0.0, each[np.isfinite(each)]] for each in (curves, ends))
-    low = max(ends.min(), curves.min() - WIDEST_BAND)
-    high = min(ends.max(), curves.max() + WIDEST_BAND)
+    low = max(ends.min(), curves.min() - WIDEST_BAND, -WIDEST_RATIO)
+    high = min(ends.max(), curves.max() + WIDEST_BAND, WIDEST_RATIO)
     room = 0.04 * (high - low) or 0.1
     ax.set_yscale("log")
     ax.set_ylim(*_ratios(np.array([low - room, high + room])))
-    decades = (high - low) / np.log(10)
-    steps = (
-        [1]
-        if decades > 4
-        else [1, 3]
-        if decades > 2.5
-        else [1, 2, 5]
-        if decades > 0.9
-        else range(1, 10)
-    )
-    ax.yaxis.set_major_locator(LogLocator(subs=list(steps), numticks=12))
-    ax.yaxis.set_minor_locator(NullLocator())
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    ticks = canvas.ratio_ticks(low - room, high + room)
+    ax.set_yticks(ticks, [f"{tick:,g}" for tick in ticks])
+    ax.set_yticks([], minor=True)

@@ -24,7 +24,7 @@ MOST_POINTS, GRID = (
     1500,
     70,
 )  # With more points, each cell of a grid gets one, darker if it is full.
-MOST_STEMS = 300
+MOST_STEMS = 250
 NAMED_ROWS = 3
 MOST_COLUMNS, LEAST_VALUES, MOST_BINS = 2, 5, 40
 
@@ -140,7 +140,7 @@ def _stems(numbers: Ints, distances: Floats, worst: Ints, ax: Axes) -> None:
     heights = np.where(np.isfinite(distances), distances, 0.0)
     parts = np.array_split(np.arange(len(heights)), min(len(heights), MOST_STEMS))
     shown = [part[heights[part].argmax()] for part in parts]
-    ax.vlines(numbers[shown], 0, heights[shown], color=canvas.colour(0), linewidth=0.9)
+    ax.vlines(numbers[shown], 0, heights[shown], color=canvas.colour(0), linewidth=1.2)
     _name_rows(ax, numbers[worst], distances[worst], numbers[worst])
     ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))

@@ -8,14 +8,12 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from riskbound.inference.layout import Axis, Grid, Mark, Row
+from riskbound.plot.canvas import ratio_ticks
 from riskbound.runtime.arrays import Floats
 
 MOST_IN_SECTION = 30
 MOST_IN_APPENDIX = 2_000  # Some forty sheets.
 _WIDEST_RATIO = 1e4  # Beyond this an arrow says as much as a longer line.
-_MOST_TICKS, _MOST_LONG_TICKS = 7, 5
-# From fine to coarse: the multiples of each power of ten at which a scale of ratios may be marked.
-_RATIO_TICKS = (np.arange(1, 10, 0.5), [1, 1.5, 2, 3, 5, 7], [1, 2, 5], [1, 3], [1])
 
 
 def forest(log_ratios: Floats, log_ends: Floats | None = None) -> tuple[Axis, list[Mark]]:
@@ -31,7 +29,7 @@ def forest(log_ratios: Floats, log_ends: Floats | None = None) -> tuple[Axis, li
     def place(value: float) -> float:
         return float(np.clip(100 * (value - low) / (high - low), -1, 101))
 
-    ticks = [(place(math.log(tick)), f"{tick:,g}") for tick in _ratio_ticks(low, high)]
+    ticks = [(place(math.log(tick)), f"{tick:,g}") for tick in ratio_ticks(low, high)]
     ends = np.full((len(log_ratios), 2), np.nan) if log_ends is None else log_ends
     marks = [
         Mark(
@@ -42,20 +40,6 @@ def forest(log_ratios: Floats, log_ends: Floats | None = None) -> tuple[Axis, li
         for value, pair in zip(log_ratios, ends, strict=True)
     ]
     return Axis(place(0.0), ticks), marks
-
-
-def _ratio_ticks(low: float, high: float) -> Floats:
-    """The finest round ratios that do not crowd each other. 1 is always among them."""
-    powers = 10.0 ** np.arange(-6, 7)
-    choices = [np.arange(1, 40) / 20, np.arange(1, 20) / 10, np.arange(1, 20) / 4]
-    choices += [np.outer(powers, steps).ravel() for steps in _RATIO_TICKS]
-    most = _MOST_TICKS if max(-low, high) < math.log(1000) else _MOST_LONG_TICKS
-    for ticks in [*choices, powers[::2], 10.0 ** np.arange(-8, 9, 4)]:
-        inside = ticks[(np.log(ticks) >= low) & (np.log(ticks) <= high)]
-        reaches = np.log(ticks[0]) <= low and np.log(ticks[-1]) >= high
-        if reaches and np.diff(np.log(inside)).min(initial=np.inf) > (high - low) / most:
-            break
-    return inside
 
 
 def bars(values: Floats, spreads: Floats) -> tuple[Axis, list[Mark]]:
