@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from riskbound.models.svr import NuSVR as NuSVR
     from riskbound.models.tuning.searches import GridSearchCV as GridSearchCV
     from riskbound.models.tuning.searches import RandomizedSearchCV as RandomizedSearchCV
+    from riskbound.monitoring.monitor import Monitor as Monitor
     from riskbound.objectives.priors import ElasticNetPrior as ElasticNetPrior
     from riskbound.objectives.priors import GaussianPrior as GaussianPrior
     from riskbound.objectives.priors import LaplacePrior as LaplacePrior
@@ -71,6 +72,7 @@ _HOMES = {
     "LinearSVR": "models.linear_svr",
     "LogisticRegression": "models.logistic",
     "LogisticRegressionCV": "models.logistic_cv",
+    "Monitor": "monitoring.monitor",
     "NuSVC": "models.nu_svc",
     "NuSVR": "models.svr",
     "OneClassSVM": "models.one_class",

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import beta
+from scipy.stats import beta, binomtest
 
 FIT = "fit", "old.csv", "--target", "ill", "--model", "lda", "-o", "m.rbm"
 
@@ -110,3 +110,84 @@ def test_a_fit_with_costs_states_its_threshold(run):
     flags = "--target ill --drop patient --model logistic --cost fn=4,fp=1 --positive yes"
     outcome = run("fit", "old.csv", *flags.split())
     assert "says 'yes' whenever it gives that a probability above 20%" in outcome.out
+
+
+def test_rows_that_contradict_the_certificate_are_said_to(run):
+    run(*FIT, "--drop", "patient", "--independent")
+    stored = run("show", "m.rbm", "--json").json["certificate"]
+    visits(150, 1).with_columns(-pl.col("x")).write_csv("changed.csv")
+    found = run("evaluate", "m.rbm", "changed.csv", "--report", "r.html", "--json").json
+    exact = binomtest(found["errors"], 150, stored["bound"], alternative="greater").pvalue
+    assert [each["name"] for each in found["checks"]] == ["error", *stored["rates"]]
+    assert (found["contradicted"], found["checks"][0]["p_value"]) == (True, pytest.approx(exact))
+    for text in run("evaluate", "m.rbm", "changed.csv").out, Path("r.html").read_text("utf-8"):
+        assert "These rows contradict the model" in text
+        assert "The error rate was certified to be at most" in text
+    assert "do not contradict" in run("evaluate", "m.rbm", "new.csv").out
+    verdicts = [run("evaluate", "m.rbm", name, "--json").json for name in ("new.csv", "old.csv")]
+    assert [each["contradicted"] for each in verdicts] == [False, None]
+
+
+def test_a_required_rate_is_contradicted_by_itself(run):
+    visits(1500, 0).write_csv("old.csv")
+    run(*FIT, "--drop", "patient", "--independent", "--require", "recall=0.9", "--positive", "yes")
+    ill = pl.when(pl.col("x") < -1.3).then(pl.lit("yes")).otherwise("ill").alias("ill")
+    visits(900, 1).with_columns(ill).write_csv("changed.csv")
+    checks = run("evaluate", "m.rbm", "changed.csv", "--json").json["checks"]
+    found = {each["name"]: each["contradicted"] for each in checks}
+    assert (found["recall"], found["precision"]) == (True, False)
+
+
+def test_new_rows_of_known_groups_bound_only_those(run):
+    run(*FIT, "--group", "patient")
+    visits(150, 1).write_csv("known.csv")
+    found = run("evaluate", "m.rbm", "known.csv", "--report", "r.html", "--json").json
+    certificate = found["certificate"]
+    assert certificate["population"] == "one random new row of each of these known groups"
+    limit = beta.isf(
+        certificate["details"]["risk"], certificate["errors"] + 1, 50 - certificate["errors"]
+    )
+    assert (certificate["rows"], found["bound"]) == (50, pytest.approx(limit))
+    assert "it may do worse on new ones" in Path("r.html").read_text("utf-8")
+    assert run("evaluate", "m.rbm", "old.csv", "--json").json["bound"] is None
+    visits(150, 1, first_patient=80).write_csv("mixed.csv")
+    mixed = run("evaluate", "m.rbm", "mixed.csv", "--json").json
+    assert (mixed["certificate"]["rows"], mixed["known_groups"]["rows"]) == (30, 20)
+
+
+def test_a_fit_from_logit_is_judged_by_its_likeliest_class(run):
+    run("logit", "old.csv", "ill ~ x", "-o", "m.rbm")
+    new = visits(150, 1)
+    new.with_columns(new["x"].scatter(range(10), None)).write_csv("gaps.csv")
+    wrong = (run("predict", "m.rbm", "gaps.csv").csv["prediction"] != new["ill"]).sum()
+    outcome = run("evaluate", "m.rbm", "gaps.csv", "--report", "r.html", "--json")
+    assert (outcome.json["rows"], outcome.json["errors"]) == (140, wrong)
+    assert (outcome.json["bound"] > wrong / 140, "Left out 10 rows" in outcome.err) == (True, True)
+    assert "logit(&#39;ill ~ x&#39;)" in Path("r.html").read_text("utf-8")
+    assert "No bound" in run("evaluate", "m.rbm", "old.csv").out
+
+    run("logit", "old.csv", "ill ~ x", "--cluster", "patient", "-o", "m.rbm")
+    assert run("evaluate", "m.rbm", "new.csv", "--json").json["certificate"]["rows"] == 50
+    new.drop("patient").write_csv("bare.csv")
+    assert "--group" in run("evaluate", "m.rbm", "bare.csv", "--json").json["reason"]
+
+
+@pytest.mark.parametrize(
+    ("fit", "cause"),
+    [
+        (["grade ~ x", "--order", "low,mid,high"], None),
+        (["cbind(k, n - k) ~ x"], "a row for each observation"),
+        (["share ~ x", "--weights", "n"], "a row for each observation"),
+        (["ill ~ x", "--weights", "n"], "a row for each observation"),
+        (["ill ~ x + strata(patient)"], "matched sets"),
+        (["I(k > 1) ~ x"], "--target"),
+    ],
+)
+def test_other_likelihoods_are_judged_or_refused(run, fit, cause):
+    for seed, name in enumerate(["old.csv", "new.csv"]):
+        k = np.random.default_rng(seed).integers(3, size=300)
+        grade = np.array(["low", "mid", "high"])[k]
+        visits(300, seed).with_columns(k=k, n=2, share=k / 2, grade=grade).write_csv(name)
+    assert run("logit", "old.csv", *fit, "-o", "m.rbm").status == 0
+    outcome = run("evaluate", "m.rbm", "new.csv")
+    assert (outcome.status, (cause or "") in outcome.err) == (2 if cause else 0, True), outcome.err

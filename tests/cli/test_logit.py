@@ -74,9 +74,7 @@ def test_a_saved_fit_is_shown_as_logit_shows_it(run, trial, tmp_path):
     for flags in [], ["--json"]:
         shown = run("show", model, *flags)
         assert shown == run("logit", trial, "cured ~ dose + size", *flags)
-    refusal = run("evaluate", model, trial)
-    assert refusal.status == 2
-    assert "--validate" in refusal.err
+    assert "keeps no record of its training rows" in run("evaluate", model, trial).err
 
 
 @pytest.mark.parametrize("outcome", ["cured", "n"])

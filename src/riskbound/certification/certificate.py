@@ -23,6 +23,10 @@ INDEPENDENT_GROUPS = (
     "Groups are drawn independently of each other, and new groups come from the same source. The "
     "bound is for a random row of a new group."
 )
+KNOWN_GROUPS = (
+    "Given the model, the errors in one group are independent of those in another. The bound is "
+    "the mean over these groups, for a row that is drawn as the counted one was."
+)
 ONE_PERIOD = "The errors within the period are independent of each other, and do not come in runs."
 UNWEIGHTED = "Weights steered the fit alone. In the error rate, every row counts once."
 
@@ -119,6 +123,10 @@ class Certificate:
     def population(self) -> str:
         """The rows whose error rate is bounded, in words."""
         is_grouped = INDEPENDENT_GROUPS in self.assumptions
+        if KNOWN_GROUPS in self.assumptions:
+            rows = "one random new row of each of these known groups"
+            period = self.details.get("period")
+            return "{} in the period from {} to {}".format(rows, *period) if period else rows
         if "period" not in self.details:
             rows = "one random row of each new group" if is_grouped else "new rows"
             return f"{rows} from the same source"
@@ -215,6 +223,8 @@ class Certificate:
                 "Each group counts once, so the rate over all rows is higher if large groups are "
                 "harder."
             )
+        if KNOWN_GROUPS in self.assumptions:
+            sentences.append("The model has seen these groups, so it may do worse on new ones.")
         if "period" in self.details:
             sentences.append("Nothing is promised for later times.")
         return " ".join(sentences)

@@ -9,6 +9,7 @@ from riskbound.cli.evaluate import evaluate
 from riskbound.cli.export import export
 from riskbound.cli.fit import fit
 from riskbound.cli.logit import logit
+from riskbound.cli.monitor import monitor
 from riskbound.cli.predict import predict
 from riskbound.cli.show import show
 from riskbound.runtime.errors import InputError
@@ -24,7 +25,7 @@ app = App(
 )
 _SPARE_WORDS = {"fit": " Name the target with --target.", "logit": " Put the formula in quotes."}
 _NO_TARGET = 'logit takes its target from a formula: "low ~ age + smoke".'
-COMMANDS: list[Callable[..., None]] = [fit, predict, evaluate, show, logit, export, demo]
+COMMANDS: list[Callable[..., None]] = [fit, predict, evaluate, monitor, show, logit, export, demo]
 for position, command in enumerate(COMMANDS):
     app.command(command, sort_key=position, help_format="markdown")  # Which reflows lines.
 

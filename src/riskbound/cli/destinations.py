@@ -20,7 +20,7 @@ def check_model_and_report(
 def check_destination(output: Path | None, kind: Kind, *inputs: Path, force: bool) -> None:
     if output is None:
         return
-    _check_place(output, *inputs)
+    check_place(output, *inputs)
     if output.suffix.lower() in kind.wrong_suffixes:
         raise InputError(kind.renaming.format(output))
     # An empty file, such as `mktemp` leaves, has nothing to lose.
@@ -31,7 +31,7 @@ def check_destination(output: Path | None, kind: Kind, *inputs: Path, force: boo
         )
 
 
-def _check_place(output: Path, *inputs: Path) -> None:
+def check_place(output: Path, *inputs: Path) -> None:
     path = at_home(output)
     if path.is_dir():
         raise InputError(f"{output} is a folder. Give the name of a file.")

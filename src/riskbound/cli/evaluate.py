@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 _WORKBOOKS = (".xls", ".xlsx", ".xlsm", ".xlsb", ".ods")
 _ONLY_IF_NEW = "The bound holds only if these are new."
+_NO_GROUPS = "The model was fitted on groups of rows, so these rows may not be independent either."
+_WHOLE_ROWS = (
+    "Rows that the formula cannot score, as for a gap, get no prediction and do not count."
+)
 _SAME_FILE = (
     "This is the file that the model was fitted on, so its error here is too optimistic and bounds "
     "nothing. Give rows that it has not seen."
@@ -43,6 +47,8 @@ def evaluate(
     file: FileOptions | None = None,
 ) -> None:
     """Count a model's errors on labelled rows, and bound its error rate if they are new.
+
+    It says whether they contradict the certificate that the model came with.
 
     Parameters
     ----------
@@ -73,20 +79,15 @@ def evaluate(
     """
     check_destination(report, REPORT, model, data, force=force)
     from riskbound.certification.data.fingerprint import remembers_rows
-    from riskbound.cli.summary import Model
+    from riskbound.cli.labelled import open_classifier
     from riskbound.formats.model_file import load
-    from riskbound.formula.fit import LogitFit
-    from riskbound.tables.unit_check import UnitCheck, seen_by
+    from riskbound.tables.unit_check import UnitCheck
 
-    if isinstance(saved := load(model), LogitFit):
-        raise InputError(
-            f"{model} is a fit from logit(), which has no certificate to renew. Score it with "
-            "`riskbound predict`, or validate it with `riskbound logit --validate`."
-        )
-    opened = Model.of(saved, model)
+    opened, ranges = open_classifier(load(model), model)
+    saved = opened.saved
     with recording() as notices:
         batch = _read(opened, data, target, group, file, by or [])
-        units = UnitCheck(seen_by(opened.estimator))
+        units = UnitCheck(ranges)
         units.add(batch.X)
         units.settle(data, allow_shift)
         evaluation = _evaluation(opened, batch, data, confidence, independent)
@@ -116,20 +117,13 @@ def _read(
     file: FileOptions | None,
     by: list[str],
 ) -> "Batch":
+    from riskbound.cli.labelled import check_columns, layout_for, no_labels
     from riskbound.tables.scoring import read_batch
 
-    layout = replace(opened.layout, group=group) if group else opened.layout
-    batch = read_batch(data, opened.estimator, layout, target, file, by)
+    batch = read_batch(data, opened.estimator, layout_for(opened, group), target, file, by)
     if batch.labels is None:
-        wanted = f"column {layout.target!r}" if layout.target else "clear column"
-        raise InputError(
-            f"{data} has no {wanted} of labels. Name one with --target, or use `riskbound predict`."
-        )
-    if group and batch.groups is None:
-        raise InputError(
-            f"{data} has no column {group!r} besides those that the model predicts from. "
-            "Give --group the name of the column of groups."
-        )
+        raise no_labels(opened, data)
+    check_columns(opened, batch, data, group)
     return batch
 
 
@@ -140,6 +134,7 @@ def _evaluation(
     from riskbound.certification.evidence.evaluation import Evaluation
     from riskbound.certification.evidence.segments import By
     from riskbound.certification.explaining.reasons import event_of
+    from riskbound.certification.wrappers.formula import LogitClassifier
     from riskbound.tables.columns.labels import labelled_rows, non_classes
     from riskbound.tables.drift import DriftCounts
 
@@ -147,6 +142,10 @@ def _evaluation(
     gaps = non_classes(batch.labels, opened.saved.classes_)
     rows = labelled_rows(batch.labels, gaps, batch.lines, str(data), batch.unit).nonzero()[0]
     X = batch.X.hstack(batch.kept) if batch.kept.width else batch.X
+    if isinstance(opened.saved, LogitClassifier):
+        rows = rows[opened.saved.scorable(take_rows(X, rows))]
+        if not len(rows):
+            raise InputError(f"The formula can score no labelled row of {data}. Fill their gaps.")
     X, y = take_rows(X, rows), batch.labels.gather(rows).to_numpy()
     groups = None if batch.groups is None else batch.groups[rows]
     by = By.of(batch.by.to_dict(), batch.X).take(rows)
@@ -154,22 +153,26 @@ def _evaluation(
     with drift.watching(batch.lines.gather(rows)):
         found = Evaluation.of(opened.saved, X, y, groups, confidence, independent, by)
     drift.report()
+    if isinstance(opened.saved, LogitClassifier) and (issued := found.certificate):
+        found = replace(
+            found, certificate=replace(issued, assumptions=(*issued.assumptions, _WHOLE_ROWS))
+        )
     found = found.with_ranking(event_of(opened.saved))
     # Coarse rows with other labels look like chance repeats. A workbook may hold new rows too.
     is_same = batch.sha256 == opened.layout.sha256 and data.suffix.lower() not in _WORKBOOKS
     if is_same and found.certificate:
-        return replace(found, certificate=None, reason=_SAME_FILE)
+        return found.without_bound(_SAME_FILE)
     column = opened.layout.group or getattr(opened.saved, "_group_column", None)
-    if column and found.dependence.groups is None:
+    if column and found.dependence.groups is None and not (found.certificate and independent):
         remedy = f"{data} has no column {column!r}: name another with --group."
-        return replace(found, reason=f"{found.reason} {remedy}")
+        return found.without_bound(f"{found.reason or _NO_GROUPS} {remedy}")
     return found
 
 
 def _print_json(evaluation: "Evaluation", figures: dict[str, Any] | None) -> None:
     from riskbound.cli.summary import certificate_json
 
-    certificate = evaluation.certificate
+    certificate, known = evaluation.certificate, evaluation.of_known_groups
     print_json(
         {
             "rows": evaluation.rows,
@@ -181,6 +184,9 @@ def _print_json(evaluation: "Evaluation", figures: dict[str, Any] | None) -> Non
             "reason": evaluation.reason,
             "certificate": certificate and certificate_json(certificate),
             "observed": figures,
+            "known_groups": known and certificate_json(known),
+            "contradicted": evaluation.is_contradicted,
+            "checks": [check.as_json() for check in evaluation.checks],
         }
     )
 
@@ -190,7 +196,12 @@ def _describe(opened: "Model", evaluation: "Evaluation") -> None:
     if evaluation.certificate is None:
         say(f"No bound. {evaluation.reason}")
         return
+    if sentences := evaluation.about_checks():
+        say(" ".join(sentences))
     if about_groups := evaluation.about_groups():
         say(about_groups)
     opened.describe_ranking(evaluation.certificate)
     opened.describe_promise(evaluation.certificate)
+    if evaluation.of_known_groups is not None:
+        say()
+        say(f"As a separate statement: {evaluation.of_known_groups}")

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 _BAD_INPUT = 2
+ALARM = 3  # From `monitor`.
 _INTERRUPTED = 130  # 128 + SIGINT, as shells report it.
 _READER_LEFT = 141  # 128 + SIGPIPE.
 

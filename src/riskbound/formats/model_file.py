@@ -1,19 +1,16 @@
 """`save` and `load`.
 
-A model file is a signature, the format's version, the body's length, the body, and a SHA-256 of
-all that. This envelope is the same in every version, so that damage is never mistaken for age.
-The body is zlib of a line of JSON, a line feed, and the bytes of the arrays.
+Inside its envelope, a model file is zlib of a line of JSON, a line feed, and the arrays' bytes.
 """
 
-import hashlib
 import json
 import os
-import struct
 import zlib
 from typing import Any
 
 from riskbound.formats.atomic import replacing
 from riskbound.formats.codec import UnknownTypeError, decode, encode
+from riskbound.formats.envelope import Envelope
 from riskbound.formats.fitted import require_fitted
 from riskbound.formats.migration import from_format_1
 from riskbound.formats.privacy import rows_held
@@ -27,10 +24,10 @@ from riskbound.tables.io.text import read_bytes
 
 FORMAT = 2
 
-# As in PNG, the odd bytes show whether the file was sent as text.
-_SIGNATURE = b"\x89RBM\r\n\x1a\n"
-_HEADER = struct.Struct("<8sIQ")
-_DIGEST_BYTES = 32
+_ENVELOPE = Envelope(
+    b"RBM", FORMAT, "a riskbound model file", "Copy it again, or fit a new model.", ModelFileError
+)
+seal, _unseal = _ENVELOPE.seal, _ENVELOPE.unseal
 _HARMLESS_BYTES = 2**25
 
 
@@ -103,37 +100,3 @@ def _too_large(source: str) -> ModelFileError:
     return ModelFileError(
         f"{source} needs more memory than is usable. Load it on a larger machine."
     )
-
-
-def seal(body: bytes, version: int = FORMAT) -> bytes:
-    content = _HEADER.pack(_SIGNATURE, version, len(body)) + body
-    return content + hashlib.sha256(content).digest()
-
-
-def _unseal(raw: bytes, source: str) -> tuple[int, bytes]:
-    """The format's version, and the body."""
-
-    def damaged(reason: str) -> ModelFileError:
-        return ModelFileError(f"{source} is damaged: {reason}. Copy it again, or fit a new model.")
-
-    if not raw:
-        raise damaged("it is empty")
-    if not raw.startswith(_SIGNATURE[:4]):
-        hint = " It looks like a pickle, which is never loaded." if raw[0] == 0x80 else ""
-        raise ModelFileError(f"{source} is not a riskbound model file.{hint}")
-    if len(raw) < _HEADER.size + _DIGEST_BYTES:
-        raise damaged("it is cut short")
-    signature, version, length = _HEADER.unpack_from(raw)
-    expected = _HEADER.size + length + _DIGEST_BYTES
-    if signature != _SIGNATURE:
-        raise damaged("its first bytes were changed, as by a transfer in text mode")
-    if len(raw) < expected:
-        raise damaged(f"it is cut short, at {len(raw):,} of {expected:,} bytes")
-    if hashlib.sha256(raw[:-_DIGEST_BYTES]).digest() != raw[-_DIGEST_BYTES:]:
-        raise damaged("its checksum does not match")
-    if version > FORMAT:
-        raise ModelFileError(
-            f"{source} is in the newer format {version}, and riskbound {__version__} reads formats "
-            f"up to {FORMAT}. Upgrade riskbound."
-        )
-    return version, raw[_HEADER.size : -_DIGEST_BYTES]

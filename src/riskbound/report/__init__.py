@@ -17,7 +17,7 @@ def write_report(
 
     Parameters
     ----------
-    model : CertifiedClassifier, any other fitted classifier, or a fit from `logit`
+    model : CertifiedClassifier, any other fitted classifier, a fit from `logit`, or a `Monitor`
     path : path
         The file is complete or untouched.
     X, y : optional

@@ -5,10 +5,12 @@ from typing import Any
 from riskbound.certification.observe import evaluation_of
 from riskbound.formats.fitted import require_fitted
 from riskbound.formula.fit import LogitFit
+from riskbound.monitoring.monitor import Monitor
 from riskbound.report.blocks import Page
 from riskbound.report.classifier import classifier_page
 from riskbound.report.logit import LogitReport
 from riskbound.report.logit_evidence import on_given_rows
+from riskbound.report.monitor import monitor_page
 from riskbound.report.provenance import Command
 from riskbound.report.subject import Subject
 from riskbound.runtime.errors import InputError
@@ -28,6 +30,10 @@ def page_of(
         raise InputError("Give both X and y to report on new rows, or neither.")
     if groups is not None and (X is None or isinstance(model, LogitFit)):
         raise InputError("groups are for a classifier's bound on the rows X and y. Leave them out.")
+    if isinstance(model, Monitor):
+        if any(each is not None for each in (X, groups, by)):
+            raise InputError("A monitor reports on its batches. Give new rows to its update.")
+        return monitor_page(model, model.status, command)
     if isinstance(model, LogitFit):
         if by is not None:
             raise InputError(

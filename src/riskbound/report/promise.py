@@ -46,7 +46,13 @@ _SAID = (
 
 def promise(subject: Subject) -> Iterator[Block]:
     certificate, evaluation = subject.certificate, subject.evaluation
+    if evaluation and evaluation.is_contradicted:
+        yield Caution(" ".join(evaluation.about_checks()))
     yield _no_verdict(subject) if certificate is None else _verdict(certificate, subject)
+    if evaluation and evaluation.is_contradicted is False:
+        yield from evaluation.about_checks()
+    if evaluation and evaluation.of_known_groups:
+        yield f"As a separate statement: {evaluation.of_known_groups}"
     if evaluation and not subject.was_searched:
         yield Caution(
             "This model keeps no record of its training rows. The bound and the curves hold only "

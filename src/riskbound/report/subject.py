@@ -14,6 +14,7 @@ from riskbound.certification.evidence.evidence import Evidence
 from riskbound.certification.evidence.observed import Figures, observed
 from riskbound.certification.explaining.reasons import event_of
 from riskbound.certification.wrappers.costs import Thresholded
+from riskbound.certification.wrappers.formula import LogitClassifier
 from riskbound.certification.wrappers.lookup import thresholded
 from riskbound.runtime.nesting import leaves
 from riskbound.tables.layout import Layout
@@ -46,6 +47,8 @@ class Subject:
 
     @property
     def name(self) -> str:
+        if isinstance(self.model, LogitClassifier):
+            return f"the likeliest class of {self.model!r}"
         if not hasattr(self.steps[-1], "get_params"):
             return type(self.steps[-1]).__name__
         return in_words(self.estimator, self.model.best_params_ if self.was_searched else None)

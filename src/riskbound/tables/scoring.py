@@ -91,8 +91,12 @@ def read_batches(
     keep: Sequence[str] = (),
     is_whole: bool = False,
     by: Sequence[str] = (),
+    is_sampled: bool = False,
 ) -> Iterator[Batch]:
-    """Cells that cannot be read are added to `drift`. `is_whole` says that all will be kept."""
+    """Cells that cannot be read are added to `drift`.
+
+    `is_whole` says that the rows are judged together. All are then kept, unless `is_sampled`.
+    """
     first = first_step(estimator)
     encodings = first._columns if isinstance(first, TableEncoder) else []
     names = list(getattr(first, "feature_names_in_", []))
@@ -106,7 +110,7 @@ def read_batches(
             raise InputError(
                 f"{source.name} is an svmlight file, with no named columns. Drop --by."
             )
-        if is_whole and source.kind == "text":
+        if is_whole and not is_sampled and source.kind == "text":
             source.count_lines()
         yield from _sparse_batches(source, first.n_features_in_, layout, drift)
         return
@@ -115,17 +119,19 @@ def read_batches(
     # Columns that had no names in training may be found by position.
     names = names or [position_name(j) for j in range(first.n_features_in_)]
     readings = {each.name: _reading(each) for each in encodings}
+    readings = readings or getattr(first, "readings", {})  # Those of a formula.
+    takes_numbers = not readings
     readings = readings or dict.fromkeys(names, Reading("number"))
     source.expected = _expected(readings, layout)
     table = open_table(source, lambda rows: is_header(rows, [*names, *layout.columns]))
-    if is_whole:
+    if is_whole and not is_sampled:
         table.require_room()
     alignment = align(table, names, list(readings), layout, target)
     if is_whole:  # An identifier or a date that the model ignores shows how the rows are related.
         ignored = match_names(list(getattr(first, "dropped_", ())), table.columns)
         keep = [name for name in ignored if name and name not in (alignment.target, *readings)]
     for batch in _table_batches(table, alignment, readings, layout, drift, keep, is_whole, by):
-        if not encodings:
+        if takes_numbers:
             _note_gaps(batch, drift)
         yield batch if takes_table else replace(batch, X=batch.X.cast(pl.Float64).to_numpy())
 

@@ -26,7 +26,7 @@ from riskbound.tables.drift import unwatched
 from riskbound.tables.encoder import TableEncoder
 from riskbound.tables.io.frames import as_frame, as_text, is_frame
 
-Hashes = NDArray[np.uint32]
+Hashes = NDArray[np.unsignedinteger]  # A model keeps 32 bits of each.
 
 _MOST_HASHES = 2**15  # For each part: 128 kB. The least hashes are a random sample of the rows.
 _FALSE_ALARM = 1e-3  # For each part.

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import column_or_1d
 
 from riskbound.design.parts import refuse_unpaired
-from riskbound.runtime.arrays import Floats, Ints
+from riskbound.runtime.arrays import Bools, Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted
 from riskbound.tables.io.frames import is_frame
@@ -71,8 +71,8 @@ def take_columns(kernel: Any, columns: Ints) -> Any:
     return (kernel.tocsr() if sparse.issparse(kernel) else np.asarray(kernel))[:, columns]
 
 
-def as_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
-    """One label for each row, none missing."""
+def as_labels(y: Any, n_rows: int, name: str = "y", may_lack: bool = False) -> np.ndarray:
+    """One label for each row, and none missing unless it `may_lack` some."""
     if y is None:
         raise InputError("Certification requires y to be passed, but the target y is None.")
     refuse_unpaired(**{name: y})
@@ -84,18 +84,18 @@ def as_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
         )
     if not n_rows:
         raise InputError("X has no rows.")
-    if labels.dtype.kind == "f":
-        missing = ~np.isfinite(labels)
-    elif labels.dtype.kind == "O":
-        missing = np.array([not isinstance(label, str) and _is_gap(label) for label in labels])
-    else:
-        return labels
-    if missing.any():
+    if not may_lack and (missing := missing_labels(labels)).any():
         raise InputError(
             f"{name} is missing, NaN or infinity in {counted(int(missing.sum()), 'row')}, the "
             f"first at position {missing.argmax()}. Drop those rows."
         )
     return labels
+
+
+def missing_labels(labels: np.ndarray) -> Bools:
+    if labels.dtype.kind == "O":
+        return np.array([not isinstance(label, str) and _is_gap(label) for label in labels])
+    return ~np.isfinite(labels) if labels.dtype.kind == "f" else np.zeros(len(labels), bool)
 
 
 def _is_gap(label: object) -> bool:

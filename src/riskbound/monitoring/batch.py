@@ -1,0 +1,125 @@
+"""A batch of any length, as a hash of every row and a sample that fits in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from riskbound.certification.data.content import cell_values, plain_columns
+from riskbound.certification.data.fingerprint import Hashes, row_sums
+from riskbound.certification.data.rows import (
+    as_labels,
+    count_rows,
+    missing_labels,
+    place_labels,
+    take_rows,
+)
+from riskbound.certification.wrappers.lookup import encoder_of
+from riskbound.design.labels import label_codes
+from riskbound.design.pieces import stack
+from riskbound.monitoring.watched import Watched
+from riskbound.runtime.arrays import Ints
+from riskbound.runtime.catching import catching
+from riskbound.runtime.nesting import leaves
+from riskbound.tables.io.frames import as_frame, has_names, is_frame
+from riskbound.tables.parsing.matching import match_names
+
+UNLABELLED = -1
+MOST_SAMPLED = 2**20
+_MOST_CELLS, _MOST_FEATURES = 2**24, 2**26  # Of a sample as it is given, and as it is encoded.
+_FEWEST_ENCODED = 2**16  # Wider features than these limits allow are sparse.
+
+
+class Sample(NamedTuple):
+    X: Any
+    y: np.ndarray  # Of no meaning where a row has no label.
+    groups: np.ndarray | None
+    places: Ints  # Among all the rows.
+    keys: Hashes  # Random. The rows with the least are kept.
+
+    def take(self, rows: Ints) -> "Sample":
+        if np.array_equal(rows, np.arange(len(self.y))):
+            return self
+        return Sample(*(None if each is None else take_rows(each, rows) for each in self))  # type: ignore[arg-type]
+
+
+class Batch(NamedTuple):
+    hashes: Hashes  # Of the columns that the model uses, however they were saved.
+    codes: Ints  # Each label's position among the classes.
+    sample: Sample
+    is_grouped: bool
+
+
+@dataclass(frozen=True)
+class Gatherer:
+    """Summarises chunks or partitions, in any order."""
+
+    watched: Watched
+
+    def piece(self, X: Any, y: Any, groups: Any, position: int) -> list[Batch]:
+        n_rows, encoder = count_rows(X := self.watched.rows(X)), encoder_of(self.watched.predictor)
+        with catching():
+            values = cell_values(plain_columns(X) if is_frame(X) else X, encoder)
+        hashes = self.watched.keyed(row_sums(values, np.arange(values.shape[1])))
+        y = np.zeros(n_rows) * np.nan if y is None else as_labels(y, n_rows, may_lack=True)
+        groups = None if groups is None else as_labels(groups, n_rows, "groups")
+        keys = np.random.default_rng(position).integers(2**64, size=n_rows, dtype=np.uint64)
+        if (names := self._group_names(X, groups)) is not None:
+            # A group is sampled whole, so that large ones are no likelier to be.
+            keys = np.where(
+                names.is_null().to_numpy(), keys, names.cast(pl.String).hash().to_numpy()
+            )
+        sample = Sample(X, y, groups, np.arange(n_rows), keys)
+        return [Batch(hashes, self._codes(y), sample, names is not None)]
+
+    def merge(self, left: list[Batch], right: list[Batch]) -> list[Batch]:
+        return self._thinned(left + right, slack=2)
+
+    def batch(self, pieces: list[Batch]) -> Batch:
+        pieces = self._thinned(pieces, slack=1)
+        if len(pieces) == 1:
+            return pieces[0]
+        starts = np.cumsum([0, *(len(each.hashes) for each in pieces)])
+        samples = (
+            each.sample._replace(places=start + each.sample.places)
+            for start, each in zip(starts[:-1], pieces, strict=True)
+        )
+        hashes, codes = (np.concatenate([each[at] for each in pieces]) for at in (0, 1))
+        return Batch(hashes, codes, Sample(*stack(samples)), pieces[0].is_grouped)
+
+    def _codes(self, y: np.ndarray) -> Ints:
+        codes, is_labelled = np.full(len(y), UNLABELLED, np.int32), ~missing_labels(y)
+        if is_labelled.any():
+            classes = np.asarray(getattr(self.watched.model, "classes_", [])).tolist()
+            labels, places = label_codes(y[is_labelled])
+            codes[is_labelled] = place_labels(labels, list(classes)).clip(max=len(classes))[places]
+        return codes
+
+    def _group_names(self, X: Any, groups: np.ndarray | None) -> pl.Series | None:
+        if groups is not None:
+            return as_frame(groups[:, None]).to_series()
+        if not ((name := getattr(self.watched.model, "_group_column", None)) and has_names(X)):
+            return None
+        table = plain_columns(X)
+        (found,) = match_names([name], table.columns)
+        return table[found] if found else None
+
+    def _thinned(self, pieces: Sequence[Batch], slack: int) -> list[Batch]:
+        size = self._size(pieces[0].sample.X)
+        if sum(len(each.sample.keys) for each in pieces) <= slack * size:
+            return list(pieces)
+        keys = np.concatenate([each.sample.keys for each in pieces])
+        most = np.partition(keys, size - 1)[size - 1]
+        return [
+            each._replace(sample=each.sample.take(np.flatnonzero(each.sample.keys <= most)))
+            for each in pieces
+        ]
+
+    def _size(self, X: Any) -> int:
+        is_table = len(getattr(X, "shape", ())) == 2 and not sparse.issparse(X)
+        features = max(getattr(step, "n_features_in_", 1) for step in leaves(self.watched.model))
+        encoded = max(_FEWEST_ENCODED, _MOST_FEATURES // features)
+        return min(MOST_SAMPLED, encoded, _MOST_CELLS // (X.shape[1] if is_table else 1))

@@ -1,0 +1,162 @@
+"""Add one batch to a state. All that can refuse the batch comes before the first change."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riskbound.certification.data.dependence import Dependence
+from riskbound.certification.data.fingerprint import (
+    DependentRowsError,
+    Hashes,
+    SeenRowsError,
+    remembers_rows,
+)
+from riskbound.certification.evidence.marks import Marks
+from riskbound.certification.explaining.stability import Reference
+from riskbound.certification.wrappers.formula import LogitClassifier
+from riskbound.design.pieces import draw_positions
+from riskbound.monitoring.batch import UNLABELLED, Batch, Sample
+from riskbound.monitoring.e_process import EProcess, Observed
+from riskbound.monitoring.repeats import Novelty
+from riskbound.monitoring.state import DETAILED_BATCHES, State
+from riskbound.monitoring.watched import Watched
+from riskbound.monitoring.watches import Watch, observe
+from riskbound.runtime.arrays import Ints
+from riskbound.runtime.notices import notify
+from riskbound.tables.drift import unwatched
+
+_MOST_COMPARED = 50_000  # Rows, for the stability index.
+_FEWEST_IN_REFERENCE = 200
+_SNAPSHOT = 1.25  # Rows for each group.
+
+
+class _Counted(NamedTuple):
+    rows: int = 0
+    errors: int = 0
+    observed: tuple[tuple[Watch, list[Observed]], ...] = ()
+    groups: Hashes | None = None
+
+
+def add_batch(
+    state: State, watched: Watched, batch: Batch, about: dict[str, Any], independent: bool
+) -> None:
+    sample, n_labelled = batch.sample, int(np.count_nonzero(batch.codes != UNLABELLED))
+    with unwatched():  # The stability of each column says what is odd about the rows.
+        novelty = Novelty.of(batch, state, watched.repeated_share, _is_snapshot(batch))
+        _refuse_training_rows(watched, sample.X)
+        counted = _count(state, watched, novelty, independent)
+        reference, stability = _stability(state, watched, sample)
+    _warn_of(batch, n_labelled)
+
+    number, state.reference = len(state.batches) + 1, reference
+    novelty.remember(state, number)
+    if counted.groups is not None:
+        state.groups.add(number, counted.groups)
+    for watch, tests in counted.observed:
+        process = state.processes.setdefault(watch.key, EProcess())
+        process.add(watch.limit.loss, number, tests, bool(state.groups))
+        losses = max((each.losses for each in tests), key=len)
+        entry = [number, len(losses), float(losses.mean()), process.log_evidence]
+        state.histories.setdefault(watch.key, []).append(entry)
+    sizes = {"rows": len(batch.codes), "labelled": n_labelled, "scored": counted.rows}
+    outcome = {"errors": counted.errors, "repeats": novelty.repeats}
+    state.batches.append({"number": number} | about | sizes | outcome | stability)
+    if number > DETAILED_BATCHES:
+        old = state.batches[-DETAILED_BATCHES - 1]
+        state.batches[-DETAILED_BATCHES - 1] = old | {"columns": old["columns"][:1]}
+
+
+def _is_snapshot(batch: Batch) -> bool:
+    """The rows of a group share their key."""
+    keys = batch.sample.keys
+    return batch.is_grouped and len(keys) <= _SNAPSHOT * len(np.unique(keys))
+
+
+def _refuse_training_rows(watched: Watched, X: Any) -> None:
+    if remembers_rows(watched.model):
+        try:
+            watched.model._refuse_relabelled(X)
+        except SeenRowsError:
+            raise SeenRowsError(
+                "These rows include some that the model was fitted or chosen on, beyond chance "
+                "repeats, so they would flatter it. Give rows that it has not seen."
+            ) from None
+
+
+def _count(state: State, watched: Watched, novelty: Novelty, independent: bool) -> _Counted:
+    """Of the rows whose labels are new."""
+    sample = novelty.batch.sample
+    sample = _scorable(watched, sample.take(np.flatnonzero(novelty.is_fresh[sample.places])))
+    if not len(sample.y):
+        return _Counted()
+    marks = watched.mark(sample.X, sample.y)
+    if remembers_rows(watched.model):
+        watched.model._fingerprint.refuse_seen(watched.model._hash_rows(sample.X, marks.truth))
+    found = _Counted(len(marks.wrong), int(marks.wrong.sum()))
+    if watched.certificate is None:
+        return found
+    dependence = _dependence(watched, marks, sample.groups, independent)
+    tests, last, names = (
+        dependence.tests(np.ones(found.rows, bool)),
+        np.zeros(found.rows, int),
+        None,
+    )
+    if (groups := dependence.groups) is not None:
+        names = watched.keyed(groups.hashes())
+        last = state.groups.of(names)[groups.codes]
+    elif not dependence.is_declared:
+        tests = _without_earlier(tests, state, watched, novelty.batch.hashes[sample.places])
+    is_series = dependence.is_series or ("period" in watched.details and not dependence.is_declared)
+    is_new, losses = marks.are_new(dependence), watched.losses(marks)
+    observed = observe(watched.watches, losses, tests, is_new, last, is_series)
+    return found._replace(observed=tuple(observed), groups=names)
+
+
+def _scorable(watched: Watched, sample: Sample) -> Sample:
+    may_lack = isinstance(watched.model, LogitClassifier) and len(sample.y)
+    return sample.take(watched.model.scorable(sample.X)) if may_lack else sample
+
+
+def _dependence(watched: Watched, marks: Marks, groups: Any, independent: bool) -> Dependence:
+    dependence = marks.dependence(groups, independent)
+    column = getattr(watched.model, "_group_column", None)
+    if watched.needs_groups and dependence.groups is None and not (independent and column):
+        raise DependentRowsError(
+            "The certificate is for groups of rows, and without theirs these rows could raise a "
+            "false alarm. Give the groups too, with --group or groups=."
+        )
+    dependence.refuse_altered()
+    return dependence
+
+
+def _without_earlier(
+    tests: tuple[Ints, ...], state: State, watched: Watched, rows: Hashes
+) -> tuple[Ints, ...]:
+    """The first test takes repeats for copies, and the last for chance. Earlier batches join in."""
+    has_copies = len(tests) > 1 or "copies" in watched.details
+    is_copy = state.labelled.rows.copies_among(rows, has_copies)
+    return (tests[0][~is_copy[tests[0]]], tests[-1]) if is_copy.any() else tests
+
+
+def _stability(
+    state: State, watched: Watched, sample: Sample
+) -> tuple[Reference | None, dict[str, Any]]:
+    """The reference that the state is to keep, and the batch's figures."""
+    X = watched.inputs(sample.take(draw_positions(len(sample.y), _MOST_COMPARED)).X)
+    if (reference := watched.reference or state.reference) is None:
+        is_enough = len(sample.y) >= _FEWEST_IN_REFERENCE
+        first = Reference.of(watched.predictor, X, X) if is_enough else None
+        return first, {"score": None, "columns": []}
+    score, columns = reference.compare(watched.predictor, X)
+    return state.reference, {"score": score, "columns": columns}
+
+
+def _warn_of(batch: Batch, n_labelled: int) -> None:
+    n_rows, n_sampled = len(batch.codes), len(batch.sample.y)
+    if 0 < n_labelled < n_rows:
+        notify(
+            f"Only {n_labelled:,} of the {n_rows:,} rows have a label. The alarm is valid only if "
+            "having one does not depend on the outcome, as it does when bad outcomes come sooner."
+        )
+    if n_sampled < n_rows:
+        notify(f"Of the {n_rows:,} rows, a random {n_sampled:,} were used.")

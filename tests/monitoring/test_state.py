@@ -1,0 +1,179 @@
+"""The state's file: its format, its size, and what kills and other runs can do to it.
+
+`python tests/monitoring/test_state.py` writes the sample of the current format. Once a format is
+released, its sample is never written again.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from riskbound import CertifiedClassifier, InputError, Monitor, load, save
+from riskbound.monitoring import memory
+from riskbound.monitoring.state import ENVELOPE, FORMAT
+
+pytestmark = pytest.mark.filterwarnings("ignore::riskbound.DataWarning")
+SAMPLES = Path(__file__).parent / "samples"
+MODEL = SAMPLES.parents[1] / "formats" / "samples" / "format-1" / "costs.rbm"
+
+
+def batch(number, size=210):
+    """Made without a generator, whose stream might change."""
+    at = np.arange(size) + 1000 * number
+    X = {
+        "size": 1 + at * 7919 % 10007 / 1000,
+        "depth": at * 13 % 41 / 10 - 2,
+        "colour": np.array(["red", "green", "blue"])[at % 3],
+        "boxed": np.where(at % 5 > 1, "yes", "no"),
+        "day": np.datetime64("2024-01-01") + at * 31 % 300,
+    }
+    return {"X": pl.DataFrame(X), "y": np.where(at % 7 > 2, "yes", "no"), "groups": at % 400}
+
+
+def partly(number):
+    return batch(number) | {"y": np.where(np.arange(210) % 2, batch(number)["y"], None)}
+
+
+def write_sample(path):
+    monitor = Monitor(load(MODEL), path)
+    for each in batch(1), batch(2) | {"y": None}, partly(3):
+        monitor.update(**each)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return Path(shutil.copy(SAMPLES / f"format-{FORMAT}.state", tmp_path / "m.state"))
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.state")), ids=lambda path: path.name)
+def test_an_earlier_state_goes_on_as_a_new_one_would(sample, tmp_path):
+    write_sample(tmp_path / "new")
+    save(load(MODEL), tmp_path / "again.rbm")  # The model is the same in a later format.
+    old = Monitor(load(tmp_path / "again.rbm"), shutil.copy(sample, tmp_path))
+    with pytest.raises(InputError, match="those of batch 1"):
+        old.update(**batch(1))
+    found, expected = (
+        each.update(**batch(3)) for each in (old, Monitor(load(MODEL), tmp_path / "new"))
+    )
+    assert (found.batches[-1]["repeats"], found.batches[-1]["scored"]) == (3, 105)
+    assert [x["evidence"] for x in found.rates] == pytest.approx(
+        [x["evidence"] for x in expected.rates]
+    )
+    assert found.batches[-1]["score"] == pytest.approx(expected.batches[-1]["score"])
+
+
+def test_a_file_holds_what_memory_does(path):
+    in_memory, on_file = Monitor(load(MODEL)), Monitor(load(MODEL), path.with_name("new"))
+    for monitor in in_memory, on_file:
+        for each in batch(1), partly(2), batch(3):
+            monitor.update(**each)
+    states = [asdict(each._read()) | {"batches": None} for each in (in_memory, on_file)]
+    np.testing.assert_equal(*states)
+
+
+def test_what_is_not_this_models_state_is_refused_and_left_alone(path):
+    raw, empty = path.read_bytes(), zlib.compress(json.dumps({"state": None}).encode() + b"\n")
+    for content, cause in [
+        (b"id,x\n1,2\n", "not a state"),
+        (MODEL.read_bytes(), "not a state"),
+        (raw[:-9], "cut short"),
+        (raw[:99] + bytes([raw[99] ^ 1]) + raw[100:], "checksum"),
+        (ENVELOPE.seal(b"anything", FORMAT + 1), "newer format"),
+        (ENVELOPE.seal(empty), "malformed"),
+    ]:
+        monitor = Monitor(load(MODEL), path)
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=cause):
+            monitor.update(**batch(9))
+        assert path.read_bytes() == content
+        path.write_bytes(raw)
+    with pytest.raises(InputError, match="another model"):
+        Monitor(load(MODEL.with_name("vc.rbm")), path)
+    with pytest.raises(InputError, match="not a file"):
+        Monitor(load(MODEL), path.parent)
+
+
+def test_it_stays_small_and_holds_no_name_or_value(tmp_path, monkeypatch):
+    def people(seed):
+        rng = np.random.default_rng(seed)
+        names = [f"Person {seed}-{at}" for at in range(2000)]
+        X = pl.DataFrame(
+            {"pay": rng.lognormal(size=2000), "town": rng.choice(["Ayr", "Ely"], 2000)}
+        )
+        return X, rng.integers(2, size=2000), names
+
+    monkeypatch.setattr(memory, "MOST_ROWS", 1000)
+    monkeypatch.setattr(memory, "MOST_GROUPS", 3000)
+    model = CertifiedClassifier(family="logistic").fit(*people(0)[:2])
+    model._reference = None  # So that the state must keep one.
+    monitor, sizes = Monitor(model, path := tmp_path / "state"), []
+    for X, y, names in map(people, range(1, 16)):
+        monitor.update(X, y, groups=names)
+        sizes.append(path.stat().st_size)
+    assert (sizes[-1] - sizes[1]) / 13 < 600
+    body = zlib.decompress(ENVELOPE.unseal(path.read_bytes(), "")[1])
+    secrets = [b"Person", b"Ayr", *(each.tobytes() for each in people(1)[0]["pay"].to_numpy())]
+    assert not any(each in body for each in secrets)
+    assert not np.isin(
+        monitor._read().reference.columns[0]["cuts"], np.float32(people(1)[0]["pay"])
+    ).any()
+
+
+# It waits for some text, so that all start together, and dies at the line of code that has it.
+WORKER = """
+import os, runpy, signal, sys, warnings
+from itertools import count
+warnings.simplefilter("ignore")
+tests = runpy.run_path(sys.argv[1])
+monitor = tests["Monitor"](tests["load"](tests["MODEL"]), sys.argv[2])
+def trace(frame, event, _):
+    if event == "line" and frame.f_code.co_name == "replacing":
+        if last in open(frame.f_code.co_filename).readlines()[frame.f_lineno - 1]:
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+    return trace if frame.f_code.co_filename.endswith("atomic.py") else None
+print(flush=True)
+last = input()
+if last:
+    sys.settrace(trace)
+for number in sys.argv[3:]:
+    try:
+        monitor.update(**tests["batch"](int(number)), name=number)
+    except tests["InputError"]:
+        print(number)
+"""
+
+
+def test_kills_and_runs_at_once_lose_nothing(path):
+    def start(*numbers):
+        command = [sys.executable, "-c", WORKER, __file__, str(path), *map(str, numbers)]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    # Two die while they hold the lock: one before its file is in place, and one just after.
+    lines = ["", "", "os.fsync", "draft.unlink"]
+    workers = [start(*range(10, 20)), start(10, *range(20, 29)), start(30), start(31)]
+    for worker in workers:
+        worker.stdout.readline()
+    for worker, line in zip(workers, lines, strict=True):
+        worker.stdin.write(line + os.linesep)
+        worker.stdin.flush()
+    refused = [worker.communicate(timeout=300)[0].split() for worker in workers]
+    assert [worker.returncode != 0 for worker in workers] == [False, False, True, True]
+    assert sorted(refused) == [[], [], [], ["10"]]
+    batches = Monitor(load(MODEL), path).update(**batch(30), name="30").batches
+    assert sorted(int(each["name"]) for each in batches[3:]) == [*range(10, 29), 30, 31]
+
+
+if __name__ == "__main__":
+    SAMPLES.mkdir(exist_ok=True)
+    (sample := SAMPLES / f"format-{FORMAT}.state").unlink(missing_ok=True)
+    write_sample(sample)
+    sample.with_name(f".{sample.name}.lock").unlink(missing_ok=True)
