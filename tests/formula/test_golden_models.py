@@ -19,7 +19,9 @@ def close(ours, theirs):
 @pytest.mark.parametrize("name", GOLDEN)
 def test_against_r(name, request):
     golden = GOLDEN[name]
-    table = golden.get("table") or read_table(request.getfixturevalue("data") / f"tables/{name}.csv")
+    table = golden.get("table") or read_table(
+        request.getfixturevalue("data") / f"tables/{name}.csv"
+    )
     weights = "w" if "table" in golden else "Freq"
     given = {"order": golden["order"], "weights": weights} if "order" in golden else {}
     fit = logit(golden["formula"], table, **given)

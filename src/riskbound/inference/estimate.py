@@ -30,7 +30,7 @@ from riskbound.runtime.arrays import Bools, Floats
 from riskbound.runtime.errors import InputError
 from riskbound.solvers.linalg.symmetric import SymmetricSolver
 from riskbound.solvers.newton.descent import Step, newton
-from riskbound.solvers.newton.exact import bounded_direction, newton_step
+from riskbound.solvers.newton.exact import newton_step
 from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.solution import Solution
 
@@ -200,9 +200,7 @@ def _smooth_posterior(model: Likelihood[Sample | PartitionedSample], penalty: Pe
             "Ordered outcomes and matched sets need a smooth prior: GaussianPrior or StudentTPrior."
         )
     objective = Posterior(model.objective(), penalty, model.contrasts[: len(penalty.mode)])
-    rough = newton(
-        objective, model.start(), bounded_direction(objective), TOLERANCE, MAX_ITERATIONS
-    )
+    rough = model.descend(objective, model.start(), MAX_ITERATIONS // 4)
     solution, covariance = _polish(objective, rough.coef)
     theta, mode = solution.coef, solution.state
     deviance, optima = 2 * mode.curvature.value, [Optimum(theta, mode.value)]

@@ -9,9 +9,9 @@ frequencies of φ can exceed rounding error, so the work is linear in the rows, 
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
+from scipy.sparse import csc_array
 from scipy.special import expit
 
 from riskbound.objectives.objective import Point
@@ -20,9 +20,7 @@ from riskbound.runtime.threads import parallel_map, stop_if_cancelled
 
 NEGLIGIBLE = 40.0  # Terms and tails below exp(−NEGLIGIBLE) are left out.
 NEAR_MEAN = 0.3  # The mean of S need only be this near m.
-BLOCK_ROWS = 2**13
-
-Result = TypeVar("Result")
+BLOCK_ROWS = 2**12
 
 
 class Sets:
@@ -35,14 +33,23 @@ class Sets:
         is_first = np.diff(sets, prepend=-1) != 0
         self.starts, self.sets = np.flatnonzero(is_first), np.cumsum(is_first) - 1
         self.copies = copies[sets[self.starts]]
+        self.weights = counts * self.copies[self.sets]
         self.sizes, self.cases = self.total(counts), self.total(counts * is_case)
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Over each set, along the first axis."""
         return np.add.reduceat(values, self.starts)
 
-    def tilted(self, scores: Floats) -> Floats:
+    def products(self, factors: Floats) -> Floats:
+        """Σ factor · z over the members, with a row for each set and column of `factors`."""
+        n_rows, width = factors.shape
+        places = (self.sets[:, None] * width + np.arange(width)).ravel()
+        entries = (factors * self.counts[:, None]).ravel(), places, np.arange(n_rows + 1) * width
+        return csc_array(entries) @ self.Z
+
+    def tilted(self, theta: Floats) -> Floats:
         """The scores plus each set's τ, which is within ln(4 · size) of minus the mth highest."""
+        scores = self.Z @ theta + self.offset
         order = np.lexsort((-scores, self.sets))
         ranks = np.cumsum(self.counts[order])
         mth = order[np.searchsorted(ranks, np.cumsum(self.sizes) - self.sizes + self.cases)]
@@ -63,40 +70,38 @@ class Conditioned:
     independent, and are cases with the complex chance p + shift = p eⁱᵗ / (q + p eⁱᵗ).
     """
 
-    def __init__(self, sets: Sets, theta: Floats) -> None:
-        self._sets, counts, rows = sets, sets.counts, sets.sets
-        log_odds = sets.tilted(sets.Z @ theta + sets.offset)
-        p, q = expit(log_odds), expit(-log_odds)
-        angles, periods = _frequencies(sets, sets.total(counts * p * q))
-        turns = np.expm1(1j * angles)[rows]
-
-        # Each factor is taken about its likelier outcome, which keeps the phases small.
-        is_likely, less = (p > q)[:, None], np.minimum(p, q)[:, None]
-        factors = less * np.where(is_likely, turns.conj(), turns)
-        squares = np.log1p(2 * (p * q)[:, None] * turns.real)
-        logs = squares / 2 + 1j * np.arctan2(factors.imag, 1 + factors.real)
-        surplus = sets.total(counts * is_likely[:, 0]) - sets.cases
-        terms = np.exp(sets.total(counts[:, None] * logs) + 1j * surplus[:, None] * angles)
-        sums = 1 + 2 * terms.real.sum(axis=1)  # The frequencies 0 and ±t.
-        self._shares = 2 * terms / sums[:, None]
-        self._shifts = (p * q)[:, None] * turns / (q[:, None] + p[:, None] * (1 + turns))
-        self._p, self._q, self._still = p, q, 1 / sums
+    def __init__(self, sets: Sets, log_odds: Floats) -> None:
+        """The log odds are the tilted ones."""
+        self._sets, self._log_odds = sets, log_odds
+        self._p, self._q = p, q = expit(log_odds), expit(-log_odds)
+        angles, self._periods = _frequencies(sets, sets.total(sets.counts * p * q))
+        turns = p[:, None] * np.expm1(1j * angles)[sets.sets]
+        factors = 1 + turns
+        self._shifts = q[:, None] * turns / factors
+        factors[sets.counts > 1] **= sets.counts[sets.counts > 1, None]
+        terms = np.multiply.reduceat(factors, sets.starts) / np.exp(
+            1j * sets.cases[:, None] * angles
+        )
+        self._sums = 1 + 2 * terms.real.sum(axis=1)  # The frequencies 0 and ±t.
+        self._shares = 2 * terms / self._sums[:, None]
         self._mean_shift = self._mixed(self._shifts)
 
-        losses = np.logaddexp(0, np.where(sets.is_case, -log_odds, log_odds))
-        self.value = float(sets.copies @ (sets.total(counts * losses) + np.log(sums / periods)))
-        self.residuals: Floats = np.where(sets.is_case, q, -p) - self._mean_shift
-        self.weights = counts * sets.copies[rows]
+    def value(self) -> float:
+        sets = self._sets
+        losses = sets.counts * np.logaddexp(0, np.where(sets.is_case, -1, 1) * self._log_odds)
+        return float(sets.copies @ (sets.total(losses) + np.log(self._sums / self._periods)))
+
+    def residuals(self) -> Floats:
+        return np.where(self._sets.is_case, self._q, -self._p) - self._mean_shift
 
     def information(self) -> Floats:
         """The variance of Σ z over the cases: that within the parts, and that between them."""
-        sets, p, q, shifts = self._sets, self._p, self._q, self._shifts
-        within = p * q + (q - p) * self._mean_shift - self._mixed(shifts**2)
-        total = sets.Z.T * (self.weights * within) @ sets.Z
-        for share, shift in zip([self._still, *self._shares.T], [0.0, *shifts.T], strict=True):
-            away = sets.total((sets.counts * (shift - self._mean_shift))[:, None] * sets.Z)
-            total += (away.T * (sets.copies * share) @ away).real
-        return total
+        sets, p, q, mean = self._sets, self._p, self._q, self._mean_shift
+        within = p * q + (q - p) * mean - self._mixed(self._shifts**2)
+        shifts = np.pad(self._shifts, ((0, 0), (1, 0))) - mean[:, None]
+        shares = np.c_[1 / self._sums, self._shares] * sets.copies[:, None]
+        away = sets.products(shifts.real) + 1j * sets.products(shifts.imag)
+        return sets.Z.T * (sets.weights * within) @ sets.Z + (away.T * shares.ravel() @ away).real
 
     def _mixed(self, values: np.ndarray) -> Floats:
         return np.einsum("it,it->i", self._shares[self._sets.sets], values).real
@@ -133,20 +138,24 @@ class ConditionalObjective:
         ]
 
     def at(self, theta: Floats) -> Point:
-        def sums(block: Sets) -> tuple[float, Floats]:
-            found = Conditioned(block, theta)
-            return found.value, -(found.weights * found.residuals) @ block.Z
+        """The point's curvature holds each block's tilted log odds."""
 
-        parts = self._over_blocks(sums)
+        def sums(block: Sets) -> tuple[float, Floats, Floats]:
+            stop_if_cancelled()
+            found = Conditioned(block, log_odds := block.tilted(theta))
+            return found.value(), -(block.weights * found.residuals()) @ block.Z, log_odds
+
+        parts = parallel_map(sums, self._blocks)
         gradient = sum((part[1] for part in parts), np.zeros(len(theta)))
-        return Point(theta, sum(part[0] for part in parts), gradient)
+        return Point(theta, sum(part[0] for part in parts), gradient, [part[2] for part in parts])
 
     def size(self, point: Point) -> float:
         # Each set's loss has an absolute rounding error, which stays as the loss falls to 0.
         return abs(point.value) + 0.1 * sum(block.copies.sum() for block in self._blocks) + 1
 
     def hessian(self, point: Point) -> Floats:
-        parts = self._over_blocks(lambda block: Conditioned(block, point.theta).information())
+        pairs = list(zip(self._blocks, point.curvature, strict=True))
+        parts = parallel_map(lambda pair: Conditioned(*pair).information(), pairs)
         return sum(parts, np.zeros((len(point.theta),) * 2))
 
     def hessian_product(self, point: Point) -> Callable[[Floats], Floats]:
@@ -155,10 +164,6 @@ class ConditionalObjective:
     def residuals(self, theta: Floats) -> Floats:
         """For each row, its outcome less its chance of being one of its set's cases."""
         residuals = np.empty(len(self._order))
-        parts = self._over_blocks(lambda block: Conditioned(block, theta).residuals)
+        parts = [Conditioned(block, block.tilted(theta)).residuals() for block in self._blocks]
         residuals[self._order] = np.concatenate([np.empty(0), *parts])
         return residuals
-
-    def _over_blocks(self, function: Callable[[Sets], Result]) -> list[Result]:
-        stop_if_cancelled()
-        return parallel_map(function, self._blocks)

@@ -10,9 +10,10 @@ import numpy as np
 from riskbound.inference.columns import Basis
 from riskbound.inference.cone import Cone
 from riskbound.inference.sample import PartitionedSample, Sample
+from riskbound.objectives.objective import Point
 from riskbound.objectives.restricted import Curved
 from riskbound.runtime.arrays import Floats
-from riskbound.solvers.newton.descent import newton
+from riskbound.solvers.newton.descent import Step, newton
 from riskbound.solvers.newton.exact import bounded_direction
 from riskbound.solvers.solution import Solution
 
@@ -53,8 +54,16 @@ class Likelihood(ABC, Generic[Rows]):
 
     def approach(self, start: Floats | None, max_iter: int) -> Solution:
         """Head for the maximum, which need not exist."""
-        objective, theta = self.objective(), self.start() if start is None else start
-        return newton(objective, theta, bounded_direction(objective), TOLERANCE, max_iter)
+        return self.descend(self.objective(), self.start() if start is None else start, max_iter)
+
+    def descend(self, objective: Curved, theta: Floats, max_iter: int) -> Solution:
+        """A wild row holds the steps short until it is fitted, so their size then shows nothing."""
+        plain, is_wild = bounded_direction(objective), self.basis.design.is_wild
+
+        def direction(point: Point) -> Step:
+            return plain(point)._replace(trusted=not is_wild, may_extend=is_wild)
+
+        return newton(objective, theta, direction, TOLERANCE, max_iter)
 
     @abstractmethod
     def cone(self, theta: Floats) -> Cone:

@@ -18,12 +18,13 @@ from riskbound.runtime.arrays import Bools, Floats, Ints, dense
 
 
 def within_sets(sample: Sample) -> Floats:
-    """X less the row of one case in each set, without the differences that are only rounding."""
-    assert sample.sets is not None
-    X, sets, cases = dense(sample.X), sample.sets.of_rows, np.flatnonzero(sample.labels)
-    differences = X - X[cases[np.unique(sets[cases], return_index=True)[1]][sets]]
+    """X less the most ordinary row of each set, without the differences that are only rounding."""
+    X, sets = dense(sample.X), sample.units.of_rows
     usual = np.median(np.abs(X[:: 1 + len(X) // SPREAD_ROWS]), axis=0)
-    differences[np.abs(differences) <= MEAN_NOISE * (np.abs(X) + usual)] = 0.0
+    sizes = np.abs(X) + usual
+    order = np.lexsort(((sizes / np.where(usual > 0, usual, 1)).sum(axis=1), sets))
+    differences = X - X[order[np.diff(sets[order], prepend=-1) > 0][sets]]
+    differences[np.abs(differences) <= MEAN_NOISE * sizes] = 0.0
     return differences
 
 
