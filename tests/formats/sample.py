@@ -33,7 +33,7 @@ COMMANDS = {
         family: f"fit {_GRADE} --model {family}"
         for family in ["logistic", "linear-svm", "lda", "qda", "least-squares", "delta-rule"]
     },
-    "scorecard": f"fit {_SOLD} --model scorecard",
+    "scorecard": f"fit {_SOLD} --model scorecard --by colour",
     "svm": f"fit {_GRADE} --model svm --probability",
     **{
         bound: f"fit {_SOLD} --bound {bound} --set-aside 0.3"

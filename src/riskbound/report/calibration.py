@@ -21,6 +21,9 @@ def calibration_tables(found: Figures) -> Iterator[Block]:
     )
     yield Facts(
         {
+            "Probability": None
+            if is_event
+            else "That of each row's likeliest class, against how often that class was right.",
             "On average": f"{percent(found['predicted'])} predicted, and {rate} observed "
             f"(95% interval {rate.interval}%).",
             "Mean gap": f"{100 * found['mean_gap']:.2f} percentage points between the two, over "

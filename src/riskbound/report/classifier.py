@@ -79,6 +79,7 @@ def _errors(subject: Subject) -> Iterator[Block]:
     bounds, about = None, "Only a hold-out certificate bounds each class."
     if certificate and certificate.class_bounds:
         bounds, about = certificate.class_bounds, about_class_bounds(certificate)
+        about = about.replace("the statements above", "those of the certificate")
     yield from confusion(evidence, subject.spelt(evidence.classes), bounds, about)
 
 
@@ -137,7 +138,8 @@ def _observed(subject: Subject) -> Iterator[Section]:
             "This model was saved without KS, deciles or cut-offs. To have them, give new rows to "
             "riskbound evaluate --report."
         )
-    yield Section("ranking", "Ranking and cut-offs", ranking, standing=_OBSERVED)
+    title = "Ranking and cut-offs" if figures["deciles"] else "Ranking"
+    yield Section("ranking", title, ranking, standing=_OBSERVED)
     if figures["calibration"]:
         tables = list(calibration_tables(figures["calibration"]))
         yield Section("calibration", "Calibration", tables, standing=_OBSERVED)
@@ -172,7 +174,7 @@ def _drivers(subject: Subject) -> Section:
             "Permutation importance needs rows with columns to shuffle, and a model keeps none. "
             "riskbound fit --report and riskbound evaluate --report show it."
         )
-    return Section("drivers", "What the predictions rest on", blocks, appendix, _OBSERVED)
+    return Section("drivers", "What the predictions rest on", blocks, appendix, "Not certified")
 
 
 def _about_odds(last: Any) -> str:

@@ -1,6 +1,7 @@
 """The tables of how well a classifier ranks: AUC, Gini and KS, the deciles and the cut-offs."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from riskbound.certification.certificate import percent
@@ -37,15 +38,17 @@ def ranking_table(figures: Figures, spell: Spell) -> Grid:
 def gains_tables(figures: Figures, spell: Spell) -> Iterator[Block]:
     event, rule = spell(figures["event"]), "≥" if figures["flags"] == ">=" else "≤"
     score = f"p_{event}" if figures["score"] == "probability" else figures["score"]
+    source = f"The score is the column {score}, as riskbound predict writes it."
     if figures["score"] == "decision_function":
-        yield (
-            "The score is decision_function in Python. riskbound predict writes no score for a "
-            "model without probabilities: to have one, fit it with --probability."
+        source = (
+            "The score is decision_function in Python. For one that riskbound predict writes, fit "
+            "with --probability."
         )
-    else:
-        yield f"The score is the column {score}, as riskbound predict writes it."
-    yield _deciles(figures["deciles"], event, rule)
-    yield _cutoffs(figures["cutoffs"], event, rule)
+    for table in (
+        _deciles(figures["deciles"], event, rule),
+        _cutoffs(figures["cutoffs"], event, rule),
+    ):
+        yield replace(table, note=f"{source} {table.note}")
 
 
 def _cutoff(line: Figures, rule: str) -> str:
@@ -82,18 +85,21 @@ def _cutoffs(cutoffs: list[Figures], event: str, rule: str) -> Grid:
     rows = [
         Row(
             [
-                "The model's own" if line["own"] else _cutoff(line, rule),
+                "The model's rule" if line["cutoff"] is None else _cutoff(line, rule),
                 f"{line['rows']:,}",
                 *(UNKNOWN if line[name] is None else percent(line[name]) for name in rates),
             ],
-            detail="at KS" * line["is_ks"],
+            detail="the model's rule"
+            if line["own"] and line["cutoff"] is not None
+            else "at KS" * line["is_ks"],
             chosen=line["own"],
         )
         for line in cutoffs
     ]
     headings = ["Score", "Rows flagged", "Share flagged", "Recall", "False-alarm rate", "Precision"]
     note = (
-        f"Each line flags as “{event}” the rows whose score meets the cut-off. A cut-off that is "
-        "picked from this table has no certificate. To have one, fit with --require."
+        f"Each line flags as “{event}” the rows whose score meets the cut-off, and its errors are "
+        "the misses and the false alarms. A cut-off that is picked from this table has no "
+        "certificate. To have one, fit with --require."
     )
     return Grid("Cut-offs", [*headings, "Error rate"], rows, note)

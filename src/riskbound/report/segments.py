@@ -16,14 +16,17 @@ from riskbound.report.blocks import Block
 
 def segment_tables(figures: Figures, event: str | None, rows_are: str) -> Iterator[Block]:
     total = sum(level["rows"] for level in figures["segments"][0]["levels"])
-    text = f"These rates are of {total:,} {rows_are}, each above its own 95% interval. "
-    if "flagged" in figures["segments"][0]["lowest_to_highest"]:
+    text = f"These rates are of {total:,} {rows_are}, with a 95% interval under each. "
+    if "flagged" in (rates := figures["segments"][0]["lowest_to_highest"]):
         text += (
             f"The base rate is the share of rows that are “{event}”, and a row is flagged if the "
             "model says so. "
         )
+    if {"answered", "recall"} <= rates.keys():
+        text += "A row with no answer is not flagged, so it counts against recall. "
     yield (
-        f"{text}No bound of the certificate holds within a segment. Values with fewer than "
+        f"{text}No bound of the certificate holds within a segment, and the rates of a small one "
+        "are mostly chance. Values with fewer than "
         f"{FEWEST_IN_SEGMENT} rows, or beyond the {MOST_SEGMENTS} commonest, are not named."
     )
     for segments in figures["segments"]:
@@ -44,9 +47,9 @@ def _ratios(segments: Figures, headings: list[str]) -> Grid:
     ]
     note = (
         f"Each rate is divided by that of “{reference}”, the largest segment. A star marks an "
-        "interval that leaves out 1, as one in twenty does by chance."
+        "interval that leaves out 1, as up to one in twenty does by chance."
     )
-    return Grid(f"Ratios to {reference}", headings, rows, note)
+    return Grid(f"Ratios by {segments['column']}", headings, rows, note)
 
 
 def _ratio(rate: Figures | None) -> Estimate:

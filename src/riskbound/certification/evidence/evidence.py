@@ -1,5 +1,6 @@
 """`Evidence`: what a report draws, small enough to keep in a model file."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -51,8 +52,8 @@ class Evidence:
     gains : dict
         By the position of each of `Outputs.events`: the kind of "score", which times its "sign"
         rises with that class; for its "deciles" and its "cutoffs", the "cuts" of that product, and
-        the rows "flagged" and "hits" at or above each; and those two counts for the model's "own"
-        predictions.
+        the rows "flagged" and "hits" at or above each; and the same for the model's "own"
+        predictions, whose "cut" is NaN unless a required rate set it.
     segments : list of dicts
         For each "column": whether it is "used", the "names" of its segments, which are the
         "reference" and the "host" of rarer values, their "rows" and "errors", and for those
@@ -144,30 +145,39 @@ def _curves(ranks: Floats | None, own: Ints, truth: Ints) -> dict[int, dict[str,
 
 
 def _gains(outputs: Outputs, truth: Ints) -> dict[int, dict[str, Any]]:
-    """On the score that `riskbound predict` writes, if it writes any."""
-    chances, found = outputs.chances, {}
-    if (ranks := outputs.ranks) is None:
-        return {}
-    for j, k in outputs.events:
+    found, chances = {}, outputs.chances
+    for j, k in outputs.events if outputs.ranks is not None else ():
         if (events := truth == k).all() or not events.any():
             continue
-        if outputs.points is not None:
-            sign = -1 if core(outputs.fitted).event_ == outputs.fitted.classes_[j] else 1
-            kind, scores = "points", sign * outputs.points
-        elif chances is not None:
-            kind, sign, scores = "probability", 1, chances[:, j]
-        else:
-            sign = -1 if j == 0 and len(outputs.own) == 2 else 1
-            kind, scores = "decision_function", ranks[:, j]
+        kind, sign, scores, threshold = _written_score(outputs, j)
         ranking, is_flagged = Ranking.of(scores, events), outputs.predicted == k
+        own = {"flagged": int(is_flagged.sum()), "hits": int(events[is_flagged].sum())}
         found[k] = {
             "score": kind,
             "sign": sign,
             "deciles": ranking.deciles(None if chances is None else chances[:, j]),
             "cutoffs": ranking.cutoffs(are_chances=kind == "probability"),
-            "own": {"flagged": int(is_flagged.sum()), "hits": int(events[is_flagged].sum())},
+            "own": own | {"cut": threshold},
         }
     return found
+
+
+def _written_score(outputs: Outputs, column: int) -> tuple[str, int, Floats, float]:
+    """The score that a user sees: its kind, the sign that makes it rise with a class, its values
+    times that sign, and the threshold of a required rate among those."""
+    point, model = outputs.point, outputs.fitted
+    threshold = math.nan if point is None or point.positive is None else point.threshold
+    if outputs.points is not None:
+        sign = -1 if core(model).event_ == model.classes_[column] else 1
+        return "points", sign, sign * outputs.points, math.nan
+    if outputs.chances is not None:
+        return "probability", 1, outputs.chances[:, column], threshold
+    assert outputs.scores is not None
+    scores = outputs.scores[:, column]
+    if len(outputs.own) > 2:
+        return "decision_function", 1, scores, threshold
+    shift = 0.0 if math.isnan(threshold) else threshold  # As the point's own method has it.
+    return "decision_function", 2 * column - 1, scores - shift, threshold - shift
 
 
 def _sets(outputs: Outputs, truth: Ints) -> dict[str, Any] | None:
@@ -192,10 +202,11 @@ def _calibration(outputs: Outputs, truth: Ints) -> dict[int | None, Any]:
 
 
 def _bins(chances: Floats, events: Bools) -> dict[str, Any]:
-    """Bins of about equally many rows. Rows with one probability stay together."""
+    """From the least probability. With enough rows they are the deciles."""
     count = np.clip(len(events) // _FEWEST_IN_A_BIN, 1, _CALIBRATION_BINS)
-    cuts = np.sort(chances)[np.arange(1, count) * len(events) // count]
-    bins = np.unique(np.searchsorted(cuts, chances, side="right"), return_inverse=True)[1]
+    ranking = Ranking.of(chances, events)
+    ends = ranking.even_ends(int(count))
+    bins = len(ends) - 1 - np.searchsorted(ends, ranking.steps)
     rows = np.bincount(bins)
     return {
         "rows": rows,

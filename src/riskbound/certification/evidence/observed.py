@@ -12,12 +12,13 @@ import numpy as np
 from scipy.special import betaincinv, chdtrc, expit, logit, ndtri
 
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.runtime.arrays import Floats
 
 Figures = dict[str, Any]
 
 _TAIL = 0.025
 _Z = float(-ndtri(_TAIL))
-_FEWEST_EXPECTED = 5  # With fewer events in a bin, the χ² distribution is no guide.
+_LEAST_VARIANCE = 4  # A bin with less is far from normal, and joins the next.
 
 
 def observed(evidence: Evidence, event: Any) -> Figures:
@@ -108,14 +109,14 @@ def _deciles(gains: Mapping[str, Any]) -> list[Figures]:
 
 
 def _cutoffs(gains: Mapping[str, Any]) -> list[Figures]:
-    """The model's "own" predictions are among them, with no cut-off."""
+    """The model's "own" predictions are among them. Only a required rate gives that a cut-off."""
     rows, events = (int(gains["deciles"][name][-1]) for name in ("flagged", "hits"))
     counts, own = gains["cutoffs"], gains["own"]
 
-    def line(cut: float, flagged: int, hits: int) -> Figures:
+    def line(cut: float, flagged: int, hits: int, is_own: bool = False) -> Figures:
         return {
             "cutoff": _cut(gains, cut),
-            "own": math.isnan(cut),
+            "own": is_own,
             "is_ks": flagged == counts["best"],
             "rows": flagged,
             "events": hits,
@@ -127,31 +128,21 @@ def _cutoffs(gains: Mapping[str, Any]) -> list[Figures]:
         }
 
     lines = zip(*(counts[name].tolist() for name in ("cuts", "flagged", "hits")), strict=True)
-    found = [line(*each) for each in lines] + [line(math.nan, own["flagged"], own["hits"])]
+    found = [line(*each) for each in lines]
+    found.append(line(own["cut"], own["flagged"], own["hits"], is_own=True))
     return sorted(found, key=lambda each: each["rows"])
 
 
 def _calibration(bins: Mapping[str, Any], is_likeliest: bool) -> Figures:
-    """The model was not fitted to these rows, so Hosmer and Lemeshow's test loses no freedom."""
     rows, hits, predicted = bins["rows"], bins["hits"], bins["predicted"]
-    expected, variances = rows * predicted, rows * predicted * (1 - predicted)
-    statistic, freedom, gap, variance = [], 0, 0.0, 0.0
-    for miss, spread in zip(hits - expected, variances, strict=True):
-        gap, variance = gap + miss, variance + spread
-        if variance >= _FEWEST_EXPECTED / 2:  # Else the bin joins the next.
-            statistic.append((gap, variance))
-            freedom, gap, variance = freedom + 1, 0.0, 0.0
-    p_value = None
-    if freedom:
-        gaps, spreads = np.transpose([*statistic[:-1], np.add(statistic[-1], (gap, variance))])
-        p_value = float(chdtrc(freedom, np.sum(gaps**2 / spreads)))
+    expected = rows * predicted
     return {
         "of": "likeliest" if is_likeliest else "event",
         "brier": bins.get("brier_of_all") if is_likeliest else bins["brier"],
         "predicted": float(expected.sum() / rows.sum()),
         "rate": proportion(hits.sum(), rows.sum()),
         "mean_gap": float(np.abs(hits - expected).sum() / rows.sum()),
-        "p_value": p_value,
+        "p_value": _hosmer_lemeshow(hits - expected, expected * (1 - predicted)),
         "bins": [
             {"rows": count, "events": events, "predicted": mean, "rate": proportion(events, count)}
             for count, events, mean in zip(
@@ -161,23 +152,31 @@ def _calibration(bins: Mapping[str, Any], is_likeliest: bool) -> Figures:
     }
 
 
+def _hosmer_lemeshow(gaps: Floats, variances: Floats) -> float | None:
+    """The model was not fitted to these rows, so each bin is a degree of freedom."""
+    pooled = [np.zeros(2)]
+    for pair in np.c_[gaps, variances]:
+        pooled[-1] += pair
+        if pooled[-1][1] >= _LEAST_VARIANCE:
+            pooled.append(np.zeros(2))
+    if len(pooled) == 1:
+        return None
+    gap, variance = np.transpose([*pooled[:-2], pooled[-2] + pooled[-1]])
+    return float(chdtrc(len(gap), np.sum(gap**2 / variance)))
+
+
 def _segments(counts: Mapping[str, Any], event: int | None) -> Figures:
     rows, own = counts["rows"], counts["classes"].get(event)
-    fractions = _fractions(counts, own)
-    rates = {name: list(map(proportion, *pair)) for name, pair in fractions.items()}
-    variances = {name: list(map(_log_variance, *pair)) for name, pair in fractions.items()}
+    rates = {name: list(map(proportion, *pair)) for name, pair in _fractions(counts, own).items()}
     if own is not None:
         rates["auc"] = list(map(_area, own["auc"], own["auc_error"]))
-        variances["auc"] = [
-            (error / auc) ** 2 if error > 0 else None
-            for auc, error in zip(own["auc"], own["auc_error"], strict=True)
-        ]
     reference, host = counts["reference"], counts["host"]
-    for name, estimates in rates.items():
-        for k, estimate in enumerate(estimates):
-            pairs = ((estimates[at], variances[name][at]) for at in (k, reference))
-            if estimate is not None:
-                estimate["ratio"] = _estimate(1.0) if k == reference else _ratio(*pairs)
+    for estimates in rates.values():
+        for k, each in enumerate(estimates):
+            if each is not None:
+                each["ratio"] = (
+                    _estimate(1) if k == reference else _ratio(each, estimates[reference])
+                )
     values = {name: [each["value"] for each in found if each] for name, found in rates.items()}
     return {
         "column": counts["column"],
@@ -218,17 +217,19 @@ def _fractions(counts: Mapping[str, Any], own: Mapping[str, Any] | None) -> dict
     }
 
 
-def _log_variance(part: int, whole: int) -> float | None:
-    return 1 / part - 1 / whole if 0 < part < whole else None
-
-
-def _ratio(*pairs: tuple[Figures | None, float | None]) -> Figures | None:
-    """Katz's interval, from each estimate and the variance of its logarithm, if both have one."""
-    (above, first), (below, second) = pairs
-    if above is None or below is None or not below["value"]:
+def _ratio(above: Figures, below: Figures | None) -> Figures | None:
+    """Its interval follows from theirs (Donner and Zou's MOVER), so a rate of 0 has one too."""
+    if below is None or not below["value"]:
         return None
-    ratio = above["value"] / below["value"]
-    if first is None or second is None:
+    ratio, product = above["value"] / below["value"], above["value"] * below["value"]
+    if above["low"] is None or below["low"] is None:
         return _estimate(ratio)
-    reach = math.exp(_Z * math.sqrt(first + second))
-    return _estimate(ratio, ratio / reach, ratio * reach)
+
+    def term(estimate: Figures, end: str) -> float:
+        return estimate[end] * (2 * estimate["value"] - estimate[end])
+
+    def root(first: str, second: str) -> float:
+        return product + math.sqrt(max(0, product**2 - term(above, first) * term(below, second)))
+
+    low = term(above, "low") / root("low", "high") if product else 0
+    return _estimate(ratio, low, root("high", "low") / term(below, "low"))

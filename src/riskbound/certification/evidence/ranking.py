@@ -10,6 +10,7 @@ import numpy as np
 from riskbound.runtime.arrays import Bools, Floats, Ints
 
 _CURVE_POINTS = 150  # A step is then about two pixels long.
+_FEWEST_FOR_ERROR = 10  # Of each class. With fewer, DeLong's estimate is often far too small.
 _FLAGGED_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75)
 _LEEWAY = 0.1  # By this part of itself a share may be missed, for a rounder cut-off.
 _USUAL_CHANCES = (0.1, 0.25, 0.5, 0.75, 0.9)
@@ -17,7 +18,10 @@ _USUAL_CHANCES = (0.1, 0.25, 0.5, 0.75, 0.9)
 
 @dataclass(frozen=True)
 class Ranking:
-    """Lower a threshold one distinct score at a time, so that tied rows are never parted."""
+    """Lower a threshold one distinct score at a time, so that tied rows are never parted.
+
+    The rates and areas need rows of both kinds.
+    """
 
     levels: Floats  # From the highest.
     steps: Ints  # Each row's place among them.
@@ -26,7 +30,6 @@ class Ranking:
 
     @classmethod
     def of(cls, scores: Floats, events: Bools) -> Self:
-        """There must be rows of both kinds."""
         levels, steps = np.unique(-scores, return_inverse=True)
         flagged, hits = (np.bincount(at, None, len(levels)) for at in (steps, steps[events]))
         return cls(-levels, steps, np.cumsum(flagged), np.cumsum(hits))
@@ -54,7 +57,7 @@ class Ranking:
     def auc_error(self) -> float:
         """DeLong's standard error. It is 0 where there are too few rows to tell."""
         sizes = self.hits[-1], self.flagged[-1] - self.hits[-1]
-        if min(sizes) < 2:
+        if min(sizes) < _FEWEST_FOR_ERROR:
             return 0.0
         sides = zip((self.recall, self.fallout), self.placements, sizes, strict=True)
         auc = self.auc
@@ -75,10 +78,13 @@ class Ranking:
             "average_precision": float(np.diff(recall) @ precision[1:]),
         }
 
+    def even_ends(self, count: int) -> Ints:
+        """The last levels of so many parts, as equal as ties allow. Ties may leave fewer."""
+        sizes = self.flagged[-1] * np.arange(1, count + 1) / count
+        return np.unique(np.searchsorted(_midpoints(self.flagged), sizes))
+
     def deciles(self, chances: Floats | None) -> dict[str, Any]:
-        """Each ends at the change of score nearest to its tenth, so ties may leave fewer."""
-        tenths, flagged = self.flagged[-1] * np.arange(1, 11) / 10, self.flagged
-        ends = np.unique(np.searchsorted(_midpoints(flagged), tenths))
+        ends = self.even_ends(10)
         found = self._above([self._cut(end, end, end) for end in ends[:-1]] + [-np.inf])
         if chances is not None:
             found["expected"] = np.cumsum(np.bincount(self.steps, chances))[ends]

@@ -21,11 +21,11 @@ from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import recording
 from riskbound.tables.columns.reader import typed
-from riskbound.tables.encoding.categorical import distinct_spellings
+from riskbound.tables.encoding.categorical import CategoryColumn, distinct_spellings
 from riskbound.tables.io.frames import as_frame, has_names, is_frame, require_plain
 from riskbound.tables.parsing.codes import find_codes
 from riskbound.tables.parsing.gaps import SYMBOLS
-from riskbound.tables.parsing.matching import find_column, level_key, match_names
+from riskbound.tables.parsing.matching import are_positional, find_column, level_key, match_names
 
 FEWEST_IN_SEGMENT = 20  # Fewer say next to nothing of the model, and too much of themselves.
 MOST_SEGMENTS = 20
@@ -46,7 +46,7 @@ class By:
         """`by` names columns of X, or is a mapping, table or named series of other columns."""
         if by is None:
             return cls()
-        inputs = [str(name) for name in nw.from_native(X).columns] if is_frame(X) else []
+        inputs = nw.from_native(X).columns if has_names(X) else []
         if is_frame(by):
             columns = plain_columns(by).get_columns()
         elif isinstance(by, Mapping):
@@ -68,13 +68,16 @@ class By:
 
     def counts(self, outputs: Outputs, truth: Ints) -> list[dict[str, Any]]:
         """As `Evidence.segments` holds them."""
-        found = []
+        found, encoder = [], encoder_of(outputs.fitted)
+        encodings = {each.name: each for each in encoder._columns} if encoder else {}
         for column in self.columns:
-            names, codes, host = _pooled(*_levels(column), self.subjects)
+            (used,) = match_names([column.name], list(encodings or self.inputs))
+            is_category = isinstance(encodings.get(used or ""), CategoryColumn)
+            names, codes, host = _pooled(*_levels(column, is_category), self.subjects)
             sizes = np.bincount(codes) * [name != _OTHERS for name in names]
             about = {
                 "column": column.name,
-                "used": self._is_used(column.name, outputs.fitted),
+                "used": used is not None or (False if self._would_know(column.name) else None),
                 "names": names,
                 "host": host,
                 "reference": int(sizes.argmax()),
@@ -82,11 +85,9 @@ class By:
             found.append(about | _tallies(codes, len(names), outputs, truth))
         return found
 
-    def _is_used(self, name: str, model: Any) -> bool | None:
-        """None if X has no names, since the column may then be any of its own."""
-        if (encoder := encoder_of(model)) is not None and self.inputs:
-            return match_names([name], [each.name for each in encoder._columns])[0] is not None
-        return match_names([name], self.inputs)[0] is not None if self.inputs else None
+    def _would_know(self, name: str) -> bool:
+        """Where X has no names of its own, a column with a name may be any of them."""
+        return bool(self.inputs) and (are_positional([name]) or not are_positional(self.inputs))
 
 
 def names_in(by: Any) -> list[str]:
@@ -119,14 +120,14 @@ def _as_column(name: str, values: Any) -> pl.Series:
     return as_frame(cells[:, None]).to_series().alias(name)
 
 
-def _levels(cells: pl.Series) -> tuple[list[str], Ints]:
+def _levels(cells: pl.Series, is_category: bool) -> tuple[list[str], Ints]:
     """The names of the levels or bands, of which the last is for gaps, and each row's place."""
     try:
         with catching(), recording(quietly=True):
-            column = typed(cells)
+            column = cells if is_category else typed(cells)
     except InputError:  # Such as amounts in two currencies, which can still be levels.
         column = cells
-    if column.dtype.is_numeric():
+    if column.dtype.is_numeric() and not is_category:
         x = column.cast(pl.Float64).to_numpy()
         x = np.where(np.isfinite(x), x, np.nan)
         if len(np.unique(x)) > _MOST_UNBANDED:
