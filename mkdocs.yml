@@ -84,6 +84,7 @@ nav:
       - Priors and paths: priors.md
   - Certificates:
       - bounds.md
+      - operating-points.md
       - AUC and Brier score: score-bounds.md
       - related-rows.md
       - certificates.md

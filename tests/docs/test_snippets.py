@@ -25,7 +25,7 @@ TOPICS = (
     "basis certificates command-line delta-rule discriminants linear-svm logit plots priors ridge"
 )
 TOPICS += " kernel-machines tuning"
-TOPICS += " to-sklearn score-bounds"
+TOPICS += " to-sklearn score-bounds operating-points"
 PAGES = ["README.md", *GUIDES, *(f"docs/{topic}.md" for topic in TOPICS.split())]
 # Each file that a page reads, and the public table that it is copied from.
 TABLES = {name: name for name in ["birthwt.csv", "endometrial.csv", "spam.csv", "hmeq.csv.gz"]}

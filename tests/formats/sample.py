@@ -42,6 +42,9 @@ COMMANDS = {
     "disagreement": f"fit {_SOLD} --model logistic --bound disagreement --unlabelled new.csv",
     "uncertified": f"fit {_SOLD} --model lda --bound none",
     "costs": f"fit {_SOLD} --model linear-svm --cost fn=5,fp=1 --positive yes --group shop",
+    "recall": f"fit {_SOLD} --model logistic --require recall=0.6 --positive yes",
+    "abstaining": f"fit {_SOLD} --model lda --require answered-error=0.4 --holdout 0.5",
+    "sets": f"fit {_GRADE} --model logistic --require coverage=0.7",
     "svmlight": "fit rows.svm --model svm",
     "logit-firth": "logit rows.csv 'sold ~ ns(day, 2) + colour + log(size)' --method firth",
     "logit-multinomial": "logit rows.csv 'grade ~ colour * boxed + poly(day, 2)'",
@@ -137,7 +140,7 @@ def _taken_by(name, rows):
 
 
 def answers(model, rows):
-    methods = ["predict", "predict_proba", "decision_function"]
+    methods = ["predict", "predict_proba", "decision_function", "predict_set"]
     return {name: getattr(model, name)(rows).tolist() for name in methods if hasattr(model, name)}
 
 

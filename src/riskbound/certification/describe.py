@@ -291,10 +291,11 @@ def against_guessing(certificate: Certificate, spell: Callable[[Any], str] = str
         f"Always guessing the commonest class, {spell(commonest)!r}, is wrong on "
         f"{certificate.majority_error:.1%} of those rows"
     )
+    if certificate._kind:
+        verdict = "beat" if certificate.beats_guessing else "are not shown to beat"
+        return f"{guessing}. Within that confidence, the model's answers {verdict} it."
     if certificate.beats_guessing:
         return f"{guessing}. Within that confidence, the model beats it."
-    if certificate._kind:
-        return f"{guessing}. The model's answers are not shown to beat it."
     if certificate._ranks_well:
         verdict = (
             f"{guessing}. The error rate hardly tells the two apart, and the model's worth is in "
