@@ -49,7 +49,8 @@ def landmarks(
 
 def _spread(x: Floats, weights: Floats, observed: bool) -> list[float]:
     """Quantiles that are short to write or, if they must be, `observed`."""
-    if len(set(points := quantiles(x, weights, SHARES))) == 1:
+    points = quantiles(x, weights, SHARES) if np.ptp(weights) else np.quantile(x, SHARES)
+    if not np.ptp(points):
         points = np.array([points[0], x.min(), x.max()])
     if observed:
         return list(dict.fromkeys(float(x[np.abs(x - point).argmin()]) for point in points))

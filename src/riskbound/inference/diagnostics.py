@@ -94,10 +94,6 @@ def variance_inflation(estimate: Estimate, terms: Sequence[Term]) -> Floats:
     With V the covariance of the slopes, a term's factor is det V₁₁ · det (V⁻¹)₁₁ (Fox and Monette,
     1992). Both come from roots of V, since V itself may be too near to singular.
     """
-    if estimate.cone or np.isnan(estimate.covariance).any():
-        raise InputError(
-            "Variance inflation needs finite standard errors, and this fit lacks them."
-        )
     basis, lift = estimate.basis, estimate.likelihood.lift
     positions = np.eye(len(basis.kept))
 

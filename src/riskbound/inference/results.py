@@ -183,6 +183,7 @@ class Results:
 
     def vif(self) -> ResultTable:
         """The generalised variance inflation factor of each term, as `vif` in R's car gives it."""
+        self._require_finite_errors("Variance inflation")
         study = self._study
         found = self._once("variance inflation", lambda e: variance_inflation(e, study.terms))
         return check_tables.inflation(found, study, self.aliased)
@@ -196,8 +197,7 @@ class Results:
                 "Matched sets give no row a risk, so there is no test of fit. To test a spline or "
                 "an interaction, compare the fits with and without it."
             )
-        if not (self.converged and np.isfinite(self.se).all()):
-            raise InputError("A test of fit needs finite estimates, with standard errors.")
+        self._require_finite_errors("A test of fit")
         if not self._whole_weights:
             raise InputError("A test of fit needs counts, so the weights must be whole numbers.")
         found = self._once("test of fit", lambda e: list(goodness_of_fit(e)))
@@ -251,6 +251,10 @@ class Results:
     def _require_errors(self) -> None:
         if self.method == "prior" and np.isnan(self.se).all():
             raise InputError(f"There are no intervals. {report.NOT_SMOOTH}")
+
+    def _require_finite_errors(self, what: str) -> None:
+        if not (self.converged and np.isfinite(self.se).all()):
+            raise InputError(f"{what} needs finite estimates, with standard errors.")
 
     def _term_tests(self, kind: str) -> ResultTable:
         def compute(estimate: Estimate) -> Floats:

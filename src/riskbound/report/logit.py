@@ -13,6 +13,7 @@ from riskbound.certification.evidence.evidence import Evidence
 from riskbound.formula import contrasts
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.fit import LogitFit
+from riskbound.formula.gaps import outside_is_na
 from riskbound.inference.check_tables import numbered_from_one
 from riskbound.inference.layout import Grid, Row
 from riskbound.inference.report import Coefficients, Summary, outcome, percent
@@ -291,6 +292,6 @@ def _read_as(column: str, encoding: Encoding) -> str:
     factors = [
         f"; as categories in {name}"
         for name, variable in encoding.formula.variables.items()
-        if name in encoding.levels and any(node.value == column for node in variable.names())
+        if name in encoding.levels and any(node.value == column for node in outside_is_na(variable))
     ]
     return f"number{unit}, {low:.6g} to {high:.6g}{''.join(factors)}"
