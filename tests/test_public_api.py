@@ -126,7 +126,11 @@ def returned_objects():
         yield from members(name, each)
     yield from (f"CertifiedClassifier.results_[].{key}" for key in model.results_[0])
     tables = {"predict_interval": fit.predict_interval(rows), "validate": fit.validate(2)}
-    for name in ("summary", "odds_ratios", "lr_tests", "marginal_effects", "influence"):
+    tables |= {"contrast": fit.contrast({"size": 1}), "compare": fit.compare(". ~ 1")}
+    for name in (
+        *("summary", "odds_ratios", "lr_tests", "marginal_effects"),
+        *("influence", "vif", "goodness_of_fit"),
+    ):
         tables[name] = getattr(fit, name)()
     for name, each in tables.items():
         yield from (f"logit().{name}()[{column!r}]" for column in each.columns)

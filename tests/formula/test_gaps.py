@@ -63,6 +63,14 @@ def test_knots_are_learnt_from_the_values_and_survive_saving(tmp_path):
     assert_allclose(load(tmp_path / "fit.rbm").predict({"x": [None]}), rate)
 
 
+def test_a_gap_is_compared_with_the_median_and_not_with_its_filling():
+    fit = logit("y ~ x + is.na(x) + z", table())
+    odds = fit.odds_ratios()
+    assert odds["term"].tolist() == ["(Intercept)", "x", "x: missing against 4.9", "z"]
+    assert_allclose(np.log(odds["odds_ratio"][2]), fit.coef[2] - 4.9 * fit.coef[1])
+    assert fit.odds_ratios(terms={"x": "X"})["term"].tolist() == ["X", "X: missing against 4.9"]
+
+
 def test_a_code_is_a_gap():
     coded = table().with_columns(pl.col("x").fill_null(-999))
     fit = logit("y ~ x + is.na(x)", coded, missing=[-999])

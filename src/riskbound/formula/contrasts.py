@@ -82,30 +82,33 @@ def differences(settings: Settings, new: Choices, old: Choices, at: Choices) -> 
     ]
 
 
-def in_place_of_bases(settings: Settings) -> tuple[list[int], list[Difference]]:
+def has_stand_ins(encoding: Encoding) -> bool:
+    return bool(_bases(encoding) or _zeroed(encoding))
+
+
+def stand_ins(settings: Settings) -> tuple[list[int], list[Difference]]:
     """The model's columns whose odds ratios mean nothing, and the contrasts to show instead.
 
-    They are those of splines and polynomials, and of the terms that are measured where such a
-    basis is 0: its column's is.na(), and whatever it interacts with.
+    They are those of splines and polynomials, of what is measured where such a basis is 0, and of
+    an is.na() that is measured from the 0 which fills its gaps.
     """
     encoding, formula = settings.encoding, settings.encoding.formula
-    if not settings.landmarks or not (bases := _bases(encoding)):
+    if not settings.landmarks:
         return [], []
-    used = {name: _columns(encoding, node) for name, node in formula.variables.items()}
-    curved = set(curved_columns(encoding))
-    bases |= {name for name, found in encoding.gaps.indicators.items() if found <= curved}
+    curved, zeroed = set(curved_columns(encoding)), _zeroed(encoding)
+    indicators = encoding.gaps.indicators
+    bases = _bases(encoding) | {name for name in indicators if indicators[name] <= curved}
+    gaps = {name for name in indicators if indicators[name] <= zeroed}
     outer = [set(term) for term in formula.terms if bases.intersection(term)]
-    hidden = [any(set(term) <= each for each in outer) for term in formula.terms]
-    shown = set().union(*(used[name] for term in outer for name in term))
-    return (
-        [
-            j
-            for term, hide in zip(encoding.terms(), hidden, strict=True)
-            for j in term.columns
-            if hide
-        ],
-        [each for name in encoding.profiles if name in shown for each in _usual(settings, name)],
-    )
+    hidden = [
+        term.columns
+        for term, names in zip(encoding.terms(), formula.terms, strict=True)
+        if gaps.intersection(names) or any(set(names) <= each for each in outer)
+    ]
+    whole = set().union(*(_columns(encoding, formula.variables[v]) for each in outer for v in each))
+    shown = [name for name in encoding.profiles if name in whole | zeroed]
+    found = [each for name in shown for each in _usual(settings, name, name not in whole)]
+    return [j for columns in hidden for j in columns], found
 
 
 def curved_columns(encoding: Encoding) -> list[str]:
@@ -135,9 +138,10 @@ def modifiers(settings: Settings, name: str) -> dict[str, list[Value]]:
     return {other: usual_values(settings, other) for other in _modifiers(settings.encoding, {name})}
 
 
-def _usual(settings: Settings, name: str) -> list[Difference]:
+def _usual(settings: Settings, name: str, only_gap: bool) -> list[Difference]:
     at, base = modifiers(settings, name), settings.usual(name)
     others = [value for value in usual_values(settings, name, few=bool(at)) if value != base]
+    others = [None] if only_gap else others
     if len(others) * prod(map(len, at.values())) > MOST_SHOWN:
         at = {}
     try:
@@ -160,6 +164,12 @@ def _bases(encoding: Encoding) -> set[str]:
         if len(variables) > 1 and any(functions & _POWERS for functions in variables.values()):
             bases.update(variables)
     return bases
+
+
+def _zeroed(encoding: Encoding) -> set[str]:
+    """The columns of numbers whose gaps are filled with 0 beside an is.na()."""
+    filled = (columns for name, columns in encoding.gaps.filled.items() if name in encoding.widths)
+    return set().union(*filled) & encoding.profiles.keys()
 
 
 def _columns(encoding: Encoding, node: Node) -> set[str]:

@@ -247,9 +247,9 @@ class LogitFit(Results):
         self, level: float, method: str | None
     ) -> tuple[report.Coefficients, report.Coefficients | None]:
         coefficients = self._coefficients(level, method)
-        if not contrasts.curved_columns(self._encoding):
+        if not contrasts.has_stand_ins(self._encoding):
             return coefficients, None
-        columns, differences = contrasts.in_place_of_bases(self._settings())
+        columns, differences = contrasts.stand_ins(self._settings())
         if not differences:
             return coefficients, None
         bases = [name for j in columns if (name := self._study.columns[j]) in self.terms]

@@ -31,7 +31,7 @@ FEW_EVENTS = 10  # For each slope (Peduzzi and others, 1996).
 DOUBTED = 0.05  # The p-value below which an assumption is questioned.
 NO_P_VALUES = "A prior or penalty shrinks the estimates, so p-values would mislead."
 NOT_SMOOTH = "An L1 penalty has no curvature at 0 to take errors from. Use a smooth prior."
-_BASES = "Contrasts replace the odds ratios of a spline's or a polynomial's terms."
+_BASES = "These replace the odds ratios that are left blank, which mean nothing alone."
 _METHODS = {
     "ml": "maximum likelihood",
     "firth": "Firth's method",

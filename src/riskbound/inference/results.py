@@ -133,7 +133,8 @@ class Results:
             own = [t for t in contrasts.terms if t.startswith(f"{term}: ")] if contrasts else []
             if not own and term not in [*ratios, *coefficients.bases]:
                 raise InputError(f"There is no term {term!r}. The terms are {ratios}.")
-            names |= {each: name + each.removeprefix(term) for each in own} or {term: name}
+            own = [term] * (term in ratios or not own) + own
+            names |= {each: name + each.removeprefix(term) for each in own}
         return report.odds_ratios(report.readable(coefficients, contrasts, names))
 
     def lr_tests(self) -> ResultTable:
