@@ -27,6 +27,25 @@ def test_endometrial(run, data):
     assert "18.7 (1.84 to 2578)" in run(*arguments, "--method", "firth").out
 
 
+@pytest.mark.parametrize("flags", ["--order 3,1,2", "--order 3 --order 1 --order 2"])
+def test_an_order(run, trial, flags):
+    model = trial.with_name("fit.rbm")
+    result = run("logit", trial, "n ~ dose", *flags.split(), "--json", "-o", model).json
+    fit = logit("n ~ dose", read_table(trial), order=[3, 1, 2])
+    assert [row["term"] for row in result["coefficients"]] == ["dose", "3|1", "1|2"]
+    scored = pl.read_csv(run("predict", model, trial).out.encode())
+    assert_allclose(scored["p_3", "p_1", "p_2"], fit.predict(read_table(trial)), atol=1e-5)
+
+
+def test_counts_and_matched_sets(run, trial):
+    model = trial.with_name("fit.rbm")
+    assert " on 198 df" in run("logit", trial, "cbind(n, 3 - n) ~ dose").out
+    printed = run("logit", trial, "cured ~ dose + strata(site)", "-o", model).out
+    assert printed.startswith("Conditional logistic")
+    assert run("show", model).out.strip() in printed
+    assert "risk of its own" in " ".join(run("predict", model, trial).err.split())
+
+
 def test_flags_reach_the_library(run, trial):
     flags = "--weights n --event no --reference size=>2 --cluster site --level 0.9 --effects --json"
     result = run("logit", trial, "cured ~ .", *flags.split()).json

@@ -152,3 +152,18 @@ def test_a_huge_value_is_fitted_as_in_memory_and_hides_no_separation(table):
 def test_a_report_does_not_pass_off_a_sample_as_the_table(table, tmp_path):
     rb.write_report(rb.logit("y ~ x", dd.from_pandas(table, 5)), tmp_path / "fit.html")
     assert "since the rows are in partitions" in (tmp_path / "fit.html").read_text()
+
+
+def test_counts_an_order_and_matched_sets_need_memory(table):
+    table = table.assign(level=pd.Categorical(table["grade"], list("cab"), ordered=True))
+    parts = dd.from_pandas(table, 3)
+    for formula, options in [
+        ("cbind(k, 3 - k) ~ x", {}),
+        ("k / 3 ~ x", {"weights": "three"}),
+        ("y ~ x + strata(town)", {}),
+        ("k ~ x", {"order": True}),
+        ("level ~ x", {}),
+    ]:
+        with pytest.raises(InputError, match="in memory"):
+            rb.logit(formula, parts.assign(three=3), **options)
+    assert_same_fit(*both("level ~ x", table, order=False))

@@ -95,6 +95,19 @@ def test_formulas(consumer, formula):
 
 
 @pytest.mark.parametrize(
+    ("formula", "order"),
+    [
+        ("kind ~ x * g + I(2 * x) + offset(log(z))", [8, 3, 5]),
+        ("cut(x + k, c(-9, 1, 2, 3, 9)) ~ z + g + I(x > 2.5 - k) + I(k > 3 & x > 0)", True),
+        ("cbind(k - 1, 4 - k) ~ x + g", None),
+    ],
+    ids=["ordered", "separated", "counts"],
+)
+def test_other_outcomes(consumer, formula, order):
+    assert_same(consumer, rb.logit(formula, table(0), order=order), awkward_rows())
+
+
+@pytest.mark.parametrize(
     "formula",
     [
         "y ~ (ns(x, 3) + is.na(x)) * h + g + is.na(g) + flag + is.na(flag) + day + is.na(day)",

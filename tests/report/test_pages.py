@@ -233,6 +233,20 @@ def test_logit_predicts_each_row_from_the_other_folds(weighted):
     assert brier == pytest.approx(metrics.brier_score_loss(events, chances))
 
 
+def test_logit_of_counts_an_order_and_matched_sets(report):
+    X, y = loans(classes=3)
+    table = X.with_columns(y=y, k=np.arange(400) % 4, id=np.arange(400) // 40)
+    page = report(logit("cbind(k, 3 - k) ~ noise", table))
+    assert "600 of 1,200 trials" in page.sections["summary"]
+    page = report(logit("y ~ noise + plan", table, order=["bad", "good", "top"]))
+    assert "bad|good" in page.sections["coefficients"]
+    assert "bad|good" not in page.sections["odds"]
+    assert "tests of proportional odds" in page.sections["coefficients"]
+    page = report(logit("I(y == 'bad') ~ noise + strata(id)", table))
+    assert "10 by id, of 40 rows" in page.sections["data"]
+    assert "no row a risk of its own" in page.sections["performance"]
+
+
 def test_logit_under_separation(report):
     X, y = loans(100)
     table = X.with_columns(y=y, flag=(y == "good") & (np.arange(100) < 30))

@@ -27,7 +27,7 @@ class LogitScorer:
     known_gaps = ()  # A row with one has no prediction, whatever training had.
 
     def __init__(self, fit: LogitFit, model: Path) -> None:
-        fit._require_risks("a prediction")
+        fit._require_risks("scoring a file row by row")
         if fit._offset_argument is True:
             raise InputError(
                 f"{model} was given its offset as values, which a file cannot supply. "

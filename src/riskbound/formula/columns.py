@@ -94,12 +94,16 @@ class ColumnSource:
         """Categories whose order the user has declared come as an Enum."""
         return self.converted(self._table[name], name)
 
-    def declares_order(self, name: str) -> bool:
-        """Polars' Enum does not count, since a file's value labels are read into one as well."""
-        column = nw.from_native(self._table[name], series_only=True, pass_through=True)
-        if not isinstance(column, nw.Series):
-            return getattr(column, "ordered", False) is True  # A bare Categorical of pandas.
-        return not column.implementation.is_polars() and nw.is_ordered_categorical(column)
+    def declares_order(self, name: str) -> bool | None:
+        """None for categories of Polars, which cannot say.
+
+        A file's value labels are read into an Enum whether or not they lie on a scale, and an
+        ordered column of a Parquet file loses its order.
+        """
+        column = _as_series(self._table[name])
+        if not isinstance(column, nw.Series) or column.dtype not in (nw.Categorical, nw.Enum):
+            return False
+        return None if column.implementation.is_polars() else nw.is_ordered_categorical(column)
 
     def argument(self, given: Any, role: str) -> pl.Series:
         """An argument that is a column's name, or a value for each row."""
@@ -114,9 +118,7 @@ class ColumnSource:
         if type(values) is np.ndarray and values.dtype in (np.float64, np.int64, bool):
             self._require_shape(values.shape, name)
             return pl.Series(name, values)
-        if type(values).__name__ == "Categorical" and (pandas := sys.modules.get("pandas")):
-            values = pandas.Series(values)
-        values = nw.from_native(values, series_only=True, pass_through=True)
+        values = _as_series(values)
         if not isinstance(values, nw.Series):
             array = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
             array = array.reshape(1) if not array.ndim else array
@@ -276,6 +278,13 @@ def far_out(values: Any, profile: Profile) -> Bools:
     """Which numbers or dates lie beyond the training range by more than its length."""
     low, high = profile["range"]
     return (values < 2 * low - high) | (values > 2 * high - low)
+
+
+def _as_series(values: Any) -> Any:
+    """A series of Narwhals, if the values are one of any library or a Categorical of pandas."""
+    if (pandas := sys.modules.get("pandas")) and isinstance(values, pandas.Categorical):
+        values = pandas.Series(values)
+    return nw.from_native(values, series_only=True, pass_through=True)
 
 
 def _is_scalar(value: Any) -> bool:

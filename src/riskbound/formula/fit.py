@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from riskbound.design.parts import is_partitioned, map_rows
-from riskbound.formula import comparison, contrasts
+from riskbound.formula import comparison, contrasts, strata
 from riskbound.formula.columns import ColumnSource, far_out, read_again
 from riskbound.formula.effects import average_effects
 from riskbound.formula.encoding import Encoding
@@ -94,8 +94,11 @@ class LogitFit(Results):
         """The event's probability in each row or, with K > 2 classes, an array of (rows, K).
 
         A row with a gap gets NaN, unless is.na() deals with it. `offset` is needed only if `logit`
-        was given values.
+        was given values. With matched sets, it is the probability that the row is its set's one
+        case, among the rows given.
         """
+        if self._study.strata:
+            return self._predict_within_sets(data, offset)
         if is_partitioned(data):
             if not isinstance(offset, str | None):
                 raise InputError("For a Dask data frame, give the offset as a column's name.")
@@ -109,6 +112,7 @@ class LogitFit(Results):
     ) -> ResultTable:
         """The probabilities of `predict`, with Wald intervals that are made on the log odds."""
         z = normal_quantile(level)
+        self._require_risks("an interval for a prediction")
         self._require_errors()
         X, offsets, usable = self._encode(data, offset)
         p = _spread(np.exp(self._predictor.log_probabilities(X, offsets)), usable)
@@ -273,9 +277,8 @@ class LogitFit(Results):
         }
         return labels | {name: array.ravel() for name, array in arrays.items()}
 
-    def _encode(self, table: Any, offset: Any) -> tuple[Floats, Floats | None, Bools]:
+    def _encode(self, table: Any, offset: Any) -> tuple[Floats, Floats, Bools]:
         """X and the offset for the rows that can be predicted, and which those are."""
-        self._require_risks("a prediction")
         source, profiles = ColumnSource(table), self._encoding.profiles
         usable, read, columns, gappy = np.ones(source.n_rows, bool), {}, {}, []
         for name, found in zip(profiles, match_names(list(profiles), source.names), strict=True):
@@ -297,12 +300,29 @@ class LogitFit(Results):
         if count := int((~usable).sum()):
             what = f"gaps in {listed(gappy)}" if gappy else "values that the formula cannot take"
             notify(f"The prediction is NaN for {counted(count, 'row')} with {what}.")
+        if not self._study.strata:
+            self._flag_broken_aliases(X)
+        return X, offsets, usable
+
+    def _flag_broken_aliases(self, X: Floats) -> None:
         if count := int(self._predictor.breaks_aliases(X).sum()):
             notify(
                 f"In {counted(count, 'row')}, {listed(self.aliased)} does not follow from the "
                 "other columns as it did in training, so the prediction is arbitrary."
             )
-        return X, offsets, usable
+
+    def _predict_within_sets(self, table: Any, offset: Any) -> Floats:
+        sets = strata.sets_in(ColumnSource(table), self._encoding.formula.strata)
+        X, offsets, usable = self._encode(table, offset)
+        whole = (sets >= 0) & ~np.isin(sets, sets[~usable])
+        if count := int((usable & ~whole).sum()):
+            notify(
+                f"The prediction is NaN for {counted(count, 'row')} in no set, or in one with gaps."
+            )
+        X, offsets, sets = X[whole[usable]], offsets[whole[usable]], strata.numbered(sets[whole])
+        X = X - X[np.unique(sets, return_index=True)[1][sets]]
+        self._flag_broken_aliases(X)
+        return _spread(self._predictor.within_sets(X, offsets, sets), whole)
 
     def _extra_offset(self, source: ColumnSource, offset: Any) -> Floats:
         if offset is None and self._offset_argument is True:

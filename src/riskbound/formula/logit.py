@@ -152,9 +152,12 @@ def _warn(fit: LogitFit, found: Estimate, study: Study, rows: TrainingCases) -> 
         notify(f"Dropped {dropped} with missing values in {listed(study.missing)}.")
     if fit.aliased:
         notify(report.aliasing(fit.aliased))
-    clusters = found.sample.clusters
+    clusters, units = found.sample.clusters, found.sample.sets or found.sample.groups
     if clusters is not None and (count := clusters.max() + 1) < FEW_CLUSTERS:
         notify(f"With only {count} clusters, the cluster-robust errors are likely to be too small.")
+    elif study.robust and units and (count := units.copies.sum()) < FEW_CLUSTERS:
+        which = "matched sets" if study.strata else "rows of counts"
+        notify(f"With only {count:g} {which}, the robust errors are likely to be too small.")
     if fit._squashed:
         notify(extreme_values(fit._squashed))
     if fit.separation:

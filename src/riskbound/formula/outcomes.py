@@ -137,7 +137,9 @@ def _counted(node: Node, columns: list[Floats]) -> Outcome:
         if not column.any():
             raise part.error("One of the outcomes has the count 0 in every row that is used.")
     if len(columns) > 2:
-        names = [part.value if part.kind == "name" else str(part) for part in parts]
+        names = [part.value if part.kind == "name" else str(part) for part in node.operands]
+        if len(set(names := [*names, *node.keywords])) < len(names):
+            raise node.error("cbind() names one count twice.")
         return Outcome(Factor(names, np.arange(len(names))), np.column_stack(columns))
     if parts and _TOTALS.fullmatch(str(parts[1])) and np.all(columns[1] >= columns[0]):
         notify(

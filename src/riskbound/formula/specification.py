@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from riskbound.formula import strata
 from riskbound.formula.columns import ColumnSource, profile_of, read
@@ -15,7 +14,7 @@ from riskbound.formula.gaps import GapRules
 from riskbound.formula.outcomes import Order, Outcome, arranged, read_outcome
 from riskbound.formula.syntax import Node
 from riskbound.formula.terms import Formula
-from riskbound.formula.values import Factor, split_gaps, take
+from riskbound.formula.values import Factor, take
 from riskbound.inference.sample import PartitionedSample, Sample, Units
 from riskbound.inference.study import Study
 from riskbound.runtime.arrays import Floats, Ints
@@ -83,16 +82,10 @@ class TrainingCases(Cases):
         self.profiles = {n: profile_of(self.columns[n], how) for n, (*_, how) in columns.items()}
         self.clusters = self.sets = None
         if "cluster" in given:
-            self.clusters = strata.numbered(
-                self._ranks(source.argument(given["cluster"], "cluster"))
-            )
+            ranks = strata.ranks(source.argument(given["cluster"], "cluster"))
+            self.clusters = strata.numbered(ranks[self.positions])
         if matching:
-            values = (split_gaps(self.columns[name])[0] for name in matching)
-            keys = (
-                value.codes if isinstance(value, Factor) else self._ranks(source.series(name))
-                for name, value in zip(matching, values, strict=True)
-            )
-            self.sets = strata.numbered(*keys)
+            self.sets = strata.numbered(strata.sets_in(source, formula.strata)[self.positions])
 
     def keep(self, rows: Ints) -> None:
         """Go on with these rows, which may repeat."""
@@ -101,10 +94,6 @@ class TrainingCases(Cases):
         self._offset = None if self._offset is None else self._offset[rows]
         self.clusters = None if self.clusters is None else strata.numbered(self.clusters[rows])
         self.sets = None if self.sets is None else strata.numbered(self.sets[rows])
-
-    def _ranks(self, identifiers: pl.Series) -> np.ndarray:
-        """Long identifiers differ in digits that a float does not hold."""
-        return identifiers.rank("dense").to_numpy()[self.positions]
 
 
 def _require_numbers(role: str, values: Any, gaps: Any) -> None:
@@ -167,17 +156,13 @@ def specify(
     own = [outcome_name, *(n.value for n in node.names() if n.value not in rows.predictors)]
     chosen = next((references.pop(name) for name in own if name in references), None)
     is_open = order is None and event is None and chosen is None
-    trials = rows.weights if is_open and "weights" in given else None
+    may_be_proportion = "weights" in given and (is_open or order is False)
+    trials = rows.weights if may_be_proportion else None
     outcome = read_outcome(node, partial(_value, encoding, rows), rows.positions, trials)
     notes = []
     if is_open and node.kind == "name" and len(outcome.classes.levels) > 2 and not parsed.strata:
         order = source.declares_order(outcome_name)
-        if (
-            not order
-            and source.series(outcome_name).dtype == pl.Enum
-            and isinstance(table, pl.DataFrame)
-        ):
-            notes.append(_UNUSED_ORDER)
+        notes += [_UNUSED_ORDER] * (order is None)
     outcome = arranged(outcome, node, event, chosen, order)
     if outcome.ordered and not (parsed.intercept or parsed.strata):
         raise InputError(

@@ -3,14 +3,23 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
+from riskbound.formula.columns import ColumnSource, read
 from riskbound.formula.outcomes import Outcome
 from riskbound.formula.syntax import Node
+from riskbound.formula.values import Factor
 from riskbound.inference.sample import Units
 from riskbound.inference.study import Study
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, notify
+from riskbound.tables.parsing.matching import require_names
+
+
+def ranks(identifiers: pl.Series) -> np.ndarray:
+    """Long identifiers differ in digits that a float does not hold."""
+    return identifiers.rank("dense").to_numpy()
 
 
 def numbered(*keys: np.ndarray) -> Ints:
@@ -19,6 +28,17 @@ def numbered(*keys: np.ndarray) -> Ints:
     for other in others:
         first = np.unique(first * (other.max() + 1) + other, return_inverse=True)[1]
     return first
+
+
+def sets_in(source: ColumnSource, strata: list[Node]) -> Ints:
+    """Each row's set, or −1 if it names none."""
+    keys, gaps = [], np.zeros(source.n_rows, bool)
+    wanted = list(dict.fromkeys(node.value for node in strata))
+    for name in require_names(wanted, source.names, "The table"):
+        value, own, _ = read(series := source.series(name))
+        keys.append(value.codes if isinstance(value, Factor) else ranks(series))
+        gaps |= own
+    return np.where(gaps, -1, numbered(*keys))
 
 
 def informative_rows(sets: Ints, outcome: Outcome, node: Node) -> Ints:

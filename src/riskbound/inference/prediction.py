@@ -55,6 +55,19 @@ class Predictor:
             ends[:, k] = np.where(certain, [[0], [1]], expit([log_odds - reach, log_odds + reach]))
         return ends
 
+    def within_sets(self, X: Floats, offset: Floats, sets: Ints) -> Floats:
+        """Each row's probability of being the case, if its set has one."""
+
+        def below_highest(values: Floats) -> Floats:
+            highest = np.full(len(X), -np.inf)
+            np.maximum.at(highest, sets, values)
+            return values - highest[sets]
+
+        Z = self._standard(X)
+        is_possible = below_highest(Z @ self.drift[0]) >= -10 * TIE
+        odds = np.exp(below_highest(np.where(is_possible, Z @ self.theta[0] + offset, -np.inf)))
+        return odds / np.bincount(sets, odds)[sets]
+
     def errors(self, gradients: Floats) -> Floats:
         """The standard error of each quantity whose gradient in θ is a row of `gradients`."""
         return np.sqrt(np.maximum(np.sum(gradients @ self.covariance * gradients, axis=1), 0))

@@ -31,6 +31,7 @@ from riskbound.runtime.threads import threads
 # Profile intervals are the default while they take a few seconds at most. Beyond that there are
 # usually so many rows that Wald's are nearly the same.
 MOST_PROFILED, MOST_PROFILE_WORK = 60, 5e6  # Coefficients, and rows · coefficients².
+MATCHED_WORK = 20  # A row of a matched set costs about so many others.
 
 
 class Results:
@@ -277,7 +278,8 @@ class Results:
             reason = "a prior" if self.method == "prior" else "robust errors"
             raise InputError(f"Profile intervals do not allow for {reason}. Ask for 'wald'.")
         size = self.coef.size
-        large = size > MOST_PROFILED or self._rows * size**2 > MOST_PROFILE_WORK
+        work = self._rows * size**2 * (MATCHED_WORK if self._study.strata else 1)
+        large = size > MOST_PROFILED or work > MOST_PROFILE_WORK
         return method or ("wald" if wald_only or large else "profile")
 
     @property

@@ -11,7 +11,7 @@ from riskbound.solvers.linalg.symmetric import EPSILON, Operator, SymmetricSolve
 from riskbound.solvers.newton.descent import Direction, Step
 
 UNPENALISED_NOISE = 1e-13
-LONGEST_STEP = 100.0  # In θ, which is on standardised columns.
+LONGEST_STEP = 100.0  # In θ, which is on standardised columns. Beyond it, θ may double.
 
 
 def negligible_slope(objective: Objective, point: Point) -> float:
@@ -50,7 +50,8 @@ def bounded_direction(objective: Objective) -> Direction:
 
     def direction(point: Point) -> Step:
         hessian = objective.hessian(point)
-        hessian[np.diag_indices_from(hessian)] += np.linalg.norm(point.gradient) / LONGEST_STEP
+        longest = max(LONGEST_STEP, float(np.linalg.norm(point.theta)))
+        hessian[np.diag_indices_from(hessian)] += np.linalg.norm(point.gradient) / longest
         return newton_step(objective, point, hessian)
 
     return direction
