@@ -50,6 +50,7 @@ COMMANDS = {
     "logit-multinomial": "logit rows.csv 'grade ~ colour * boxed + poly(day, 2)'",
     "logit-counts": "logit rows.csv 'cbind(id %% 4, 3 - id %% 4) ~ colour + log(size)' --robust",
     "logit-ordered": "logit rows.csv 'grade ~ colour + log(size)' --order low,mid,top",
+    "logit-matched": "logit rows.csv 'sold ~ log(size) + boxed + strata(colour)'",
 }
 
 
