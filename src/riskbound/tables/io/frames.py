@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Real
+from types import NoneType
 from typing import Any
 
 import narwhals as nw
@@ -90,9 +91,10 @@ def _from_series(name: str, column: nw.Series[Any]) -> pl.Series:
     gaps = column.is_null().to_numpy()
     if dtype.is_float() or (dtype.is_integer() and not gaps.any()):
         return _from_array(name, column.to_numpy())
-    values = _from_objects(
-        name, [None if gap else cell for cell, gap in zip(column.to_list(), gaps, strict=True)]
-    )
+    cells = column.to_list()
+    for row in np.flatnonzero(gaps):
+        cells[row] = None
+    values = _from_objects(name, cells)
     return as_text(values).cast(pl.Categorical) if dtype in (nw.Categorical, nw.Enum) else values
 
 
@@ -112,6 +114,8 @@ def _from_decimal(cell: Decimal) -> int | float:
 
 
 def _from_objects(name: str, cells: list[Any]) -> pl.Series:
+    if set(map(type, cells)) <= {str, NoneType}:
+        return pl.Series(name, cells, pl.String)
     cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
     cells = [_from_decimal(cell) if isinstance(cell, Decimal) else cell for cell in cells]
     cells = [None if isinstance(cell, float) and np.isnan(cell) else cell for cell in cells]
