@@ -111,6 +111,20 @@ def test_groups_that_the_fit_has_seen_are_watched_apart():
     assert errors == {"new": 1, "known": None}
 
 
+@pytest.mark.filterwarnings("ignore:Ignoring 1 identifier")
+@pytest.mark.parametrize(("column", "is_raised"), [("customer_id", False), ("id", True)])
+def test_people_who_had_one_row_in_the_fit_do_not_count_again(column, is_raised):
+    def people(seed, size):
+        X, y = table(seed, size)
+        return X.with_columns(pl.Series(column, np.arange(size))), y
+
+    monitor = Monitor(model := CertifiedClassifier(family="logistic").fit(*people(0, 3000)))
+    is_hard = np.arange(100) < 100 * model.certificate_.bound + 5  # As chance may well have it.
+    for X, _ in (people(seed, 100) for seed in range(1, 13)):
+        status = monitor.update(X, np.where((model.predict(X) == "yes") ^ is_hard, "yes", "no"))
+    assert bool(status.rates[0]["raised"]) == is_raised
+
+
 def test_forgotten_groups_are_taken_to_have_come_lately(monkeypatch):
     monkeypatch.setattr(memory, "MOST_GROUPS", 25)
     visits, names = memory.GroupVisits(), np.arange(50, dtype=np.uint64)

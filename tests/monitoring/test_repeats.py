@@ -122,6 +122,13 @@ def test_a_panel_may_stay_as_it_was(monitor):
         monitor.update(*joined((X, y), draw(1)), groups=np.arange(800) % 400)
 
 
+def test_a_growing_list_of_groups_is_no_panel(monitor):
+    monitor.update(*draw(0), groups=np.arange(400))
+    X, y = joined(draw(0), draw(1))
+    with pytest.raises(InputError, match="count twice"):
+        monitor.update(X[::-1], y[::-1], groups=np.arange(800)[::-1])
+
+
 def test_the_rows_of_the_fit_are_refused():
     X, y = draw(0, 1000)
     monitor = Monitor(CertifiedClassifier(family="logistic").fit(pl.DataFrame(X), y))

@@ -5,11 +5,15 @@ released, its sample is never written again.
 """
 
 import json
+import linecache
+import multiprocessing
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import zlib
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -19,6 +23,7 @@ import pytest
 
 from riskbound import CertifiedClassifier, InputError, Monitor, load, save
 from riskbound.monitoring import memory
+from riskbound.monitoring.repeats import SeenBatchError
 from riskbound.monitoring.state import ENVELOPE, FORMAT
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskbound.DataWarning")
@@ -128,47 +133,42 @@ def test_it_stays_small_and_holds_no_name_or_value(tmp_path, monkeypatch):
     ).any()
 
 
-# It waits for some text, so that all start together, and dies at the line of code that has it.
-WORKER = """
-import os, runpy, signal, sys, warnings
-from itertools import count
-warnings.simplefilter("ignore")
-tests = runpy.run_path(sys.argv[1])
-monitor = tests["Monitor"](tests["load"](tests["MODEL"]), sys.argv[2])
-def trace(frame, event, _):
-    if event == "line" and frame.f_code.co_name == "replacing":
-        if last in open(frame.f_code.co_filename).readlines()[frame.f_lineno - 1]:
-            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
-    return trace if frame.f_code.co_filename.endswith("atomic.py") else None
-print(flush=True)
-last = input()
-if last:
-    sys.settrace(trace)
-for number in sys.argv[3:]:
-    try:
-        monitor.update(**tests["batch"](int(number)), name=number)
-    except tests["InputError"]:
-        print(number)
-"""
+def work(path, numbers, fatal_line, together):
+    """Add some batches, unless it comes to that line of those that write a file."""
+
+    def trace(frame, event, _):
+        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+        if event == "line" and fatal_line in line:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return trace if frame.f_code.co_name == "replacing" else None
+
+    monitor = Monitor(load(MODEL), path)
+    together.wait()
+    sys.settrace(trace if fatal_line else None)
+    for number in numbers:
+        with suppress(SeenBatchError):
+            monitor.update(**batch(number), name=number)
 
 
-def test_kills_and_runs_at_once_lose_nothing(path):
-    def start(*numbers):
-        command = [sys.executable, "-c", WORKER, __file__, str(path), *map(str, numbers)]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-
-    # Two die while they hold the lock: one before its file is in place, and one just after.
-    lines = ["", "", "os.fsync", "draft.unlink"]
-    workers = [start(*range(10, 20)), start(10, *range(20, 29)), start(30), start(31)]
+def race(path):
+    """Two die while they hold the lock: one before its file is in place, and one just after."""
+    jobs = [(range(10, 20), ""), ([10, *range(20, 29)], ""), ([30], "fsync"), ([31], "unlink")]
+    context = multiprocessing.get_context("fork")
+    together = context.Barrier(len(jobs))
+    workers = [context.Process(target=work, args=(path, *job, together)) for job in jobs]
     for worker in workers:
-        worker.stdout.readline()
-    for worker, line in zip(workers, lines, strict=True):
-        worker.stdin.write(line + os.linesep)
-        worker.stdin.flush()
-    refused = [worker.communicate(timeout=300)[0].split() for worker in workers]
-    assert [worker.returncode != 0 for worker in workers] == [False, False, True, True]
-    assert sorted(refused) == [[], [], [], ["10"]]
-    batches = Monitor(load(MODEL), path).update(**batch(30), name="30").batches
+        worker.start()
+    for worker in workers:
+        worker.join()
+    assert [worker.exitcode for worker in workers] == [0, 0, -signal.SIGKILL, -signal.SIGKILL]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_kills_and_runs_at_once_lose_nothing(path):
+    # Polars cannot be used after a fork of this process, which has used it.
+    program = "import runpy, sys; runpy.run_path(sys.argv[1])['race'](sys.argv[2])"
+    subprocess.run([sys.executable, "-c", program, __file__, path], check=True, timeout=600)
+    batches = Monitor(load(MODEL), path).update(**batch(30), name=30).batches
     assert sorted(int(each["name"]) for each in batches[3:]) == [*range(10, 29), 30, 31]
 
 

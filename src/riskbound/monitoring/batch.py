@@ -24,8 +24,7 @@ from riskbound.monitoring.watched import Watched
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.nesting import leaves
-from riskbound.tables.io.frames import as_frame, has_names, is_frame
-from riskbound.tables.parsing.matching import match_names
+from riskbound.tables.io.frames import as_frame, is_frame
 
 UNLABELLED = -1
 MOST_SAMPLED = 2**20
@@ -67,13 +66,13 @@ class Gatherer:
         y = np.zeros(n_rows) * np.nan if y is None else as_labels(y, n_rows, may_lack=True)
         groups = None if groups is None else as_labels(groups, n_rows, "groups")
         keys = np.random.default_rng(position).integers(2**64, size=n_rows, dtype=np.uint64)
-        if (names := self._group_names(X, groups)) is not None:
-            # A group is sampled whole, so that large ones are no likelier to be.
-            keys = np.where(
-                names.is_null().to_numpy(), keys, names.cast(pl.String).hash().to_numpy()
-            )
+        names = self.watched.group_cells(X) if groups is None else as_frame(groups[:, None])[:, 0]
+        if names is not None:  # A group is sampled whole, so that large ones are no likelier to be.
+            shared = names.cast(pl.String).hash().to_numpy()
+            keys = np.where(names.is_null().to_numpy(), keys, shared)
         sample = Sample(X, y, groups, np.arange(n_rows), keys)
-        return [Batch(hashes, self._codes(y), sample, names is not None)]
+        is_grouped = names is not None and (groups is not None or self.watched.needs_groups)
+        return [Batch(hashes, self._codes(y), sample, is_grouped)]
 
     def merge(self, left: list[Batch], right: list[Batch]) -> list[Batch]:
         return self._thinned(left + right, slack=2)
@@ -97,15 +96,6 @@ class Gatherer:
             labels, places = label_codes(y[is_labelled])
             codes[is_labelled] = place_labels(labels, list(classes)).clip(max=len(classes))[places]
         return codes
-
-    def _group_names(self, X: Any, groups: np.ndarray | None) -> pl.Series | None:
-        if groups is not None:
-            return as_frame(groups[:, None]).to_series()
-        if not ((name := getattr(self.watched.model, "_group_column", None)) and has_names(X)):
-            return None
-        table = plain_columns(X)
-        (found,) = match_names([name], table.columns)
-        return table[found] if found else None
 
     def _thinned(self, pieces: Sequence[Batch], slack: int) -> list[Batch]:
         size = self._size(pieces[0].sample.X)

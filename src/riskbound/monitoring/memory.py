@@ -79,6 +79,9 @@ class RowCounts:
         )
         return is_left & self.covers(rows) if np.sum(~is_left) == self.counts.sum() else None
 
+    def grew_into(self, rows: Hashes) -> bool:
+        return (is_left := self.lacks(rows)) is not None and bool(is_left.any())
+
 
 @dataclass
 class Checksums:

@@ -29,7 +29,8 @@ class Novelty(NamedTuple):
     def of(cls, batch: Batch, state: State, repeated_share: float, is_snapshot: bool) -> Self:
         """`repeated_share` is that of the training rows. A snapshot has a row for each group.
 
-        Its groups may well be as they were, and no group counts twice, so it may overlap.
+        Its groups may well be as they were, and no group counts twice, so it may overlap the
+        earlier ones, unless it only adds to them.
         """
         rows, is_fresh = batch.hashes, batch.codes != UNLABELLED
 
@@ -37,9 +38,11 @@ class Novelty(NamedTuple):
             return ledger.checksums.same_as(hashes, min(ledger.rows.repeated_share, repeated_share))
 
         def overlap(ledger: Ledger, hashes: Hashes, whole: Hashes) -> str | None:
-            if not is_snapshot and (number := ledger.checksums.part_of(whole)):
+            if is_snapshot and not ledger.rows.grew_into(hashes):
+                return None
+            if number := ledger.checksums.part_of(whole):
                 return f"include all those of {_named(state, number)}"
-            is_largely_seen = not is_snapshot and ledger.rows.overlaps(hashes)
+            is_largely_seen = ledger.rows.overlaps(hashes)
             return "largely repeat earlier ones, beyond chance" if is_largely_seen else None
 
         repeats = same_as(state.scored, rows)

@@ -117,9 +117,10 @@ class Status:
         risk = f"{100 * self.risk:.6g}%"
         for watch, rate in zip(self._watches, self.rates, strict=True):
             if rate["raised"]:
+                side = "above" if watch.limit.is_upper else "below"
                 yield (
-                    f"ALARM, raised at batch {rate['raised']}: the {watch.title} is no longer "
-                    f"{watch.limit.promise}."
+                    f"ALARM, raised at batch {rate['raised']}: the {watch.title} went {side} its "
+                    f"limit of {watch.limit.promise.split()[-1]}."
                 )
         if self.alarm:
             yield (

@@ -1,16 +1,18 @@
 """Add one batch to a state. All that can refuse the batch comes before the first change."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskbound.certification.data.dependence import Dependence
+from riskbound.certification.data.dependence import OVERRIDE, Dependence
 from riskbound.certification.data.fingerprint import (
     DependentRowsError,
     Hashes,
     SeenRowsError,
     remembers_rows,
 )
+from riskbound.certification.data.groups import Groups
 from riskbound.certification.evidence.marks import Marks
 from riskbound.certification.explaining.stability import Reference
 from riskbound.certification.wrappers.formula import LogitClassifier
@@ -119,8 +121,14 @@ def _scorable(watched: Watched, sample: Sample) -> Sample:
 
 def _dependence(watched: Watched, marks: Marks, groups: Any, independent: bool) -> Dependence:
     dependence = marks.dependence(groups, independent)
-    column = getattr(watched.model, "_group_column", None)
-    if watched.needs_groups and dependence.groups is None and not (independent and column):
+    if (found := dependence.groups) is not None:
+        if found.column and not watched.needs_groups:
+            notify(f"{found.finding()} One random row of each is counted. {OVERRIDE}")
+    elif not independent and (cells := watched.group_cells(marks.X)) is not None:
+        dependence = replace(dependence, groups=Groups.in_column(cells, is_identifier=True))
+    elif watched.needs_groups and not (
+        independent and getattr(marks.fitted, "_group_column", None)
+    ):
         raise DependentRowsError(
             "The certificate is for groups of rows, and without theirs these rows could raise a "
             "false alarm. Give the groups too, with --group or groups=."

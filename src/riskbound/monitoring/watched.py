@@ -7,18 +7,24 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from riskbound.certification.certificate import INDEPENDENT_GROUPS, Certificate
 from riskbound.certification.certify import apply_threshold
+from riskbound.certification.data.content import plain_columns
 from riskbound.certification.data.fingerprint import Hashes, mix, remembers_rows
 from riskbound.certification.evidence.limits import Losses, limits_of
 from riskbound.certification.evidence.marks import Marks, mark, mark_at, require_predict
 from riskbound.certification.explaining.stability import Reference
 from riskbound.certification.wrappers.formula import LogitClassifier, as_classifier
+from riskbound.certification.wrappers.lookup import encoder_of
 from riskbound.formats.fitted import require_fitted
 from riskbound.monitoring.watches import Watch, watches_of
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.nesting import core
+from riskbound.tables.checks.identifiers import names_people
+from riskbound.tables.io.frames import has_names
+from riskbound.tables.parsing.matching import match_names
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,18 @@ class Watched:
             return 1.0
         part = self.model._fingerprint.training
         return min((part.chance_hits + 1) / part.chance_rows / part.coverage, 1.0)
+
+    def group_cells(self, X: Any) -> pl.Series | None:
+        """The column in which the fit found groups. Failing that, one that names people, since
+        those who had a row each in the fit may have another in each batch."""
+        dropped = getattr(encoder_of(self.predictor), "dropped_", ())
+        found = getattr(self.model, "_group_column", None)
+        names = [found] if found else list(filter(names_people, dropped))
+        if not (names and has_names(X)) or getattr(self.model, "independent", False):
+            return None
+        table = plain_columns(X)
+        present = (table[name] for name in match_names(names, table.columns) if name)
+        return next((column for column in present if column.count()), None)
 
     def rows(self, X: Any) -> Any:
         """Without the columns that a formula ignores, which would hide a row's copy."""

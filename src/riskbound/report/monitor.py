@@ -27,6 +27,7 @@ from riskbound.tables.layout import Layout
 
 _LOWEST, _HEADROOM = 1e-3, 1e4  # The evidence is drawn from this, to so many times its level.
 _TRACED_COLUMNS = 4
+_UNCERTIFIED = "Observed, not certified"
 _MOST_MARKED = 60  # Batches. More are drawn as a line alone.
 
 
@@ -168,7 +169,7 @@ def _label_line(ax: Axes, height: float, text: str) -> None:
 def _finish(ax: Axes, y_name: str, lines: list[Any]) -> None:
     """The legend is above the axes, where it hides no line."""
     is_wide = ax.figure.bbox.width > 1.5 * ax.figure.bbox.height
-    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 5 if is_wide else 2}
+    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3 if is_wide else 2}
     finish(ax, "Batch", y_name, lines, **place)
 
 
@@ -176,7 +177,7 @@ def _stability(status: Status) -> Section:
     found, *cautions = status._about_stability()
     blocks: list[Block] = [found, *map(Caution, cautions)]
     if not (shown := status._stability_rows()):
-        return Section("stability", "Stability", blocks)
+        return Section("stability", "Stability", blocks, standing=_UNCERTIFIED)
     if len(status.batches) > 1:
         caption = (
             "The columns are those that have moved most in the latest batch. A column's index is "
@@ -194,7 +195,7 @@ def _stability(status: Status) -> Section:
     title = f"Stability by column, in batch {len(status.batches)}"
     whole = replace(table, title=title, rows=rows, note=table.title, axis=axis)
     table, appendix = abridged(whole, rows[:MOST_IN_SECTION], "least stable")
-    return Section("stability", "Stability", [*blocks, table], appendix)
+    return Section("stability", "Stability", [*blocks, table], appendix, _UNCERTIFIED)
 
 
 def _draw_stability(status: Status, ax: Axes) -> None:

@@ -11,8 +11,8 @@ from scipy.special import bdtrc, rel_entr
 from riskbound.certification.certificate import (
     Certificate,
     at_most,
+    bound_in_words,
     percent,
-    percent_at_least,
     percent_at_most,
 )
 from riskbound.certification.data.counts import run_length
@@ -58,12 +58,9 @@ class Limit(NamedTuple):
     @property
     def promise(self) -> str:
         """`at most 7.5%`."""
-        if self.is_upper:
-            spell = percent_at_most if self.is_share else at_most
-            return f"at most {spell(self.bound)}"
-        if not self.is_share:
-            return f"at least {math.floor(1000 * self.bound) / 1000:.3f}"
-        return f"at least {percent_at_least(self.bound)}"
+        if self.name in RATES:
+            return bound_in_words(self.name, self.bound)
+        return f"at most {(percent_at_most if self.is_share else at_most)(self.bound)}"
 
 
 def limits_of(certificate: Certificate) -> list[Limit]:

@@ -96,6 +96,12 @@ def repeated_identifier(table: pl.DataFrame) -> str | None:
     return min(found)[2] if found else None
 
 
+def names_people(name: str) -> bool:
+    """As customer_id does. A bare id may only number the rows of one file."""
+    words = words_of(name)
+    return words != "id" and bool(_PERSON_NAME.fullmatch(words)) and not _OTHER_NAME.search(words)
+
+
 def _holds_hashes(column: pl.Series) -> bool:
     head = column[:_FEWEST_IDENTIFIERS].to_list() if column.dtype == pl.String else [None]
     return all(cell and _HEXADECIMAL.fullmatch(cell) for cell in head)
