@@ -12,7 +12,7 @@ from riskbound.runtime.arrays import Bools, Ints
 MOST_ROWS, MOST_GROUPS = 2**16, 2**18
 _TOP = 2**64 - 1
 _RARE = 4  # A row that is commoner than this says more about the source than about the batch.
-_HARMLESS_SHARE = 0.25
+_HARMLESS_SHARE, _FALSE_REFUSAL = 0.25, 1e-5
 _FINE = 0.05  # Where fewer rows than this repeat by chance, a familiar row is taken for a copy.
 # An earlier batch is recognised only if chance is less likely than this to have made it again.
 _SAME_BY_CHANCE, _PART_BY_CHANCE = 1e-2, 1e-5
@@ -67,8 +67,11 @@ class RowCounts:
         n_rare = int(self.counts[self.counts <= _RARE + 1].sum())  # Each row with itself left out.
         if not (n_rare and is_rare.any()):
             return False
-        earlier = Part(self.hashes, 1.0, n_rare - int(np.sum(self.counts == 1)), n_rare)
-        return earlier.is_in(distinct[is_rare].repeat(times[is_rare]), _HARMLESS_SHARE)
+        repeated = n_rare - int(np.sum(self.counts == 1))  # They come in pairs, so count for half.
+        earlier = Part(self.hashes, 1.0, repeated // 2, (n_rare + 1) // 2)
+        return earlier.is_in(
+            distinct[is_rare].repeat(times[is_rare]), _HARMLESS_SHARE, _FALSE_REFUSAL
+        )
 
     def lacks(self, rows: Hashes) -> Bools | None:
         """Which rows are left once those here are taken out. None if some of those are absent."""

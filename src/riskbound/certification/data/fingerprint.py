@@ -52,7 +52,9 @@ class Part:
     chance_hits: int
     chance_rows: int
 
-    def is_in(self, batch: Hashes, harmless: float = _HARMLESS_SHARE) -> bool:
+    def is_in(
+        self, batch: Hashes, harmless: float = _HARMLESS_SHARE, level: float = _FALSE_ALARM
+    ) -> bool:
         hits = _count_among(batch, self.hashes)
         chance = self.chance_hits / self.chance_rows
         if hits / len(batch) - chance <= harmless * max(0.0, self.coverage - chance):
@@ -61,7 +63,7 @@ class Part:
             [hits, self.chance_hits],
             [len(batch) - hits, self.chance_rows - self.chance_hits],
         ]
-        return fisher_exact(counts, alternative="greater").pvalue < _FALSE_ALARM
+        return fisher_exact(counts, alternative="greater").pvalue < level
 
 
 @dataclass(frozen=True)

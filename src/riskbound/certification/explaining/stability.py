@@ -28,6 +28,7 @@ FEWEST_ROWS = 40  # Of a reference: two bins.
 _BINS, _ROWS_A_BIN = 10, 20
 _MOST_LEVELS, _ROWS_A_LEVEL = 20, 10
 _AROUND = np.arange(-2, 3)  # A cut is the mean of five values, so that it shows no single row.
+_HEAVIER_TAIL, _HEAVIEST_TAIL = 1.5, 1.25  # Bins of few rows stray more than χ² says. Simulated.
 _BY_CHANCE = 0.01  # How often any column of an unchanged batch may be said to have shifted.
 
 
@@ -99,7 +100,9 @@ def _stability(histogram: dict[str, Any], column: Column, risk: float) -> dict[s
     expected, found = histogram["counts"], _counts(histogram, column.values)
     psi, bins = stability_index(expected, found), np.count_nonzero(expected + found)
     # Between two samples of one source, the index is about (1/m + 1/n) χ² with bins − 1 degrees.
-    chance = float((1 / expected.sum() + 1 / found.sum()) * chdtri(max(bins - 1, 1), risk))
+    scale = float(1 / expected.sum() + 1 / found.sum())
+    scale *= min(1 + _HEAVIER_TAIL * bins * scale, _HEAVIEST_TAIL)
+    chance = float(scale * chdtri(max(bins - 1, 1), risk))
     shift = "large" if psi >= LARGE else "moderate" if psi >= MODERATE else "small"
     if shift != "small" and psi <= chance:
         shift = "unclear"
