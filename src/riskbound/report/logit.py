@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from riskbound.certification.evidence.evidence import Evidence
+from riskbound.certification.evidence.observed import observed
 from riskbound.formula import contrasts
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.fit import LogitFit
@@ -35,6 +36,7 @@ from riskbound.report.blocks import (
 from riskbound.report.logit_evidence import FOLDS, cross_validated
 from riskbound.report.performance import confusion, curves
 from riskbound.report.provenance import Command, run_facts, this_run
+from riskbound.report.ranking import ranking_table
 from riskbound.report.svg import square_figure
 from riskbound.report.tables import forest
 from riskbound.runtime.errors import InputError
@@ -208,7 +210,10 @@ class LogitReport:
         else:
             yield self._about(found)
             names = [str(label) for label in found.classes]
-            yield from curves(found, names, event=1 if len(self.fit.classes) == 2 else None)
+            event = 1 if len(self.fit.classes) == 2 else None
+            yield from curves(found, names, event)
+            if (figures := observed(found, event and found.classes[event]))["ranking"]:
+                yield ranking_table(figures, str)
             yield (
                 f"Predicting the likeliest class is wrong on {found.errors:,} of {found.rows:,}: "
                 f"{found.errors / found.rows:.1%}. Always guessing the commonest is wrong on "

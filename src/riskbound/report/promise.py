@@ -108,10 +108,10 @@ def _statements(certificate: Certificate, subject: Subject) -> Grid:
     for name in certificate._kind:
         seen = _seen(certificate, name)
         lines[name] = "n/a" if seen is None else percent(seen)
-    if figures and "auc" in rates:
-        lines["auc"] = f"{figures['ranking'][0]['auc']['value']:.3f}"
-    if figures and "brier" in rates:
-        lines["brier"] = f"{figures['calibration']['brier']:.4f}"
+    if "auc" in rates:
+        lines["auc"] = f"{figures['ranking'][0]['auc']['value']:.3f}" if figures else "n/a"
+    if "brier" in rates:
+        lines["brier"] = f"{figures['calibration']['brier']:.4f}" if figures else "n/a"
     rows = [
         Row(
             [_capital(RATES[name].title), bound_in_words(name, rates[name]), seen],

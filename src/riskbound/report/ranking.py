@@ -89,7 +89,7 @@ def _cutoffs(cutoffs: list[Figures], event: str, rule: str) -> Grid:
                 f"{line['rows']:,}",
                 *(UNKNOWN if line[name] is None else percent(line[name]) for name in rates),
             ],
-            detail="the model's rule"
+            detail="in use"
             if line["own"] and line["cutoff"] is not None
             else "at KS" * line["is_ks"],
             chosen=line["own"],
