@@ -117,11 +117,10 @@ class Outputs:
     def squared_errors(self, truth: Ints) -> Floats | None:
         """Each row's part in the Brier score: half the squared distance of its probabilities from
         the truth. With two classes that is the squared error of either probability."""
-        if self.chances is None:
+        if (chances := self.chances) is None:
             return None
-        is_true = truth[:, None] == self.own
-        distances = np.square(self.chances - is_true).sum(axis=1) + ~is_true.any(axis=1)
-        return np.minimum(distances / 2, 1.0)
+        of_truth = chances.sum(axis=1, where=truth[:, None] == self.own)
+        return ((1 + np.einsum("ij,ij->i", chances, chances)) / 2 - of_truth).clip(0, 1)
 
     @cached_property
     def _class_scores(self) -> Floats:
