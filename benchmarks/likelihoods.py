@@ -3,7 +3,8 @@
     python -m benchmarks.likelihoods [--rows 100000] [--ours] [name ...]
 
 Each time runs from a pandas data frame and a formula to the standard errors. Ours is the median of
-three fits after a first, and statsmodels is timed once, with Newton's method.
+three fits after a first. statsmodels is timed once, after a small fit, with the quickest of its
+optimisers that were tried.
 """
 
 import argparse
@@ -42,12 +43,12 @@ def counts(table):
 
 def ordered(table):
     model = OrderedModel.from_formula(f"grade ~ {TERMS}", table, distr="logit")
-    return model.fit(method="newton", disp=False)
+    return model.fit(method="lbfgs", disp=False)
 
 
 def matched(table):
     X = pd.get_dummies(table[TERMS.split(" + ")], drop_first=True, dtype=float)
-    return ConditionalLogit(table["case"], X, groups=table["id"]).fit(method="newton", disp=False)
+    return ConditionalLogit(table["case"], X, groups=table["id"]).fit(disp=False)
 
 
 RACES = {
@@ -84,6 +85,7 @@ def main():
         times, errors = zip(*[timed(ours, formula, table) for _ in range(4)][1:], strict=True)
         cells = [name, f"{(own := statistics.median(times)):.3g} s"]
         if not arguments.ours:
+            peer(table[:400])  # So that its imports are not timed.
             theirs, error = timed(lambda fit: fit(table).bse["x0"], peer)
             cells += [
                 f"{theirs:.3g} s",

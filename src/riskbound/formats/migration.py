@@ -59,7 +59,6 @@ def from_format_1(tree: Any) -> Any:
         state = {f"{key}_": item for key, item in _pairs(state["data"]).items()}
         state["study_"]["keys"] += list(_STUDY)
         state["study_"]["values"] += list(_STUDY.values())
-        state["dispersion_"] = None
         state["_layout"] = _record("Layout", dict(_BLANK_LAYOUT))
     return _record(tree["type"], state)
 

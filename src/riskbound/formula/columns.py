@@ -115,9 +115,9 @@ class ColumnSource:
         return self.series(given)
 
     def converted(self, values: Any, name: str) -> pl.Series:
-        if type(values) is np.ndarray and values.dtype in (np.float64, np.int64, bool):
+        if _is_plain(native := nw.to_native(values, pass_through=True)):
             self._require_shape(values.shape, name)
-            return pl.Series(name, values)
+            return pl.Series(name, np.asarray(native))
         values = _as_series(values)
         if not isinstance(values, nw.Series):
             array = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
@@ -278,6 +278,12 @@ def far_out(values: Any, profile: Profile) -> Bools:
     """Which numbers or dates lie beyond the training range by more than its length."""
     low, high = profile["range"]
     return (values < 2 * low - high) | (values > 2 * high - low)
+
+
+def _is_plain(values: Any) -> bool:
+    """Whether they are a NumPy array that needs no conversion, or one in a series of pandas."""
+    is_array = type(values) is np.ndarray or nw.dependencies.is_pandas_series(values)
+    return is_array and isinstance(values.dtype, np.dtype) and values.dtype in (float, int, bool)
 
 
 def _as_series(values: Any) -> Any:

@@ -36,7 +36,7 @@ from riskbound.tables.parsing.matching import match_names
 # What a model file holds besides the formula's state. Nothing here has an entry for each row.
 _SAVED = (
     *("formula", "method", "classes", "terms", "aliased", "converged", "coef", "covariance", "se"),
-    *("deviance", "null_deviance", "aic", "bic", "log_evidence", "dispersion", "_known", "_rows"),
+    *("deviance", "null_deviance", "aic", "bic", "log_evidence", "_known", "_rows"),
     *("_class_totals", "_whole_weights", "_maxima", "_squashed", "_offset_argument"),
 )
 _INESTIMABLE = "A contrast is n/a if it depends on which of some aliased columns was dropped."

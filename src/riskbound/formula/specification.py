@@ -1,6 +1,6 @@
 """From a formula and a table to the rows, columns and classes of a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -53,7 +53,9 @@ class Cases:
         self.dropped = int(counts.sum()) - len(self.positions)
 
         chosen = self.positions if len(self.positions) < n_rows else slice(None)
-        self.columns = {name: take(value, chosen) for name, (value, *_) in columns.items()}
+        self.columns: Mapping[str, Any] = {
+            name: take(value, chosen) for name, (value, *_) in columns.items()
+        }
         values = {role: take(value, chosen) for role, (value, *_) in extras.items()}
         self.weights: Floats = np.array(values.get("weights", np.ones(len(self.positions))), float)
         self._offset: Floats | None = values.get("offset")
@@ -61,6 +63,24 @@ class Cases:
     def offset_with(self, terms: Floats | None) -> Floats | None:
         """The offset that was given, plus that of the formula's offset() terms."""
         return terms if self._offset is None else self._offset + (0.0 if terms is None else terms)
+
+
+class _Taken(Mapping[str, Any]):
+    """Some rows of each column, copied only when they are wanted, which a fit alone does not."""
+
+    def __init__(self, columns: Mapping[str, Any], rows: Ints) -> None:
+        self._columns, self._rows, self._taken = columns, rows, dict[str, Any]()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._taken:
+            self._taken[name] = take(self._columns[name], self._rows)
+        return self._taken[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
 
 
 class TrainingCases(Cases):
@@ -90,7 +110,7 @@ class TrainingCases(Cases):
     def keep(self, rows: Ints) -> None:
         """Go on with these rows, which may repeat."""
         self.positions, self.weights = self.positions[rows], self.weights[rows]
-        self.columns = {name: take(value, rows) for name, value in self.columns.items()}
+        self.columns = _Taken(self.columns, rows)
         self._offset = None if self._offset is None else self._offset[rows]
         self.clusters = None if self.clusters is None else strata.numbered(self.clusters[rows])
         self.sets = None if self.sets is None else strata.numbered(self.sets[rows])
@@ -210,7 +230,8 @@ def _sample(
 
     def keep(kept: Ints) -> None:
         nonlocal X, offsets
-        X, offsets = X.T.take(kept, axis=1).T, None if offsets is None else offsets[kept]
+        X = np.ascontiguousarray(X).take(kept, axis=0)
+        offsets = None if offsets is None else offsets[kept]
         rows.keep(kept)
 
     if (sets := rows.sets) is not None:

@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, gammaln, xlogy
+from scipy.special import chdtrc, gammaln
 
 from riskbound.inference.cells import pearson_squares
 from riskbound.inference.estimate import Estimate
 from riskbound.inference.sample import Sample
+from riskbound.runtime.arrays import Floats
 
 # With few trials in a row, either statistic alone raises too many alarms.
 PEARSON_LEVEL, DEVIANCE_LEVEL = 0.01, 0.05
@@ -24,12 +25,18 @@ class Saturated(NamedTuple):
         if not isinstance(sample, Sample) or sample.groups is None or sample.sets is not None:
             return cls()
         rows, copies = sample.groups
-        counts = np.round(sample.weights / copies[rows])
-        trials = np.bincount(rows, counts)
+        counts = np.round(sample.weights / (weights := copies[rows]))
+        trials = np.bincount(rows, counts).astype(np.float64)
         return cls(
-            -2 * float(xlogy(sample.weights, counts / trials[rows]).sum()),
-            2 * float(copies @ gammaln(trials + 1) - copies[rows] @ gammaln(counts + 1)),
+            -2 * float(sample.weights @ np.log(counts / trials[rows])),
+            2 * float(copies @ _log_factorials(trials) - weights @ _log_factorials(counts)),
         )
+
+
+def _log_factorials(counts: Floats) -> Floats:
+    if (most := counts.max()) >= len(counts):
+        return gammaln(counts + 1)
+    return gammaln(np.arange(most + 1) + 1)[counts.astype(np.intp)]
 
 
 def pearson(estimate: Estimate) -> float:

@@ -75,9 +75,6 @@ class Results:
         lack = estimate.deviance - saturated.arrangements
         self.aic = lack + 2 * freedom
         self.bic = lack + math.log(observed or self._class_totals.sum()) * freedom
-        self.dispersion = None
-        if study.groups and (self.df_residual or 0) > 0:
-            self.dispersion = pearson(estimate) / self.df_residual
         self.log_evidence = estimate.log_evidence
         self._maxima = len(estimate.optima)
         squashed: Any = [] if self.method == "prior" else squashed_columns(estimate.basis.design)
@@ -92,6 +89,13 @@ class Results:
         cells = study.groups * (len(self.classes) - 1) if study.groups else self._class_totals.sum()
         freedom = float(cells) - self.coef.size
         return int(freedom) if freedom.is_integer() else freedom
+
+    @property
+    def dispersion(self) -> float | None:
+        """For counts, Pearson's χ² for each degree of freedom."""
+        if not self._study.groups or (self.df_residual or 0) <= 0:
+            return None
+        return self._once("dispersion", pearson) / self.df_residual
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -1,6 +1,7 @@
 """The rows that a model is fitted to, in memory or in partitions."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class Sample:
         """The smallest parts that are independent of each other."""
         return self.sets or self.groups or Units(np.arange(self.n_rows), self.weights)
 
-    @property
+    @cached_property
     def firsts(self) -> Ints:
         """For each of the table's rows, the first that it became here."""
         return np.flatnonzero(np.diff(self._table_rows, prepend=-1))

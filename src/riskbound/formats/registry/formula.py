@@ -35,8 +35,7 @@ RECORDS = {
             covariance=floats("coefficients", "coefficients"),
             se=of(np.ndarray),
             **dict.fromkeys(
-                ("deviance", "null_deviance", "aic", "bic", "log_evidence", "dispersion"),
-                or_none(NUMBER),
+                ("deviance", "null_deviance", "aic", "bic", "log_evidence"), or_none(NUMBER)
             ),
             known=DICT,
             rows=INTEGER,

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from riskbound.design.design import Design
-from riskbound.inference.cone import Cone, find_cone
+from riskbound.inference.columns import SUSPECT_SHARE
+from riskbound.inference.cone import ROWS_PER_PARAMETER, Cone, find_cone
 from riskbound.inference.likelihoods.base import MAX_ITERATIONS, TOLERANCE, Likelihood
 from riskbound.inference.margins import Margins
 from riskbound.inference.sample import PartitionedSample, Sample
@@ -43,6 +44,8 @@ class Multinomial(Likelihood[Sample | PartitionedSample]):
     def cone(self, theta: Floats) -> Cone:
         rows = self._rows
         margins = Margins(self.basis.design, rows.labels, rows.n_classes)
+        if self._is_pinned():
+            return Cone(margins, np.empty((len(theta), 0)), theta)
         return find_cone(margins, rows.weights, theta, rows.offset)
 
     def fitted(self, theta: Floats, cone: Cone | None = None) -> Floats:
@@ -72,6 +75,19 @@ class Multinomial(Likelihood[Sample | PartitionedSample]):
         ones = np.full((sample.n_rows, 1), float(sample.intercept))
         empty = LinearObjective(Design(ones, intercept=False), sample.loss())
         return minimise(empty, tol=TOLERANCE, max_iter=MAX_ITERATIONS, exact=True).state.value
+
+    def _is_pinned(self) -> bool:
+        """Whether some rows of counts that hold every class span the columns.
+
+        No direction in the cone can move the scores of such a row, so there is then none.
+        """
+        rows, design = self._rows, self.basis.design
+        if rows.groups is None:
+            return False
+        full = rows.firsts[np.diff(rows.firsts, append=rows.n_rows) == rows.n_classes]
+        some = design.block(full[:: 1 + len(full) // (ROWS_PER_PARAMETER * design.n_columns)])
+        values = np.linalg.eigvalsh(some.T @ some)
+        return bool(values[0] > SUSPECT_SHARE * values[-1])
 
     @cached_property
     def _objective(self) -> LinearObjective:

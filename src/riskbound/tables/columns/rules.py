@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, get_args
 
 import polars as pl
 
+from riskbound.tables.columns.shortcuts import PART_OF_A_VALUE
 from riskbound.tables.options import DateOrder
 from riskbound.tables.parsing.date_text import parse_dates, parse_times
 from riskbound.tables.parsing.gaps import are_gaps_among_values
@@ -91,6 +92,8 @@ def kind_of(cells: pl.Series) -> Kind:
     filled = _filled(sample(cells.filter(cells != "")))
     if filled.is_empty():  # The sample may have met only gaps.
         filled = sample(_filled(cells))
+    if not filled.str.contains(PART_OF_A_VALUE).any():  # Each parser would take longer to say so.
+        return "text"
     return next(rule.kind for rule in RULES if rule.holds(filled))
 
 

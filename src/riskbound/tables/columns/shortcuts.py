@@ -14,7 +14,7 @@ from riskbound.tables.parsing.number_text import PLAIN_FRACTION, parse_either
 
 _MOST_ROWS = 1000  # With more, a column is worth its own calls, and the rules take only a sample.
 _EXACT = 2**53
-_PART_OF_A_VALUE = r"[-–\d]|[iI][nN][fF]"
+PART_OF_A_VALUE = r"[-–\d]|[iI][nN][fF]"
 
 
 class Plain(NamedTuple):
@@ -27,7 +27,7 @@ def plain_columns(columns: Sequence[pl.Series], assumes_point: bool) -> Plain:
     """`columns` are trimmed text. `assumes_point` says that only a comma can put 1.234 in doubt."""
     if not columns or not 0 < len(columns[0]) <= _MOST_ROWS:
         return Plain({}, [], set())
-    has_figures = cellwise.counts(lambda cells: cells.str.contains(_PART_OF_A_VALUE), columns) > 0
+    has_figures = cellwise.counts(lambda cells: cells.str.contains(PART_OF_A_VALUE), columns) > 0
     words = {each.name for each in compress(columns, ~has_figures)}
     if not (columns := list(compress(columns, has_figures))):
         return Plain({}, [], words)

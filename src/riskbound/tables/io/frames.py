@@ -87,6 +87,9 @@ def _from_series(name: str, column: nw.Series[Any]) -> pl.Series:
         raise _not_plain(name, dtype)
     if column.implementation.is_polars() and dtype != nw.Object:
         return column.to_native().alias(name)
+    is_string = dtype == nw.String and column.implementation.is_pandas()
+    if is_string and getattr(column.to_native().dtype, "storage", None) == "pyarrow":
+        return pl.Series(name, column.to_arrow())
     # Through NumPy or lists, because the direct conversions need PyArrow.
     gaps = column.is_null().to_numpy()
     if dtype.is_float() or (dtype.is_integer() and not gaps.any()):
