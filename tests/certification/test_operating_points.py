@@ -295,7 +295,7 @@ def test_the_rows_that_a_refused_precision_asks_for_mostly_suffice():
     )
     with pytest.raises(ValueError, match="precision of at least 90% is not shown") as refusal:
         rb.certify(model, *SMOOTH.draw(rng, 400), require={"precision": 0.9}, **options)
-    needed = int(str(refusal.value).split("takes about ")[1].split()[0].replace(",", ""))
+    needed = int(str(refusal.value).split("take about ")[1].split()[0].replace(",", ""))
     assert 400 < needed < 20_000
     assert (
         outcomes(known_rates.on_scores, SMOOTH, {"precision": 0.9}, needed, 20)[:, 0].mean() > 0.5

@@ -32,6 +32,7 @@ _CLEARANCES = (1e-4, 1e-14), (1e-3, 1e-5)
 _GROWTH = 1.02  # Each threshold of a sequence lets this many times more rows through.
 _PRIOR_ROWS = 100  # At a threshold that so many inner rows reach, they count as much as the curve.
 _FEWEST_TO_JUDGE = 5  # Rows at a threshold, from which to say how many it would take.
+_LEAST_GROWTH, _MOST_GROWTH = 1.5, 3.0  # Of the rows, if an untested threshold did well enough.
 _CERTAIN = 1e-9  # A start with a smaller p-value is no safer, and only lengthens the sequence.
 
 
@@ -83,7 +84,7 @@ class NotShownError(InputError):
             needed = math.ceil(growth * n_rows)
             unit = 10 ** max(0, len(str(needed)) - 2)
             needed = unit * math.ceil(needed / unit)
-            more = f"That takes about {needed:,} rows in all, in place of {n_rows:,}."
+            more = f"The target would take about {needed:,} rows in all, in place of {n_rows:,}."
         return InputError(f"{self} {more} Give more rows{other_way}, or an easier target.")
 
 
@@ -143,7 +144,7 @@ def by_sequence(
 
     for test, (losses, rows) in zip(tests.rows, counts, strict=True):
         if not (passed := learn_then_test(effective(test, losses, rows), asked.limit, risk)):
-            raise _not_passed(asked, losses, rows, risk, lengths[-1])
+            raise _not_passed(asked, losses, rows, start, risk, lengths[-1])
     return Found(
         float(thresholds[start + passed - 1]), asked.limit, len(thresholds) - start, max(lengths)
     )
@@ -239,26 +240,25 @@ def _too_few(asked: Requirement, n_rows: int, risk: float, length: float = 1.0) 
 
 
 def _not_passed(
-    asked: Requirement, losses: Ints, rows: Ints, risk: float, length: float
+    asked: Requirement, losses: Ints, rows: Ints, start: int, risk: float, length: float
 ) -> NotShownError:
-    """The rows that it would take are estimated at the threshold that would need the fewest."""
+    """The rows that it would take are estimated at the start, or else at the best threshold."""
     name, limit = asked.name, asked.limit
     rates = _smoothed(losses, rows) / np.maximum(rows, 1)
     verb = "flagged" if name == "precision" else "answered"
-    if not len(hopeful := np.flatnonzero((rates < limit) & (rows >= _FEWEST_TO_JUDGE))):
-        return NotShownError(
-            name,
-            asked.targets[name],
-            f"It needs at least {rows_to_show(limit, risk):,} {verb} held-out rows without a "
-            "mistake, or more with some, and no threshold seems to do as well as the target. "
-            "More rows may not help: give an easier target, or better columns.",
-        )
-    needs = np.array([rows_to_show(limit, risk, each) for each in rates[hopeful]]) * length
-    best = (needs / rows[hopeful]).argmin()
-    n_rows, n_wrong = int(rows[hopeful[best]]), int(losses[hopeful[best]])
-    needed = max(math.ceil(needs[best]), math.ceil(1.5 * n_rows))  # So many have just failed.
     why = (
-        f"The most hopeful threshold is wrong on {n_wrong:,} of {n_rows:,} {verb} held-out rows. "
-        f"It would need about {needed:,} of them."
+        f"The first threshold tested was wrong on {losses[start]:,} of {rows[start]:,} {verb} "
+        "held-out rows."
     )
-    return NotShownError(name, asked.targets[name], why, needed / n_rows)
+    if not len(hopeful := np.flatnonzero((rates < limit) & (rows >= _FEWEST_TO_JUDGE))):
+        why += (
+            f" It takes at least {rows_to_show(limit, risk):,} without a mistake, or more with "
+            "some, and no threshold seems to do as well as the target. More rows may not help: "
+            "give an easier target, or better columns."
+        )
+        return NotShownError(name, asked.targets[name], why)
+    needs = np.array([rows_to_show(limit, risk, each) for each in rates[hopeful]]) * length
+    growths = needs / rows[hopeful]
+    if growths.min() < _LEAST_GROWTH:  # Chance failed the start, which more rows make less likely.
+        growths = np.clip(growths[hopeful == start], _LEAST_GROWTH, _MOST_GROWTH)
+    return NotShownError(name, asked.targets[name], why, min(growths, default=_MOST_GROWTH))
