@@ -1,6 +1,7 @@
 """Required rates: their validity, their thresholds, and what they go with."""
 
 import pickle
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import known_rates
@@ -354,6 +355,18 @@ def test_certify_and_apply_threshold_refuse_what_they_cannot_use():
         rb.apply_threshold(model, rb.certify(model, X, y))
     with pytest.raises(ValueError, match="another model"):
         rb.apply_threshold(svm.SVC().fit(X[:50], y[:50]), rb.certify(model, X, y, **asked("fpr")))
+
+
+def test_scores_that_are_infinite_or_no_number_break_no_promise():
+    scores = np.r_[np.full(100, np.inf), np.arange(800.0), np.full(100, np.nan)]
+    model = SimpleNamespace(classes_=[0, 1], decision_function=lambda X: scores[X[:, 0]])
+    X, y = np.arange(1000)[:, None], np.arange(1000) % 2
+    for require in {"fpr": 0.05}, {"recall": 0.95}:
+        with pytest.raises(ValueError, match="takes no model"):
+            rb.certify(model, X, y, require=require, independent=True)
+    found = rb.certify(model, X, y, require={"recall": 0.8}, independent=True)
+    assert not rb.apply_threshold(model, found).predict(X[900:]).any()
+    assert "not shown to beat flagging rows at random" in str(found)
 
 
 def test_printed_bounds_are_rounded_to_the_safe_side():

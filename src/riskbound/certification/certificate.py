@@ -166,15 +166,11 @@ class Certificate:
         risk, guessed = (1 - self.confidence) * GUESSING_SHARE, max(self.class_rows.values())
         if self._kind or self.method != "holdout":
             # Could guessing err as little as the bound, and do so badly?
-            bound, length = (
-                self.rates.get("answered-error", self.bound),
-                self.details.get("run_length", 1),
-            )
+            bound = self.rates.get("answered-error", self.bound)
+            length = self.details.get("run_length", 1)
             guessed, rows = (math.ceil(each / length) for each in (guessed, self.rows))
             return bool(bdtr(guessed, rows, 1 - bound) <= self.details.get("other_risk", risk))
-        errors, sizes = (
-            np.array([*each.values()]) for each in (self.class_errors, self.class_rows)
-        )
+        errors, sizes = (np.array([*n.values()]) for n in (self.class_errors, self.class_rows))
         own = guessing_p_value(errors, sizes, list(self.class_rows), self.details)
         risk = self.details.get("guessing_risk", risk)
         is_shown = self.details.get("guessing_p_value", own) <= risk * self.weight

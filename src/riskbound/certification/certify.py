@@ -9,7 +9,12 @@ import numpy as np
 
 from riskbound.certification.bounds.holdout import certify_counts
 from riskbound.certification.bounds.operating import operate, renew
-from riskbound.certification.bounds.thresholds import NotShownError, Tests, refuse_few
+from riskbound.certification.bounds.thresholds import (
+    MOST_INNER_ROWS,
+    NotShownError,
+    Tests,
+    refuse_few,
+)
 from riskbound.certification.certificate import Certificate, check_share
 from riskbound.certification.data.counts import Count
 from riskbound.certification.data.dependence import Dependence
@@ -36,7 +41,6 @@ from riskbound.runtime.errors import InputError
 
 _SAMPLED_HASHES = 2**20
 _TESTED_SHARE = 0.85  # For Learn-then-Test. The other rows fix the thresholds and their order.
-_MOST_INNER_ROWS = 2**18
 
 
 def certify(
@@ -193,7 +197,7 @@ def _certify_parts(
     inner = None
     if not point.requirement.is_monotone:
         (first, rows), _ = split_parts(rows, _TESTED_SHARE, 0, survey._replace(times=None))
-        inner = Scored(*scored(first).sample(_MOST_INNER_ROWS))
+        inner = Scored(*scored(first).sample(MOST_INNER_ROWS))
     try:
         return completed(operate(point, Tests([scored(rows)], classes), confidence, inner)[1], rows)
     except NotShownError as refusal:

@@ -174,15 +174,14 @@ def _certificate(
     if (length := max(*lengths, found.run_length if found else 1.0)) > 1:
         details["run_length"] = length
     errors, rows = np.array([each[:2] for each in by_class]).T
+    class_bounds = np.max([each.classes for each in shown], axis=0).tolist()
     return Certificate(
         bound=max(each.error for each in shown),
         confidence=float(confidence),
         method="holdout",
         candidates=1,
         weight=1.0,
-        class_bounds=dict(
-            zip(classes, np.max([each.classes for each in shown], 0).tolist(), strict=True)
-        ),
+        class_bounds=dict(zip(classes, class_bounds, strict=True)),
         covers="the model as it was fitted, at its threshold",
         assumptions=INDEPENDENT_ROWS,
         details=details,
@@ -232,14 +231,12 @@ def _count(
 def _refuse_useless(point: OperatingPoint, certificate: Certificate) -> None:
     asked, details = point.requirement, certificate.details
     name, target = asked.name, asked.targets[asked.name]
-    if asked.kind == FLAGS and (n_flagged := details["counts"]["precision"][1]) in (
-        0,
-        certificate.rows,
-    ):
+    n_flagged = details["counts"]["precision"][1] if asked.kind == FLAGS else None
+    if n_flagged in (0, certificate.rows):
         if name == "precision":
             raise InputError(
                 f"Flagging every row already gives a precision of {100 * target:.12g}%, since "
-                f"{asked.positive!r} is so common. Require more, or name another positive class."
+                f"{str(asked.positive)!r} is so common. Require more, or name another class."
             )
         rule = "flagging every row" if n_flagged else "flagging no row"
     elif asked.kind == SETS and details["mean_set_size"] >= len(point.classes_):
@@ -261,7 +258,8 @@ def _refuse_useless(point: OperatingPoint, certificate: Certificate) -> None:
 def _require_too(name: str, target: float, asked: Requirement, certificate: Certificate) -> None:
     """A further target moves no threshold. It is met if the rate's bound shows it."""
     rate, (losses, rows) = RATES[name], certificate.details["counts"][name]
-    bound, limit, seen = rate.as_loss(certificate.rates[name]), rate.as_loss(target), losses / rows
+    bound, limit = rate.as_loss(certificate.rates[name]), rate.as_loss(target)
+    seen = losses / max(rows, 1)
     if bound <= limit:
         return
     why = (

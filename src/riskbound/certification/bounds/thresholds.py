@@ -25,6 +25,7 @@ from riskbound.theory.operating import allowed_losses, learn_then_test, rows_to_
 
 # Of the risk. The required rate's share moves the threshold, and the others' only widen bounds.
 _SHARE_ALONE, _SHARE_AS_FIRST = 0.8, 0.45
+MOST_INNER_ROWS = 2**18  # That are gathered from partitions.
 _MOST_RANKED = 2**22  # Scores that are gathered. Of more, a random sample is ranked.
 # For float64 and float32: how far a threshold stands from a score, as a share of the score's size
 # or, near a probability of 1, of the score itself. That is some tens of roundings.
@@ -49,10 +50,6 @@ class Tests:
         cls, scored: Scored, tests: Sequence[Ints], classes: Sequence[Any], is_series: bool
     ) -> Self:
         return cls([InMemory(scored.take(at)) for at in tests], classes, is_series)
-
-    @property
-    def size(self) -> int:
-        return min(int(each.lengths.sum()) for each in self.rows)
 
 
 class Found(NamedTuple):
@@ -130,7 +127,9 @@ def by_sequence(
 ) -> Found:
     """The thresholds and their order come from `inner` rows, which are no part of any test."""
     thresholds = _candidates(inner.score, are_probabilities)
-    start = _start(*_counts(thresholds, inner), asked.limit, tests.size)
+    # The sizes of two tests depend on which rows repeat, and the start must not.
+    n_tested = int(tests.rows[0].lengths.sum()) if len(tests.rows) == 1 else len(inner.score) // 2
+    start = _start(*_counts(thresholds, inner), asked.limit, n_tested)
     counts = [test.map(partial(_counts, thresholds)).fold() for test in tests.rows]
     passed, lengths = len(thresholds) - start, [1.0]
 

@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from riskbound.certification.bounds.operating import operate
-from riskbound.certification.bounds.thresholds import NotShownError, Tests, refuse_few
+from riskbound.certification.bounds.thresholds import (
+    MOST_INNER_ROWS,
+    NotShownError,
+    Tests,
+    refuse_few,
+)
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.data.dependence import Dependence, Holdout
 from riskbound.certification.data.rows import Labelled, take_columns
@@ -24,7 +29,6 @@ from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.notices import listed
 from riskbound.tables.drift import unwatched
 
-_MOST_INNER_ROWS = 2**18
 _OTHER_WAY = ", a larger share held out"
 
 
@@ -66,7 +70,7 @@ def operate_parts(task: Task, outcome: Outcome, training: Parts, held_out: Parts
     codes = {label: at for at, label in enumerate(classes)}
     if not point.requirement.is_monotone:
         own = scored_parts(point, training, codes, classes)
-        inner = Scored(*own.sample(_MOST_INNER_ROWS))
+        inner = Scored(*own.sample(MOST_INNER_ROWS))
     scored = scored_parts(point, held_out, codes, classes)
     n_rows = int(training.lengths.sum() + held_out.lengths.sum())
     point, certificate = _operate(task, point, Tests([scored], classes), inner, n_rows)

@@ -25,6 +25,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.nesting import core
 
 ABSTAINED = -1
+_LARGEST = 1e300  # So that a threshold can lie beyond an infinite score.
 
 
 class Scored(NamedTuple):
@@ -191,7 +192,7 @@ class OperatingPoint(Wrapper):
                 f"{method} must return a score for each row and each of the {n_classes} classes, "
                 f"not the shape {scores.shape}."
             )
-        return np.where(np.isnan(scores), -np.inf, scores)
+        return np.where(np.isnan(scores), -np.inf, scores.clip(-_LARGEST, _LARGEST))
 
     def positions(self, scores: Floats) -> Ints:
         """Of the predictions among `classes_`, from the `class_scores`."""
