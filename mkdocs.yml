@@ -81,6 +81,7 @@ nav:
       - to-sklearn.md
   - Inference:
       - logit and formulas: logit.md
+      - Counts, orders and matched sets: outcomes.md
       - Priors and paths: priors.md
   - Certificates:
       - bounds.md

@@ -162,7 +162,7 @@ def test_counts_an_order_and_matched_sets_need_memory(table):
         ("k / 3 ~ x", {"weights": "three"}),
         ("y ~ x + strata(town)", {}),
         ("k ~ x", {"order": True}),
-        ("level ~ x", {}),
+        ("level ~ x + town", {"reference": {"town": "Bath"}}),
     ]:
         with pytest.raises(InputError, match="in memory"):
             rb.logit(formula, parts.assign(three=3), **options)

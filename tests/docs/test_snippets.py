@@ -24,11 +24,12 @@ GUIDES = sorted(f"docs/guides/{page.name}" for page in (ROOT / "docs" / "guides"
 TOPICS = (
     "basis certificates command-line delta-rule discriminants linear-svm logit plots priors ridge"
 )
-TOPICS += " kernel-machines tuning"
+TOPICS += " kernel-machines tuning outcomes"
 TOPICS += " to-sklearn score-bounds operating-points"
 PAGES = ["README.md", *GUIDES, *(f"docs/{topic}.md" for topic in TOPICS.split())]
 # Each file that a page reads, and the public table that it is copied from.
 TABLES = {name: name for name in ["birthwt.csv", "endometrial.csv", "spam.csv", "hmeq.csv.gz"]}
+TABLES |= {name: name for name in ["menarche.csv", "housing.csv", "infert.csv"]}
 TABLES["new.csv"] = "spam.csv"
 
 BLOCK = re.compile(r"^```(python|pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)

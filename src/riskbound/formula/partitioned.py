@@ -78,12 +78,12 @@ def specify_partitioned(
         sample = joined_tables(sample, examples.with_columns(pl.lit(1.0).alias(_STANDS_FOR)))
 
     small = _padded(sample, head.names)
+    if parsed.outcome.kind == "name":
+        choices = choices._replace(is_declared=bool(head.declares_order(parsed.outcome.value)))
     found = specify(formula, small, given, choices, missing, sample[_STANDS_FOR].to_numpy())
     if found.study.groups:
         raise InputError(f"Proportions {_IN_MEMORY}")
-    is_declared = parsed.outcome.kind == "name" and head.declares_order(parsed.outcome.value)
-    is_implied = is_declared and choices.order is None and not choices.reference
-    if found.study.ordered or (is_implied and found.study.is_multinomial):
+    if found.study.ordered:
         raise InputError(
             f"Ordered outcomes {_IN_MEMORY} For the multinomial model, give order=False."
         )

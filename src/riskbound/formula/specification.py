@@ -140,6 +140,7 @@ class Choices(NamedTuple):
     event: Any
     reference: Any
     order: Order
+    is_declared: bool = False  # Whether the table that this is a sample of declares an order.
 
 
 class Specification(NamedTuple):
@@ -169,7 +170,7 @@ def specify(
     encoding.profiles.update({n: rows.profiles[n] for n in rows.predictors})
     node = parsed.outcome
     outcome_name = node.value if node.kind == "name" else str(node)
-    event, reference, order = choices
+    event, reference, order, is_declared = choices
     if not isinstance(reference, Mapping):
         reference = {} if reference is None else {outcome_name: reference}
     references = dict(reference)
@@ -181,7 +182,7 @@ def specify(
     outcome = read_outcome(node, partial(_value, encoding, rows), rows.positions, trials)
     notes = []
     if is_open and node.kind == "name" and len(outcome.classes.levels) > 2 and not parsed.strata:
-        order = source.declares_order(outcome_name)
+        order = is_declared or source.declares_order(outcome_name)
         notes += [_UNUSED_ORDER] * (order is None)
     outcome = arranged(outcome, node, event, chosen, order)
     if outcome.ordered and not (parsed.intercept or parsed.strata):
