@@ -82,6 +82,7 @@ nav:
   - Inference:
       - logit and formulas: logit.md
       - Counts, orders and matched sets: outcomes.md
+      - Contrasts, comparisons and checks: logit-checks.md
       - Priors and paths: priors.md
   - Certificates:
       - bounds.md

@@ -79,7 +79,6 @@ if __name__ == "__main__":
             try:
                 found = draw(rng, *arguments).goodness_of_fit()
             except InputError:
-                made["refused"] += 1
                 continue
             made.update(found["test"].tolist())
             rejected.update(found["test"][found["p"] < 0.05].tolist())

@@ -24,7 +24,7 @@ GUIDES = sorted(f"docs/guides/{page.name}" for page in (ROOT / "docs" / "guides"
 TOPICS = (
     "basis certificates command-line delta-rule discriminants linear-svm logit plots priors ridge"
 )
-TOPICS += " kernel-machines tuning outcomes"
+TOPICS += " kernel-machines tuning outcomes logit-checks"
 TOPICS += " to-sklearn score-bounds operating-points"
 PAGES = ["README.md", *GUIDES, *(f"docs/{topic}.md" for topic in TOPICS.split())]
 # Each file that a page reads, and the public table that it is copied from.

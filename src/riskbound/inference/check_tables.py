@@ -112,14 +112,14 @@ def comparison(smaller: Any, larger: Any, square: float) -> ResultTable:
     def of_test(cell: Cell) -> Cell:
         return lambda row: "" if np.isnan(row["df"]) else cell(row)
 
-    shown = {"model": text("formula"), "coefs": text("coefficients")}
+    shown = {"model": lambda row: "smaller" if np.isnan(row["df"]) else "larger"}
+    shown["coefficients"] = text("coefficients")
     shown |= {"deviance": decimals("deviance", 2), "AIC": decimals("aic", 2)}
     tests = {"df": decimals("df", 0), "χ²": decimals("chi2"), "p": p_value}
     shown |= {name: of_test(cell) for name, cell in tests.items()}
-    notes, is_firth = (
-        [f"Both are fitted to the same {counted(larger._rows, 'row')}."],
-        larger.method != "ml",
-    )
+    is_firth = larger.method != "ml"
+    notes = [f"Smaller: {smaller._study.formula}", f"Larger: {larger._study.formula}"]
+    notes.append(f"Both are fitted to the same {counted(larger._rows, 'row')}.")
     if is_firth:
         notes.append(
             "The test keeps the larger model's penalty, so χ² is not the fall in deviance."
