@@ -358,9 +358,8 @@ def validation(found: Validation, resamples: int, study: Study) -> ResultTable:
     columns["corrected"] = columns["apparent"] - columns["optimism"]
     shown = {"measure": text("measure")}
     shown |= {name: decimals(name) for name in ("apparent", "optimism", "corrected")}
-    notes = [
-        f"From {found.used:,} bootstrap resamples of the {'clusters' if study.cluster else 'rows'}."
-    ]
+    units = "clusters" if study.cluster else "trials" if study.groups else "rows"
+    notes = [f"From {found.used:,} bootstrap resamples of the {units}."]
     if found.used < resamples:
         notes.append(f"Another {resamples - found.used:,} lacked a class, and were left out.")
     if found.separated:
