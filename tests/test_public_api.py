@@ -178,6 +178,7 @@ def json_fields():
         "evaluate plain.rbm new.csv",
         "show costs.rbm",
         f"{COMMANDS['logit-multinomial']} --intervals wald --effects",
+        "logit rows.csv 'sold ~ size' --contrast size=2 --compare 'sold ~ 1' --checks",
         "logit rows.csv 'sold ~ size' --validate",
     ]
     for words in map(shlex.split, commands):

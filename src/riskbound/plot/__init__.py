@@ -1,4 +1,4 @@
-"""Figures. Each function draws on the axes given, or on new ones, and returns them."""
+"""Figures. Each function draws on the axes or figure given, or on new ones, and returns them."""
 
 from riskbound.plot.curves import convergence, error_functions, regularisation_path
 from riskbound.plot.fisher import fisher_projection
