@@ -2,7 +2,7 @@
 
     python -m benchmarks.monitoring alarms [--lives 2000] [--batches 12] [scenario ...]
     python -m benchmarks.monitoring decade [--lives 2000]
-    python -m benchmarks.monitoring delay [--lives 200] [--peer-lives 10]
+    python -m benchmarks.monitoring delay [--lives 200] [--peer-lives 5]
     python -m benchmarks.monitoring year REPORT.html
 
 `delay` needs MAPIE, unless --peer-lives is 0.
@@ -123,7 +123,7 @@ def main():
         commands[function].add_argument("--lives", type=int, default=lives)
     commands[alarms].add_argument("--batches", type=int, default=12)
     commands[alarms].add_argument("scenarios", nargs="*", help=", ".join(SCENARIOS))
-    commands[delay].add_argument("--peer-lives", type=int, default=10)
+    commands[delay].add_argument("--peer-lives", type=int, default=5)
     commands[year].add_argument("report")
     arguments = parser.parse_args()
     arguments.run(arguments)
