@@ -76,6 +76,17 @@ def test_gaps_are_kept_though_a_partition_has_nothing_else(table, formula):
     assert_allclose(found.predict(dd.from_pandas(table, 5)).compute(), wanted.predict(table), 1e-6)
 
 
+@pytest.mark.usefixtures("small_samples")
+def test_contrasts_and_inflation(table):
+    found, wanted = both("y ~ (x + I(x^2)) * town", table.query("town != 'Derry'"))
+    settings = {"x": 1, "town": "Cork"}, {"x": 0, "town": "Bath"}
+    assert found.contrast(*settings).to_text() == wanted.contrast(*settings).to_text()
+    assert_allclose(found.vif()["gvif"], wanted.vif()["gvif"], rtol=1e-5)
+    for needs_rows in found.goodness_of_fit, lambda: found.compare(wanted):
+        with pytest.raises(InputError, match="in partitions"):
+            needs_rows()
+
+
 def test_profiles_tests_and_saving(table, tmp_path):
     found, wanted = both("y ~ scale(x)", table)
     assert_allclose(found.confint(), wanted.confint(), rtol=1e-6)

@@ -247,6 +247,15 @@ def test_logit_of_counts_an_order_and_matched_sets(report):
     assert "no row a risk of its own" in page.sections["performance"]
 
 
+def test_logit_shows_a_spline_by_its_contrasts_and_its_curve(report):
+    X, y = loans(150)
+    page = report(logit("y ~ ns(noise, 2)", X.with_columns(y=y)))
+    assert "ns(noise" not in page.sections["odds"]
+    assert page.sections["odds"].count("noise: ") == 4
+    assert "ns(noise, 2)1" in page.sections["coefficients"]
+    assert "Odds ratio by noise" in page.figures
+
+
 def test_logit_under_separation(report):
     X, y = loans(100)
     table = X.with_columns(y=y, flag=(y == "good") & (np.arange(100) < 30))

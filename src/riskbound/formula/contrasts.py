@@ -71,7 +71,6 @@ def differences(settings: Settings, new: Choices, old: Choices, at: Choices) -> 
     return [
         Difference(
             _name(settings, *case),
-            next(iter(new)),
             _pairs(settings, case[2]),
             X[k] - X[k + len(cases)],
             float(shifts[k] - shifts[k + len(cases)]),

@@ -106,9 +106,9 @@ class Settings:
         return Gappy.around(column, gaps) if gaps.any() else column
 
     def spelt(self, name: str, value: Any) -> str:
-        if value is None:
-            return "missing"
         marks = self.landmarks.get(name)
+        if value is None:  # Results are remembered by name, so a gap must not read like a level.
+            return "(missing)" if marks and "missing" in (marks["names"] or ()) else "missing"
         if marks and marks["names"] and value in marks["values"]:
             label = marks["names"][marks["values"].index(value)]
             if label != level_name(marks["values"][marks["values"].index(value)]):

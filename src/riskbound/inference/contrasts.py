@@ -18,7 +18,6 @@ Once = Callable[[str, Callable[[Estimate], Any]], Any]
 
 class Difference(NamedTuple):
     name: str
-    column: str  # The first that changes.
     held: str  # The values of the columns that do not cancel.
     row: Floats  # Of X, without the intercept's column.
     offset: float
