@@ -65,6 +65,7 @@ nav:
       - From scikit-learn: guides/engineer.md
       - A table for a paper: guides/statistician.md
       - Costs, a report and SQL: guides/analyst.md
+      - Monitored SQL: guides/monitored.md
       - Following the lectures: guides/student.md
   - Models:
       - estimators.md
@@ -93,6 +94,7 @@ nav:
       - default-model.md
       - explaining.md
       - report.md
+      - monitoring.md
   - Files:
       - command-line.md
       - tables.md

@@ -25,7 +25,7 @@ TOPICS = (
     "basis certificates command-line delta-rule discriminants linear-svm logit plots priors ridge"
 )
 TOPICS += " kernel-machines tuning outcomes logit-checks"
-TOPICS += " to-sklearn score-bounds operating-points"
+TOPICS += " to-sklearn monitoring score-bounds operating-points"
 PAGES = ["README.md", *GUIDES, *(f"docs/{topic}.md" for topic in TOPICS.split())]
 # Each file that a page reads, and the public table that it is copied from.
 TABLES = {name: name for name in ["birthwt.csv", "endometrial.csv", "spam.csv", "hmeq.csv.gz"]}
@@ -44,7 +44,7 @@ def steps(language, block):
     return [entry.split("\n", 1) for entry in entries]
 
 
-def run(language, source, namespace):
+def run(language, source, shown, namespace):
     if language != "console":
         exec(compile(source, "<manual>", "single" if language == "pycon" else "exec"), namespace)
         return
@@ -52,7 +52,7 @@ def run(language, source, namespace):
     assert program == "riskbound"
     with pytest.raises(SystemExit) as ending:
         main(arguments)
-    assert ending.value.code == 0, source
+    assert ending.value.code == (3 if "ALARM" in shown else 0), source
 
 
 def agrees(shown, printed):
@@ -73,7 +73,7 @@ def test_a_page(page, request, tmp_path, monkeypatch, capsys):
             # Without public data, the rest of the page is skipped here.
             shutil.copyfile(request.getfixturevalue("data") / "tables" / TABLES[name], name)
         for source, shown in steps(language, block):
-            run(language, source, namespace)
+            run(language, source, shown, namespace)
             printed = capsys.readouterr().out
             if language != "python":
                 assert agrees(shown, printed), f"{source}\nprinted:\n{printed}"

@@ -130,6 +130,8 @@ class Evaluation:
             opening = (
                 "The model does worse on these known groups than it is certified to on new ones."
             )
+        elif "period" in self.marks.fitted.certificate_.details:
+            opening = "The model does worse on these rows than was certified for its own period."
         return [opening, *map(str, broken)]
 
     def without_bound(self, reason: str) -> Self:
