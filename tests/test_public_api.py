@@ -115,6 +115,8 @@ def returned_objects():
     model = rb.CertifiedClassifier(family="logistic", cost={"fn": 2, "fp": 1}).fit(*blobs(120, 2))
     objects = {
         "riskbound.Certificate": model.certificate_,
+        "riskbound.Monitor": (monitor := rb.Monitor(model)),
+        "riskbound.Monitor.status": monitor.status,
         "logit()": fit,
         "logit().separation": fit.separation,
         "logit().summary()": fit.summary(),
@@ -176,6 +178,8 @@ def json_fields():
         f"{COMMANDS['costs']} -o costs.rbm",
         f"{COMMANDS['uncertified']} -o plain.rbm",
         "evaluate plain.rbm new.csv",
+        "evaluate costs.rbm new.csv",
+        "monitor costs.rbm new.csv --state costs.state",
         "show costs.rbm",
         f"{COMMANDS['logit-multinomial']} --intervals wald --effects",
         "logit rows.csv 'sold ~ size' --contrast size=2 --compare 'sold ~ 1' --checks",

@@ -144,6 +144,8 @@ def test_groups_come_from_their_column(run):
         rows = {x["groups"]: x["history"][0]["rows"] for x in rates if x["name"] == "error"}
         assert rows == {"new": 100, "known": 100}
         assert "--group" in run(*WATCH, "feb.csv").err
+    run(*WATCH, "--report", "r.html")
+    assert "Rates in known groups" in Path("r.html").read_text("utf-8")
 
 
 def test_svmlight_files_and_fits_from_logit(run):

@@ -106,6 +106,9 @@ def evaluate(
         return
     _describe(opened, evaluation)
     opened.describe_observed(figures)
+    if evaluation.of_known_groups is not None:
+        say()
+        say(f"As a separate statement: {evaluation.of_known_groups}")
     say_written(None, report)
 
 
@@ -202,6 +205,3 @@ def _describe(opened: "Model", evaluation: "Evaluation") -> None:
         say(about_groups)
     opened.describe_ranking(evaluation.certificate)
     opened.describe_promise(evaluation.certificate)
-    if evaluation.of_known_groups is not None:
-        say()
-        say(f"As a separate statement: {evaluation.of_known_groups}")

@@ -19,10 +19,11 @@ from riskbound.certification.data.rows import (
 )
 from riskbound.certification.wrappers.lookup import encoder_of
 from riskbound.design.labels import label_codes
-from riskbound.design.pieces import stack
+from riskbound.design.pieces import stack, take
 from riskbound.monitoring.watched import Watched
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.catching import catching
+from riskbound.runtime.errors import InputError
 from riskbound.runtime.nesting import leaves
 from riskbound.tables.io.frames import as_frame, is_frame
 
@@ -42,7 +43,7 @@ class Sample(NamedTuple):
     def take(self, rows: Ints) -> "Sample":
         if np.array_equal(rows, np.arange(len(self.y))):
             return self
-        return Sample(*(None if each is None else take_rows(each, rows) for each in self))  # type: ignore[arg-type]
+        return Sample(take_rows(self.X, rows), *take(self[1:], rows))
 
 
 class Batch(NamedTuple):
@@ -81,6 +82,8 @@ class Gatherer:
         pieces = self._thinned(pieces, slack=1)
         if len(pieces) == 1:
             return pieces[0]
+        if len({each.sample.groups is None for each in pieces}) > 1:
+            raise InputError("Only some parts have the column of groups. Give it in all of them.")
         starts = np.cumsum([0, *(len(each.hashes) for each in pieces)])
         samples = (
             each.sample._replace(places=start + each.sample.places)

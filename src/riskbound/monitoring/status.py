@@ -14,8 +14,8 @@ from riskbound.runtime.notices import counted, listed
 
 SHIFTED = ("large", "moderate")
 NO_CERTIFICATE = (
-    "The model has no certificate, so no rate is watched and no alarm can be raised. For one, fit "
-    "it with `riskbound fit`."
+    "The model has no certificate, so no rate is watched and no alarm can be raised. `riskbound "
+    "fit` gives one, and so does `certify`."
 )
 UNCERTIFIED = (
     "The population stability index (PSI) certifies nothing, and never raises the alarm: labels "

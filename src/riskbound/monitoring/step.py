@@ -98,11 +98,8 @@ def _count(state: State, watched: Watched, novelty: Novelty, independent: bool) 
     if watched.certificate is None:
         return found
     dependence = _dependence(watched, marks, sample.groups, independent)
-    tests, last, names = (
-        dependence.tests(np.ones(found.rows, bool)),
-        np.zeros(found.rows, int),
-        None,
-    )
+    tests = dependence.tests(np.ones(found.rows, bool))
+    last, names = np.zeros(found.rows, int), None
     if (groups := dependence.groups) is not None:
         names = watched.keyed(groups.hashes())
         last = state.groups.of(names)[groups.codes]
@@ -121,14 +118,13 @@ def _scorable(watched: Watched, sample: Sample) -> Sample:
 
 def _dependence(watched: Watched, marks: Marks, groups: Any, independent: bool) -> Dependence:
     dependence = marks.dependence(groups, independent)
+    is_overruled = independent and getattr(marks.fitted, "_group_column", None)  # If only found.
     if (found := dependence.groups) is not None:
         if found.column and not watched.needs_groups:
             notify(f"{found.finding()} One random row of each is counted. {OVERRIDE}")
     elif not independent and (cells := watched.group_cells(marks.X)) is not None:
         dependence = replace(dependence, groups=Groups.in_column(cells, is_identifier=True))
-    elif watched.needs_groups and not (
-        independent and getattr(marks.fitted, "_group_column", None)
-    ):
+    elif watched.needs_groups and not is_overruled:
         raise DependentRowsError(
             "The certificate is for groups of rows, and without theirs these rows could raise a "
             "false alarm. Give the groups too, with --group or groups=."

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from riskbound.certification.certificate import percent
+from riskbound.certification.evidence.limits import limits_of
 from riskbound.certification.explaining.stability import LARGE, MODERATE
 from riskbound.inference.layout import Grid, Row
 from riskbound.monitoring.monitor import Monitor
@@ -28,6 +29,14 @@ from riskbound.tables.layout import Layout
 _LOWEST, _HEADROOM = 1e-3, 1e4  # The evidence is drawn from this, to so many times its level.
 _TRACED_COLUMNS = 4
 _UNCERTIFIED = "Observed, not certified"
+_ABOUT_RATES = (
+    "Each point is the rate observed in one batch. A point beyond the limit may be chance, which "
+    "is why the alarm goes by the evidence of all the batches."
+)
+_ABOUT_EVIDENCE = (
+    "The evidence is what a bet against the limit has won. While the rate is within its limit the "
+    "bet is at best fair, so it seldom wins much. Extreme values are cut off."
+)
 _MOST_MARKED = 60  # Batches. More are drawn as a line alone.
 
 
@@ -37,7 +46,7 @@ def monitor_page(monitor: Monitor, status: Status, command: Command) -> Page:
     subject, run = Subject(monitor._watched.model), this_run(command)
     sections = [
         Section("alarm", "Alarm", list(_alarm(monitor, status))),
-        Section("rates", "Certified rates", list(_rates(status))),
+        *_rates(status),
         _stability(status),
         _batches(status),
         Section("reproduction", "Reproduction", [_reproduction(monitor, run)]),
@@ -47,7 +56,7 @@ def monitor_page(monitor: Monitor, status: Status, command: Command) -> Page:
         "Monitoring report",
         f"Predicting {target}" if target else "A classifier in use",
         [name[:1].upper() + name[1:], _count(len(status.batches)), run["date"][:10]],
-        [section for section in sections if section.blocks],
+        sections,
     )
 
 
@@ -68,6 +77,8 @@ def _alarm(monitor: Monitor, status: Status) -> Iterator[Block]:
         yield status._rates_table()
     if (certificate := monitor._watched.certificate) is None or status.risk is None:
         return
+    # An old certificate gave each of its bounds the whole risk.
+    wrong = status.risk * (1 if certificate._is_joint else len(limits_of(certificate)))
     has_known = any(rate["groups"] == "known" for rate in status.rates)
     yield Facts(
         {
@@ -75,8 +86,8 @@ def _alarm(monitor: Monitor, status: Status) -> Iterator[Block]:
             "Risk": (
                 f"While every rate is within its limit, the chance of ever raising an alarm is at "
                 f"most {100 * status.risk:.6g}%, for all the rates and batches together. The "
-                "certificate may itself be wrong, with the same chance, so an unchanged source "
-                f"raises one with a chance of at most {min(200 * status.risk, 100):.6g}%."
+                "certificate may itself be wrong, so an unchanged source raises one with a chance "
+                f"of at most {100 * min(status.risk + wrong, 1):.6g}%."
             ),
             "Assumes": [
                 "Whether a row has a label, or is given at all, does not depend on its outcome.",
@@ -88,31 +99,24 @@ def _alarm(monitor: Monitor, status: Status) -> Iterator[Block]:
     )
 
 
-def _rates(status: Status) -> Iterator[Block]:
-    pairs = [pair for pair in zip(status._watches, status.rates, strict=True) if pair[1]["history"]]
-    if not pairs:
-        return
-    last = len(status.batches)
-    yield (
-        "Each point is the rate observed in one batch. A point beyond the limit may be chance, "
-        "which is why the alarm goes by the evidence of all the batches."
-    )
-    yield Gallery(
-        [
+def _rates(status: Status) -> Iterator[Section]:
+    last, watched = len(status.batches), list(zip(status._watches, status.rates, strict=True))
+    for groups in None, "new", "known":
+        pairs = [pair for pair in watched if pair[0].groups == groups and pair[1]["history"]]
+        figures = [
             square_figure(
-                watch.title[:1].upper() + watch.title[1:],
-                f"Certified to be {watch.limit.promise}."
+                watch.limit.title[:1].upper() + watch.limit.title[1:],
+                f"{'It should' if groups == 'known' else 'Certified to'} be {watch.limit.promise}."
                 + (f" The alarm was raised at batch {rate['raised']}." if rate["raised"] else ""),
                 partial(_draw_rate, watch, rate, last),
             )
             for watch, rate in pairs
         ]
-    )
-    caption = (
-        "The evidence is what a bet against the limit has won. While the rate is within its limit "
-        "the bet is at best fair, so it seldom wins much. Extreme values are cut off."
-    )
-    yield wide_figure("Evidence against each limit", caption, partial(_draw_evidence, pairs, last))
+        if figures:
+            draw = partial(_draw_evidence, pairs, last)
+            evidence = wide_figure("Evidence against each limit", _ABOUT_EVIDENCE, draw)
+            title = f"Rates in {groups} groups" if groups else "Certified rates"
+            yield Section(groups or "rates", title, [_ABOUT_RATES, Gallery(figures), evidence])
 
 
 def _series(rate: dict[str, Any], key: str) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +156,7 @@ def _draw_evidence(pairs: list[tuple[Watch, dict[str, Any]]], last: int, ax: Axe
     for k, (watch, rate) in enumerate(pairs):
         batches, evidence = _series(rate, "evidence")
         shown = evidence.clip(_LOWEST, level * _HEADROOM)
-        lines += ax.plot(batches, shown, label=watch.title, **line_style(k), **points)
+        lines += ax.plot(batches, shown, label=watch.limit.title, **line_style(k), **points)
     ax.axhline(level, color="#1b2533", lw=1)
     _label_line(ax, level, f"Alarm at {level:,.4g}")
     ax.set(yscale="log", ylim=(_LOWEST / 2, 3 * max(highest, 10 * level)))
