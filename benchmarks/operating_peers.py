@@ -2,15 +2,16 @@
 
     python -m benchmarks.operating_peers [--runs 60]
 
-Each figure is the mean of the true value of what a target costs. A refusal counts as the rule that
-takes no model. MAPIE spends all the risk on the one rate, as "alone" does. "Certificate" is what
-`fit` gives, which keeps a fifth of the risk for its other statements. MAPIE's sequence is its fixed
-one for a monotone rate. For the others it is the better of that and its split sequence, which gets
-the inner rows that we get. Of the thresholds that MAPIE finds valid, the best is taken.
+Each figure is the mean of the true value of what a target costs, and a refusal counts as the rule
+that takes no model. `fit` and `certify` keep a fifth of the risk for their other statements, while
+"alone" spends it all on the one rate, as MAPIE does. Of the thresholds that MAPIE finds valid, the
+best is taken. For precision and abstention, `fit` and MAPIE's split sequence get the same inner
+rows, and `certify` and MAPIE's other methods get none.
 """
 
 import argparse
 import warnings
+from contextlib import suppress
 
 import numpy as np
 from mapie.risk_control import BinaryClassificationController
@@ -18,11 +19,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.default_search import load
-from riskbound import LogisticRegression, TableEncoder
+from riskbound import InputError, LogisticRegression, TableEncoder, certify
 from riskbound.certification.bounds.thresholds import required_risk
 from riskbound.certification.rates import RATES
 from riskbound.certification.wrappers.operating import Requirement
-from tests.known_rates import CONFIDENCE, POSITIVE, SOURCES, certified, of_rows
+from tests.known_rates import CONFIDENCE, POSITIVE, SOURCES, Lookup, certified, of_rows
 
 # For each required rate: what it costs, and the threshold of the rule that takes no model.
 COSTS = {
@@ -32,7 +33,7 @@ COSTS = {
     "answered-error": ("answered", 2.0),
     "coverage": ("set size", 0.0),
 }
-METHODS = ("bonferroni_holm", "fixed_sequence", "split_fixed_sequence")
+METHODS = {"MAPIE": "bonferroni_holm", "Fixed": "fixed_sequence", "Split": "split_fixed_sequence"}
 REAL = {
     "hmeq": LogisticRegression(),
     "taiwan": LogisticRegression(),
@@ -94,13 +95,29 @@ def mapie(method, name, target, source, held_out, inner):
     return (max if risk == "recall" else min)(valid) if len(valid) else None
 
 
-def thresholds(name, target, source, n_rows, rng):
-    rows, require = (source.draw(rng, n_rows), source.draw(rng, 2 * n_rows)), {name: target}
-    alone = 1 - (1 - CONFIDENCE) / required_risk(Requirement(require, None), 0.0)
-    ours = (certified(source, require, *rows, each) for each in (CONFIDENCE, alone))
-    methods = METHODS[: 2 if Requirement(require, None).is_monotone else 3]
-    theirs = (mapie(method, name, target, source, *rows) for method in methods)
-    return [*(each and each.threshold for each in ours), *theirs]
+def by_certify(require, source, X, y):
+    with suppress(InputError):
+        return certify(Lookup(source.scores).fit(), X, y, require=require, independent=True)
+    return None
+
+
+def thresholds(name, target, source, n_rows, seed):
+    """By column. A monotone rate needs no inner rows, so it has fewer."""
+    rng, require = np.random.default_rng(seed), {name: target}
+    rows, asked = (
+        (source.draw(rng, n_rows), source.draw(rng, 2 * n_rows)),
+        Requirement(require, None),
+    )
+    alone = 1 - (1 - CONFIDENCE) / required_risk(asked, 0.0)
+    ours = {
+        "fit": certified(source, require, *rows),
+        "Alone": certified(source, require, *rows, alone),
+    }
+    methods = list(METHODS)[:2]
+    if not asked.is_monotone:
+        ours["certify"], methods = by_certify(require, source, *rows[0]), list(METHODS)
+    theirs = {column: mapie(METHODS[column], name, target, source, *rows) for column in methods}
+    return {column: each and each.threshold for column, each in ours.items()} | theirs
 
 
 def main():
@@ -109,22 +126,19 @@ def main():
     runs = parser.parse_args().runs
     warnings.simplefilter("ignore")
     sources = SOURCES | {name: real_scores(name) for name in REAL}
-    headings = "Required, Scores, Cost, Certificate, Alone, MAPIE's default, MAPIE's sequence"
-    print(f"| {headings.replace(', ', ' | ')} |\n{'|---' * 7}|")
-    missed = []
+    missed = {column: [] for column in ("fit", "Alone", "certify", *METHODS)}
+    print(f"| Required | Rows, scores | Cost | {' | '.join(missed)} |\n{'|---' * 9}|")
     for name, target, scores, n_rows in CASES:
         source, (cost, useless), loss = sources[scores], COSTS[name], RATES[name].as_loss
-        found = (
-            thresholds(name, target, source, n_rows, np.random.default_rng(seed))
-            for seed in range(runs)
-        )
-        true = [[source.rates(name, useless if t is None else t) for t in run] for run in found]
-        means = np.mean([[each[cost] for each in run] for run in true], axis=0)
-        shown = [0, 1, 2, 3 + means[3:].argmax()]  # Where there are two sequences, more is better.
-        missed += [[loss(run[at][name]) > loss(target) for at in shown] for run in true]
-        figures = " | ".join(f"{mean:.3f}" for mean in means[shown])
+        costs = {column: [] for column in missed}
+        for seed in range(runs):
+            for column, found in thresholds(name, target, source, n_rows, seed).items():
+                true = source.rates(name, useless if found is None else found)
+                costs[column].append(true[cost])
+                missed[column].append(loss(true[name]) > loss(target))
+        figures = " | ".join(f"{np.mean(each):.3f}" if each else "" for each in costs.values())
         print(f"| {name}={target} | {n_rows:,}, {scores} | {cost} | {figures} |", flush=True)
-    shares = " | ".join(f"{share:.1%}" for share in np.mean(missed, axis=0))
+    shares = " | ".join(f"{np.mean(each):.1%}" for each in missed.values())
     print(f"| Target missed | All | | {shares} |")
 
 
