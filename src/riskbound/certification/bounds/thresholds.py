@@ -34,6 +34,9 @@ _GROWTH = 1.02  # Each threshold of a sequence lets this many times more rows th
 _PRIOR_ROWS = 100  # At a threshold that so many inner rows reach, they count as much as the curve.
 _FEWEST_TO_JUDGE = 5  # Rows at a threshold, from which to say how many it would take.
 _LEAST_GROWTH, _MOST_GROWTH = 1.5, 3.0  # Of the rows, if an untested threshold did well enough.
+# Few inner rows may show none of the rare wrong answers, and so point too far. The start then
+# answers this share of their choice. Precision gains nothing by it, since top scores often mislead.
+_CAUTION = 0.75
 _CERTAIN = 1e-9  # A start with a smaller p-value is no safer, and only lengthens the sequence.
 
 
@@ -129,7 +132,7 @@ def by_sequence(
     thresholds = _candidates(inner.score, are_probabilities)
     # The sizes of two tests depend on which rows repeat, and the start must not.
     n_tested = int(tests.rows[0].lengths.sum()) if len(tests.rows) == 1 else len(inner.score) // 2
-    start = _start(*_counts(thresholds, inner), asked.limit, n_tested)
+    start = _start(asked, *_counts(thresholds, inner), n_tested)
     counts = [test.map(partial(_counts, thresholds)).fold() for test in tests.rows]
     passed, lengths = len(thresholds) - start, [1.0]
 
@@ -218,12 +221,15 @@ def _smoothed(losses: Ints, rows: Ints) -> Floats:
     return (losses * rows + expected * _PRIOR_ROWS) / (rows + _PRIOR_ROWS)
 
 
-def _start(losses: Ints, rows: Ints, limit: float, n_tested: int) -> int:
+def _start(asked: Requirement, losses: Ints, rows: Ints, n_tested: int) -> int:
     """Where inner rows give the least p-value, if they count for no more than the test's."""
     share, expected = min(n_tested / rows[-1], 1.0), _smoothed(losses, rows)
     wrong, right = (expected + 0.5) * share, (rows - expected + 0.5) * share
-    p_values = np.maximum(betainc(right, wrong + 1, 1 - limit), _CERTAIN)
-    return len(rows) - 1 - int(p_values[::-1].argmin())
+    p_values = np.maximum(betainc(right, wrong + 1, 1 - asked.limit), _CERTAIN)
+    best = len(rows) - 1 - int(p_values[::-1].argmin())
+    if asked.name == "answered-error" and 2 * rows[-1] < n_tested:
+        return int(np.searchsorted(rows, _CAUTION * rows[best]))
+    return best
 
 
 def _too_few(asked: Requirement, n_rows: int, risk: float, length: float = 1.0) -> NotShownError:
