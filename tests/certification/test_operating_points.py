@@ -17,6 +17,9 @@ from sklearn import metrics, svm
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import riskbound as rb
 from riskbound.certification.certificate import percent_at_least, percent_at_most
@@ -26,7 +29,7 @@ from riskbound.certification.explaining.card import cutoff_of, points_of
 
 TARGETS = {"recall": 0.9, "fpr": 0.05, "precision": 0.8, "answered-error": 0.05, "coverage": 0.95}
 FLAGS = ("recall", "fpr", "precision")
-SMOOTH = SOURCES["smooth"]
+SMOOTH, ALONE = SOURCES["smooth"], {"independent": True}
 
 
 def draw(n_rows, seed=0, labels=("no", "yes")):
@@ -41,6 +44,10 @@ def asked(name, positive="yes"):
 
 def fit(X, y, name, positive="yes", family="logistic", **options):
     return rb.CertifiedClassifier(family=family, **asked(name, positive), **options).fit(X, y)
+
+
+def rows_asked_for(refusal):
+    return int(str(refusal.value).split("take about ")[1].split()[0].replace(",", ""))
 
 
 def observed(model, X, y, positive):
@@ -102,6 +109,17 @@ def test_related_rows_are_allowed_for(run, name):
     found = outcomes(getattr(known_rates, run), SMOOTH, {name: target}, 400, 5)
     assert found[:, 0].sum() >= 3
     assert found[:, 2].sum() <= 1
+
+
+@pytest.mark.filterwarnings("ignore::riskbound.DataWarning")
+@pytest.mark.parametrize("require", [{"coverage": 0.9}, {"answered-error": 0.2}], ids=str)
+def test_oversampling_does_not_make_guessing_look_bad(require):
+    rng = np.random.default_rng(0)
+    y = (rng.random(6000) < 0.08) * 1
+    X, rows = rng.normal(size=(6000, 4)) + 1.2 * np.eye(4)[y], np.arange(6000).repeat(1 + 10 * y)
+    model = rb.CertifiedClassifier(family="logistic", require=require).fit(X[rows], y[rows])
+    assert observed(model, X, y, 1)["answered-error"] > 1.5 * y.mean()
+    assert not model.certificate_.beats_guessing
 
 
 @pytest.mark.filterwarnings("ignore::riskbound.DataWarning")
@@ -210,6 +228,28 @@ def test_certify_takes_any_library_s_model_and_leaves_it_alone(kind, name):
         assert_array_equal(applied.predict(X) == "yes", scores >= certificate.threshold)
 
 
+@pytest.mark.parametrize("name", ["recall", "answered-error", "coverage"])
+def test_a_threshold_is_found_inside_a_pipeline_and_a_search(name, tmp_path):
+    (X, y), new = draw(1500), draw(1500, 1)
+    model = rb.CertifiedClassifier(family="logistic", **asked(name))
+    pipeline = make_pipeline(StandardScaler(), model).fit(5 * X, y)
+    scaled = pipeline[0].transform(5 * new[0]), new[1]
+    assert rb.certify(pipeline, 5 * new[0], new[1]).rates == rb.certify(model, *scaled).rates
+    search = GridSearchCV(model, {"holdout": [0.4]}, cv=2).fit(X, y)
+    assert rb.certify(search, *new).rates == rb.certify(search.best_estimator_, *new).rates
+
+    certificate = rb.certify(pipeline, 5 * new[0], new[1], **asked("fpr"))
+    for each in (pipeline, rb.apply_threshold(pipeline, certificate)):
+        assert not rb.export(each, tmp_path / "m", "sql", verify=5 * new[0]).verification.ties
+
+
+def test_a_model_with_nothing_but_probabilities_gets_a_report(tmp_path):
+    bare = SimpleNamespace(predict_proba=LogisticRegression().fit(*draw(500)).predict_proba)
+    applied = rb.apply_threshold(bare, rb.certify(bare, *draw(500, 1), **asked("recall")))
+    rb.write_report(applied, tmp_path / "page.html", *draw(500, 2))
+    assert "False-alarm rate" in (tmp_path / "page.html").read_text()
+
+
 @pytest.mark.parametrize("family", ["logistic", "linear-svm"])
 def test_a_new_threshold_replaces_an_old_one(family, tmp_path):
     model, (X, y) = fit(*draw(1500), "recall", family=family), draw(6000, 2)
@@ -278,7 +318,7 @@ def test_further_targets_are_checked_at_the_first_one_s_threshold():
 def test_too_few_rows_are_refused_before_any_search_with_the_number_that_would_do():
     with (
         patch("riskbound.certification.fitting.methods.choose", side_effect=AssertionError),
-        pytest.raises(ValueError, match=r"at least 321 held-out rows of 'yes'.* 2,900 rows in all"),
+        pytest.raises(ValueError, match=r"at least 321 held-out rows of 'yes'.* 3,200 rows in all"),
     ):
         rb.CertifiedClassifier(require={"recall": 0.99}, positive="yes").fit(*draw(1000))
     X, y = np.arange(700)[:, None], np.arange(700) < 321
@@ -288,15 +328,29 @@ def test_too_few_rows_are_refused_before_any_search_with_the_number_that_would_d
         rb.certify(model, X[1:], y[1:], require={"recall": 0.99})
 
 
+def test_the_rows_that_a_rare_class_asks_for_mostly_suffice():
+    model, rng, enough = Lookup(SOURCES["rare"].scores).fit(), np.random.default_rng(0), []
+    for _ in range(200):
+        with pytest.raises(ValueError, match="at least 31 held-out rows") as refusal:
+            rb.certify(model, *SOURCES["rare"].draw(rng, 700), require={"recall": 0.9}, **ALONE)
+        enough.append(SOURCES["rare"].draw(rng, rows_asked_for(refusal))[1].sum() >= 31)
+    assert 0.75 < np.mean(enough) < 0.95
+
+
+def test_a_refusal_asks_for_groups_if_they_are_what_is_counted():
+    (X, y), groups = draw(1000), np.arange(1000) // 20
+    words = r"One row of each group is counted.* groups in all, in place of 50\. Give more groups"
+    with pytest.raises(ValueError, match=words):
+        rb.CertifiedClassifier(**asked("recall")).fit(X, y, groups=groups)
+    with pytest.raises(ValueError, match=words):
+        rb.certify(LogisticRegression().fit(X, y), X, y, groups=groups, **asked("coverage"))
+
+
 def test_the_rows_that_a_refused_precision_asks_for_mostly_suffice():
-    model, rng, options = (
-        Lookup(SMOOTH.scores).fit(),
-        np.random.default_rng(1),
-        {"independent": True},
-    )
+    model, rng = Lookup(SMOOTH.scores).fit(), np.random.default_rng(1)
     with pytest.raises(ValueError, match="precision of at least 90% is not shown") as refusal:
-        rb.certify(model, *SMOOTH.draw(rng, 400), require={"precision": 0.9}, **options)
-    needed = int(str(refusal.value).split("take about ")[1].split()[0].replace(",", ""))
+        rb.certify(model, *SMOOTH.draw(rng, 400), require={"precision": 0.9}, **ALONE)
+    needed = rows_asked_for(refusal)
     assert 400 < needed < 20_000
     assert (
         outcomes(known_rates.on_scores, SMOOTH, {"precision": 0.9}, needed, 20)[:, 0].mean() > 0.5

@@ -163,13 +163,11 @@ class Certificate:
         """
         if self._kind == FLAGS:
             return self.rates["recall"] > self.rates["fpr"]
-        risk, guessed = (1 - self.confidence) * GUESSING_SHARE, max(self.class_rows.values())
+        risk = (1 - self.confidence) * GUESSING_SHARE
         if self._kind or self.method != "holdout":
-            # Could guessing err as little as the bound, and do so badly?
             bound = self.rates.get("answered-error", self.bound)
-            length = self.details.get("run_length", 1)
-            guessed, rows = (math.ceil(each / length) for each in (guessed, self.rows))
-            return bool(bdtr(guessed, rows, 1 - bound) <= self.details.get("other_risk", risk))
+            own = majority_p_value([*self.class_rows.values()], bound)
+            return self.details.get("guessing_p_value", own) <= self.details.get("other_risk", risk)
         errors, sizes = (np.array([*n.values()]) for n in (self.class_errors, self.class_rows))
         own = guessing_p_value(errors, sizes, list(self.class_rows), self.details)
         risk = self.details.get("guessing_risk", risk)
@@ -333,6 +331,12 @@ def guessing_p_value(
         is_positive = np.array([label == details["positive"] for label in classes])
         even = np.where(is_positive, missed, raised) / (missed + raised)
     return float(bdtr(errors, errors + wins, 1 - even).max())
+
+
+def majority_p_value(class_rows: Sequence[int], bound: float, run_length: float = 1.0) -> float:
+    """For the hypothesis that some constant answer errs no more often than `bound`."""
+    guessed, rows = (math.ceil(total(class_rows) / run_length) for total in (max, sum))
+    return float(bdtr(guessed, rows, 1 - bound))
 
 
 def tallies(errors: Ints, rows: Ints, classes: Sequence[Any], predictor: object) -> dict[str, Any]:

@@ -80,10 +80,11 @@ def certify(
     y = as_labels(y, count_rows(X))
     point = _point(fitted, targets, positive, y)
     marks = mark_at(point, fitted, X, y)
+    dependence = marks.dependence(groups, independent)
     try:
-        return _operate(point, marks, marks.dependence(groups, independent), confidence)
+        return _operate(point, marks, dependence, confidence)
     except NotShownError as refusal:
-        raise refusal.explained(len(y)) from None
+        raise refusal.explained(len(y), dependence.groups) from None
 
 
 def apply_threshold(fitted: Any, certificate: Certificate) -> Any:

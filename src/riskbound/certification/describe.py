@@ -227,7 +227,11 @@ def about_threshold(certificate: Certificate, spell: Callable[[Any], str] = str)
     reaches = f"is at least {threshold!r}"
     if certificate._kind == FLAGS:
         positive = repr(spell(details["positive"]))
-        return f"The model says {positive} whenever the {score} that it gives that class {reaches}."
+        rule = f"The model says {positive} whenever the {score} that it gives that class {reaches}."
+        is_moved = score == "score" and len(certificate.class_rows) == 2
+        return rule + " In decision_function and in exports, that point is moved to 0." * is_moved
+    if certificate._kind == ANSWERS and score == "probability" and threshold <= 0:
+        return "The model never abstains, since it meets the target while answering every row."
     if certificate._kind == ANSWERS:
         return f"The model abstains unless the highest {score} of any class {reaches}."
     return (

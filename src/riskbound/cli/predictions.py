@@ -12,6 +12,7 @@ import polars as pl
 from sklearn.pipeline import Pipeline
 
 from riskbound.basis.scorecard import Scorecard
+from riskbound.certification.data.fingerprint import remembers_rows
 from riskbound.certification.explaining.card import points_of
 from riskbound.certification.explaining.reasons import Reasons
 from riskbound.certification.wrappers.lookup import operating_point
@@ -141,7 +142,8 @@ class _ClassifierScorer:
 
     def _at_point(self, point: OperatingPoint, X: Any) -> Columns:
         """An abstention is an empty cell."""
-        scores = point.class_scores(self._saved._model_input(X) if point is not self._saved else X)
+        saved = self._saved
+        scores = point.class_scores(saved._model_input(X) if remembers_rows(saved) else X)
         positions = pl.Series(point.positions(scores)).replace(ABSTAINED, None)
         columns: Columns = {"prediction": self._labels.gather(positions)}
         if point.has_probabilities:

@@ -10,7 +10,7 @@ from scipy.special import bdtr, ndtri
 from riskbound.runtime.errors import InputError
 from riskbound.theory.arguments import read_counts, read_delta
 
-_POWER = 0.8
+POWER = 0.8  # The chance with which an estimate of the rows that a target takes is enough.
 
 
 def allowed_losses(rows: int, rate: float, delta: float) -> int | None:
@@ -60,7 +60,7 @@ def rows_to_show(rate: float, delta: float, true_rate: float = 0.0) -> int:
     if not true_rate:
         return fewest
     gap = rate - true_rate
-    spread = -ndtri(delta) * _deviation(rate) + ndtri(_POWER) * _deviation(true_rate)
+    spread = -ndtri(delta) * _deviation(rate) + ndtri(POWER) * _deviation(true_rate)
     return max(fewest, math.ceil(((spread + math.sqrt(spread**2 + 2 * gap)) / (2 * gap)) ** 2))
 
 

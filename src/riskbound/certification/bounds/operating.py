@@ -22,6 +22,7 @@ from riskbound.certification.certificate import (
     SCORES_SHARE,
     Certificate,
     bound_in_words,
+    majority_p_value,
     percent,
     tallies,
 )
@@ -173,10 +174,16 @@ def _certificate(
     lengths = [each.run_length for own, _ in counted for each in own.values()]
     if (length := max(*lengths, found.run_length if found else 1.0)) > 1:
         details["run_length"] = length
+    bound = max(each.error for each in shown)
+    if positive is None:
+        details["guessing_p_value"] = max(
+            majority_p_value([n.rows for n in own], rates.get("answered-error", bound), length)
+            for _, own in counted
+        )
     errors, rows = np.array([each[:2] for each in by_class]).T
     class_bounds = np.max([each.classes for each in shown], axis=0).tolist()
     return Certificate(
-        bound=max(each.error for each in shown),
+        bound=bound,
         confidence=float(confidence),
         method="holdout",
         candidates=1,

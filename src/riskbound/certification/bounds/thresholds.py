@@ -11,9 +11,10 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import betainc, ndtri
+from scipy.special import betainc, betaincinv, ndtri
 
 from riskbound.certification.data.counts import run_length
+from riskbound.certification.data.groups import Groups
 from riskbound.certification.rates import RATES
 from riskbound.certification.wrappers.operating import Requirement, Scored
 from riskbound.design.rows import InMemory, Rows
@@ -21,7 +22,7 @@ from riskbound.models.logistic import LogisticRegression
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 from riskbound.theory.binomial import binomial_upper_limit
-from riskbound.theory.operating import allowed_losses, learn_then_test, rows_to_show
+from riskbound.theory.operating import POWER, allowed_losses, learn_then_test, rows_to_show
 
 # Of the risk. The required rate's share moves the threshold, and the others' only widen bounds.
 _SHARE_ALONE, _SHARE_AS_FIRST = 0.8, 0.45
@@ -65,27 +66,33 @@ class Found(NamedTuple):
 class NotShownError(InputError):
     """The rows do not show a target. `growth` times as many might, unless it is None."""
 
-    def __init__(self, name: str, target: float, why: str, growth: float | None = None) -> None:
-        super().__init__(name, target, why, growth)
+    def __init__(
+        self, name: str, target: float, why: str, growth: float | None = None, how: str = "about"
+    ) -> None:
+        super().__init__(name, target, why, growth, how)
 
     def __str__(self) -> str:
-        name, target, why, _ = self.args
+        name, target, why, *_ = self.args
         side = "at most" if RATES[name].is_loss else "at least"
         return (
             f"The required {RATES[name].title} of {side} {100 * target:.12g}% is not shown. {why}"
         )
 
-    def explained(self, n_rows: int, other_way: str = "") -> InputError:
+    def explained(
+        self, n_rows: int, groups: Groups | None = None, other_way: str = ""
+    ) -> InputError:
         """With what it would take, for a user who gave `n_rows`."""
-        if (growth := self.args[-1]) is None:
-            return InputError(str(self))
-        more = "More rows of that class are needed."
+        *_, growth, how = self.args
+        given, unit = (n_rows, "rows") if groups is None else (len(groups.names), "groups")
+        text = str(self) + " One row of each group is counted." * (groups is not None)
+        if growth is None:
+            return InputError(text)
         if math.isfinite(growth):
-            needed = math.ceil(growth * n_rows)
-            unit = 10 ** max(0, len(str(needed)) - 2)
-            needed = unit * math.ceil(needed / unit)
-            more = f"The target would take about {needed:,} rows in all, in place of {n_rows:,}."
-        return InputError(f"{self} {more} Give more rows{other_way}, or an easier target.")
+            needed = math.ceil(growth * given)
+            step = 10 ** max(0, len(str(needed)) - 2)
+            needed = step * math.ceil(needed / step)
+            text += f" The target would take {how} {needed:,} {unit} in all, in place of {given:,}."
+        return InputError(f"{text} Give more {unit}{other_way}, or an easier target.")
 
 
 def required_risk(asked: Requirement, confidence: float) -> float:
@@ -240,8 +247,13 @@ def _too_few(asked: Requirement, n_rows: int, risk: float, length: float = 1.0) 
     runs = f", since they come in runs of {length:.1f}" * (length > 1)
     who = "It needs at least" if asked.is_monotone else "Even a flawless model would need"
     why = f"{who} {needed:,} {rows}{runs}, and there are {n_rows:,}."
-    target = asked.targets[asked.name]
-    return NotShownError(asked.name, target, why, needed / n_rows if n_rows else math.inf)
+    growth = needed / n_rows if n_rows else math.inf
+    if n_rows and asked.positive is not None:
+        # A class's rows come by chance, so the wait for the rest is a ratio of gamma variables.
+        share = betaincinv(needed, n_rows, POWER)
+        growth = share / (1 - share) if share < 1 else growth
+    how = "about" if asked.is_monotone else "at least"
+    return NotShownError(asked.name, asked.targets[asked.name], why, growth, how)
 
 
 def _not_passed(

@@ -76,14 +76,14 @@ class Marks:
     def certificate(self, confidence: float, dependence: Dependence) -> Certificate:
         findings, tests = self.check(dependence), self.tests(dependence)
         n_classes, is_series = len(self.classes), dependence.is_series
-        if self.scored is None:
+        if (point := operating_point(self.fitted)) is None or self.scored is None:
             counts = [
                 Count.of(self.wrong[at], self.truth[at], n_classes, is_series) for at in tests
             ]
             found = certify_counts(self.predictor, counts, self.classes, confidence)
         else:
             rows = Tests.in_memory(self.scored, tests, self.classes, is_series)
-            found = renew(self.predictor, rows, confidence)
+            found = renew(point, rows, confidence)
         found = with_score_bounds(found, [self.outputs(at) for at in tests], is_series)
         return dependence.scoped(replace(found, findings=findings), tests[0])
 

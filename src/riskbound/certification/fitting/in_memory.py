@@ -29,7 +29,7 @@ from riskbound.certification.evidence.score_bounds import with_score_bounds
 from riskbound.certification.evidence.segments import By
 from riskbound.certification.explaining.profile import PROFILED_ROWS, summaries
 from riskbound.certification.fitting import methods
-from riskbound.certification.fitting.operating import operate_rows
+from riskbound.certification.fitting.operating import explaining_refusals, operate_rows
 from riskbound.certification.fitting.task import Outcome, Searched, Task, check_classes
 from riskbound.certification.wrappers.lookup import encoder_of, takes_kernel
 from riskbound.models.inputs import read_labels
@@ -191,5 +191,6 @@ def _run_method(
     if settings.method == "disagreement":
         return methods.by_disagreement(task, rows, dependence, split, unlabelled)
     if task.requirement is not None:
-        return operate_rows(task, rows, dependence, split)
+        with explaining_refusals(len(rows.y), dependence.groups):
+            return operate_rows(task, rows, dependence, split)
     return methods.by_holdout(task, rows, dependence, split)

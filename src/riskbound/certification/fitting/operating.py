@@ -1,6 +1,7 @@
 """Give the chosen model the threshold of a required rate, wherever the rows are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +16,12 @@ from riskbound.certification.bounds.thresholds import (
 )
 from riskbound.certification.certificate import Certificate
 from riskbound.certification.data.dependence import Dependence, Holdout
+from riskbound.certification.data.groups import Groups
 from riskbound.certification.data.rows import Labelled, take_columns
 from riskbound.certification.fitting.methods import by_holdout
 from riskbound.certification.fitting.task import Outcome, Task
 from riskbound.certification.search.splits import scored_parts
-from riskbound.certification.wrappers.lookup import takes_kernel
+from riskbound.certification.wrappers.lookup import takes_kernel, without_point
 from riskbound.certification.wrappers.operating import OperatingPoint, Scored
 from riskbound.design.parts import Parts
 from riskbound.design.pieces import stack
@@ -29,18 +31,21 @@ from riskbound.runtime.errors import DataWarning, InputError
 from riskbound.runtime.notices import listed
 from riskbound.tables.drift import unwatched
 
-_OTHER_WAY = ", a larger share held out"
+
+@contextmanager
+def explaining_refusals(n_rows: int, groups: Groups | None = None) -> Iterator[None]:
+    try:
+        yield
+    except NotShownError as refusal:
+        raise refusal.explained(n_rows, groups, ", a larger share held out") from None
 
 
-def refuse_early(task: Task, trained: Sequence[Any], tests: Sequence[Ints], n_rows: int) -> None:
+def refuse_early(task: Task, trained: Sequence[Any], tests: Sequence[Ints]) -> None:
     """Before any search, from the classes that training has and each test's rows by class."""
     asked = task.requirement
     assert asked is not None
-    try:
-        for class_rows in tests:
-            refuse_few(asked, class_rows, task.classes, task.confidence)
-    except NotShownError as refusal:
-        raise refusal.explained(n_rows, _OTHER_WAY) from None
+    for class_rows in tests:
+        refuse_few(asked, class_rows, task.classes, task.confidence)
     if asked.positive is not None and asked.positive not in trained:
         raise InputError(
             f"Every row of {listed([asked.positive])} was held out, so no model can learn to flag "
@@ -52,7 +57,7 @@ def operate_rows(task: Task, rows: Labelled, dependence: Dependence, holdout: Ho
     classes, judged = task.classes, holdout.judged
     trained = [classes[at] for at in np.unique(rows.truth[holdout.training])]
     counts = [np.bincount(rows.truth[test], minlength=len(classes)) for test in holdout.tests]
-    refuse_early(task, trained, counts, len(rows.y))
+    refuse_early(task, trained, counts)
     outcome = by_holdout(task, rows, dependence, holdout)
     point, (X, _, _, truth) = _point(task, outcome), rows.take(judged)
     X = take_columns(X, holdout.training) if takes_kernel(point) else X
@@ -61,7 +66,7 @@ def operate_rows(task: Task, rows: Labelled, dependence: Dependence, holdout: Ho
     places = [np.searchsorted(judged, test) for test in holdout.tests]
     tests = Tests.in_memory(scored, places, classes, holdout.is_series)
     inner = Scored(*stack(outcome.scored)) if outcome.scored else None
-    return _with(outcome, *_operate(task, point, tests, inner, len(rows.y)))
+    return _with(outcome, *operate(point, tests, task.confidence, inner))
 
 
 def operate_parts(task: Task, outcome: Outcome, training: Parts, held_out: Parts) -> Outcome:
@@ -72,8 +77,7 @@ def operate_parts(task: Task, outcome: Outcome, training: Parts, held_out: Parts
         own = scored_parts(point, training, codes, classes)
         inner = Scored(*own.sample(MOST_INNER_ROWS))
     scored = scored_parts(point, held_out, codes, classes)
-    n_rows = int(training.lengths.sum() + held_out.lengths.sum())
-    point, certificate = _operate(task, point, Tests([scored], classes), inner, n_rows)
+    point, certificate = operate(point, Tests([scored], classes), task.confidence, inner)
     if point.positive is not None:
         threshold, size = point.threshold, len(classes)
         pairs = scored.map(lambda rows: rows.truth * size + rows.predicted(threshold))
@@ -84,16 +88,7 @@ def operate_parts(task: Task, outcome: Outcome, training: Parts, held_out: Parts
 
 def _point(task: Task, outcome: Outcome) -> OperatingPoint:
     assert task.requirement is not None
-    return OperatingPoint.around(outcome.winner.model, task.requirement)
-
-
-def _operate(
-    task: Task, point: OperatingPoint, tests: Tests, inner: Scored | None, n_rows: int
-) -> tuple[OperatingPoint, Certificate]:
-    try:
-        return operate(point, tests, task.confidence, inner)
-    except NotShownError as refusal:
-        raise refusal.explained(n_rows, _OTHER_WAY) from None
+    return OperatingPoint.around(without_point(outcome.winner.model), task.requirement)
 
 
 def _with(outcome: Outcome, point: OperatingPoint, certificate: Certificate) -> Outcome:

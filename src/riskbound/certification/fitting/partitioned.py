@@ -30,7 +30,11 @@ from riskbound.certification.evidence.segments import By, names_in
 from riskbound.certification.explaining.profile import PROFILED_ROWS, summaries
 from riskbound.certification.fitting.choosing import Choice, choose
 from riskbound.certification.fitting.methods import least_bound, one_test
-from riskbound.certification.fitting.operating import operate_parts, refuse_early
+from riskbound.certification.fitting.operating import (
+    explaining_refusals,
+    operate_parts,
+    refuse_early,
+)
 from riskbound.certification.fitting.task import Outcome, Searched, Task, check_classes
 from riskbound.certification.search.nystroem import partitioned_plan
 from riskbound.certification.search.plan import Plan
@@ -75,14 +79,14 @@ def search_parts(
         check_classes(classes, [label for label in classes if label not in trained])
     task = Task.of(settings, classes, seed, start)
     split = PartitionedSplit([training, held_out], classes, weights is not None)
-    if task.requirement is not None:
-        counts = np.array([held[label] for label in classes])
-        refuse_early(task, list(trained), [counts], (trained + held).total())
-    with stage(1, _STAGES, span=_STAGES - 2):
-        outcome = _search(task, split, survey.times)
-    if task.requirement is not None:
-        with listening(None):
-            outcome = operate_parts(task, outcome, training, held_out)
+    with explaining_refusals((trained + held).total()):
+        if task.requirement is not None:
+            refuse_early(task, list(trained), [np.array([held[label] for label in classes])])
+        with stage(1, _STAGES, span=_STAGES - 2):
+            outcome = _search(task, split, survey.times)
+        if task.requirement is not None:
+            with listening(None):
+                outcome = operate_parts(task, outcome, training, held_out)
     if outcome.certificate and period:
         outcome = replace(outcome, certificate=in_period(outcome.certificate, period))
 

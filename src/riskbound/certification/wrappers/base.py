@@ -53,5 +53,6 @@ class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.estimator).input_tags
+        if hasattr(self.estimator, "__sklearn_tags__"):  # Another library's model may have none.
+            tags.input_tags = get_tags(self.estimator).input_tags
         return tags

@@ -1,5 +1,6 @@
 """What certification needs to know of any estimator, and how it calls one safely."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,21 @@ def thresholded(estimator: Any) -> Thresholded | None:
 
 
 def operating_point(model: Any) -> OperatingPoint | None:
-    """The wrapper that holds a required rate's threshold, if there is one."""
-    model = getattr(model, "best_estimator_", model)
+    """The wrapper that holds a required rate's threshold, if there is one.
+
+    One at the end of a pipeline is moved around it, so that it takes the model's own input.
+    """
+    if hasattr(model, "best_estimator_"):
+        return operating_point(model.best_estimator_)
+    if type(model) is Pipeline and (point := operating_point(model.steps[-1][1])):
+        point = copy(point)
+        point.estimator = Pipeline([*model.steps[:-1], (model.steps[-1][0], point.estimator)])
+        return point
     return model if isinstance(model, OperatingPoint) else None
 
 
 def without_point(estimator: Any) -> Any:
-    return estimator.estimator if isinstance(estimator, OperatingPoint) else estimator
+    return point.estimator if (point := operating_point(estimator)) else estimator
 
 
 def encoder_of(estimator: Any) -> TableEncoder | None:

@@ -93,10 +93,7 @@ def compare(model: Any, plan: Plan, engine: Engine, rows: Any) -> Verification:
 
 def _differences_at(model: Any, plan: Plan, rows: Any, labels: list[Any]) -> tuple[Bools, Bools]:
     """At an operating point: the rows that got another answer, and those that rounding decides."""
-    point, places = (
-        operating_point(model),
-        {label: at for at, label in enumerate(plan.labels or ())},
-    )
+    point, places = operating_point(model), {x: at for at, x in enumerate(plan.labels or ())}
     assert point is not None
     with catching(DataWarning):
         scores = point.class_scores(rows)
@@ -113,8 +110,8 @@ def _with_extras(
     with catching(DataWarning):
         if plan.decision.points is not None:
             figures = np.c_[figures, points_of(model, rows)]
-        if plan.decision.members is not None:
-            figures = np.c_[figures, model.predict_set(rows)]
+        if plan.decision.members is not None and (point := operating_point(model)):
+            figures = np.c_[figures, point.predict_set(rows)]
         if plan.reasons is not None:
             count, rises = len(plan.reasons.headings), plan.reasons.expected(rows).clip(0)
             figures = np.c_[figures, -np.sort(-rises)[:, :count]]
