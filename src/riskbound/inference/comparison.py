@@ -4,8 +4,6 @@ It is valid if the two have the same outcomes with the same weights, row by row,
 that the smaller can give is one that the larger can give. Names and formulas do not matter.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,19 +28,22 @@ class Nesting:
 
     def __init__(self, smaller: Estimate, larger: Estimate) -> None:
         self._smaller, self._larger = smaller, larger
+        sample, design, own = _rows(larger), larger.basis.design, smaller.basis.design
+        width, firsts = design.n_columns, (sample.firsts, _rows(smaller).firsts)
         shift = _offsets(smaller) - _offsets(larger)
         shift[np.abs(shift) <= 1e-12 * np.abs(_offsets(larger))] = 0.0
-        if (sample := _rows(larger)).sets is not None:
-            by_row = shift[sample.groups.of_rows] if sample.groups else shift
-            shift = within_sets(replace(sample, X=by_row[:, None]))[sample.firsts, 0]
-        width, factors = larger.basis.design.n_columns, larger.basis.design.row_factors
-        blocks, factors = (_blocks(larger), _blocks(smaller)), factors[sample.firsts, None]
+
+        def block(rows: slice) -> Floats:
+            both = np.c_[design.block(firsts[0][rows]), own.block(firsts[1][rows]), shift[rows]]
+            if sample.sets:  # Each fit has measured its sets from rows of its own choice.
+                both = within_sets(both, sample.sets.of_rows[sample.firsts])
+            return both * design.row_factors[sample.firsts[rows], None]
 
         # R of a QR factorisation, a block at a time, keeps the digits that a Gram matrix loses.
-        triangle: Any = np.zeros((width + smaller.basis.design.n_columns + 1,) * 2)
-        for rows in spans(len(shift), max(len(triangle), BLOCK_VALUES // len(triangle))):
-            block = np.column_stack([*(each(rows) for each in blocks), shift[rows]])
-            triangle = np.linalg.qr(np.vstack([triangle, block * factors[rows]]), mode="r")
+        triangle: Any = np.zeros((width + own.n_columns + 1,) * 2)
+        step = len(shift) if sample.sets else max(len(triangle), BLOCK_VALUES // len(triangle))
+        for rows in spans(len(shift), step):
+            triangle = np.linalg.qr(np.vstack([triangle, block(rows)]), mode="r")
         lengths, left = (np.linalg.norm(triangle[first:, width:], axis=0) for first in (0, width))
         *columns, self.offset_is_outside = left > OUTSIDE * lengths
         self.outside = smaller.basis.kept[np.array(columns)]  # Positions among all its columns.
@@ -67,9 +68,3 @@ def _rows(estimate: Estimate) -> Sample:
 def _offsets(estimate: Estimate) -> Floats:
     sample = _rows(estimate)
     return np.zeros(len(sample.firsts)) if sample.offset is None else sample.offset[sample.firsts]
-
-
-def _blocks(estimate: Estimate) -> Callable[[slice], Floats]:
-    sample, design = _rows(estimate), estimate.basis.design
-    firsts = sample.firsts
-    return lambda rows: design.block(firsts[rows] if sample.groups else rows)

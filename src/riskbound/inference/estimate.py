@@ -26,7 +26,7 @@ from riskbound.objectives.penalised import PenalisedObjective
 from riskbound.objectives.posterior import Posterior
 from riskbound.objectives.priors import Penalty, QuadraticPenalty
 from riskbound.objectives.restricted import Curved, Restricted
-from riskbound.runtime.arrays import Bools, Floats
+from riskbound.runtime.arrays import Bools, Floats, dense
 from riskbound.runtime.errors import InputError
 from riskbound.solvers.linalg.symmetric import SymmetricSolver
 from riskbound.solvers.newton.descent import Step, newton
@@ -112,7 +112,7 @@ def likelihood_of(
     sample: Sample, drop_aliased: bool = True
 ) -> Likelihood[Sample | PartitionedSample]:
     require_room(sample.X.shape[1] + sample.intercept, 2 if sample.ordered else sample.n_classes)
-    X = sample.X if sample.sets is None else within_sets(sample)
+    X = sample.X if sample.sets is None else within_sets(dense(sample.X), sample.sets.of_rows)
     design = Design(X, intercept=sample.intercept, robust=True)
     basis = independent_columns(X, design) if drop_aliased else Basis.of_all_columns(design)
     if sample.sets is not None and not len(basis.kept):

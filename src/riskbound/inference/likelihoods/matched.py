@@ -14,12 +14,11 @@ from riskbound.inference.cone import TIE, Cone, as_margins, cone_of
 from riskbound.inference.likelihoods.base import Likelihood
 from riskbound.inference.sample import Sample
 from riskbound.objectives.conditional import ConditionalObjective
-from riskbound.runtime.arrays import Bools, Floats, Ints, dense
+from riskbound.runtime.arrays import Bools, Floats, Ints
 
 
-def within_sets(sample: Sample) -> Floats:
+def within_sets(X: Floats, sets: Ints) -> Floats:
     """X less the most ordinary row of each set, without the differences that are only rounding."""
-    X, sets = dense(sample.X), sample.units.of_rows
     usual = np.median(np.abs(X[:: 1 + len(X) // SPREAD_ROWS]), axis=0)
     sizes = np.abs(X) + usual
     order = np.lexsort(((sizes / np.where(usual > 0, usual, 1)).sum(axis=1), sets))
