@@ -1,6 +1,7 @@
 import hashlib
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -35,6 +36,21 @@ def test_an_order(run, trial, flags):
     assert [row["term"] for row in result["coefficients"]] == ["dose", "3|1", "1|2"]
     scored = pl.read_csv(run("predict", model, trial).out.encode())
     assert_allclose(scored["p_3", "p_1", "p_2"], fit.predict(read_table(trial)), atol=1e-5)
+
+
+def test_an_ordered_column_of_a_parquet_file(run, trial):
+    table, path = pd.read_csv(trial), trial.with_suffix(".parquet")
+    levels = ["low", "mid", "high"]
+    table["grade"] = pd.Categorical.from_codes(table["n"] - 1, levels, ordered=True)
+    table.to_parquet(path, row_group_size=50)
+    arguments = "logit", path, "grade ~ dose", "--json"
+    found = run(*arguments, "--compare", ". ~ . + size").json
+    assert (found["model"], found["classes"]) == ("ordered", levels)
+    assert found["comparison"][1]["formula"] == "grade ~ dose + size"
+    for flags in ["--order", "none"], ["--reference", "grade=low"]:
+        assert run(*arguments, *flags).json["model"] == "multinomial"
+    table.assign(grade=table["grade"].cat.as_unordered()).to_parquet(path)
+    assert run(*arguments).json["model"] == "multinomial"
 
 
 def test_counts_and_matched_sets(run, trial):

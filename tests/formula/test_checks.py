@@ -61,6 +61,27 @@ def test_the_rows_of_a_filtered_table_and_another_event_are_the_same():
     assert_allclose(large.compare(small)["chi2"], large.compare("y ~ x")["chi2"])
 
 
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize("outcome", ["y", "cbind(y * w, kind)"])
+@pytest.mark.parametrize("terms", ["z", "g", "x + offset(z)"])
+def test_fits_to_matched_sets_are_nested_too(outcome, terms):
+    small, large = (
+        logit(f"{outcome} ~ {each} + strata(set)", table()) for each in (terms, "ns(x, 2) + z + g")
+    )
+    assert_allclose(large.compare(small)["chi2"][1], small.deviance - large.deviance)
+
+
+def test_a_dot_stands_for_the_terms_of_the_fit_and_not_for_its_columns():
+    fit = logit("y ~ ns(x, 3) + z + offset(u)", table())
+    found = fit.compare(". ~ . - z")
+    assert found["formula"][0] == "y ~ ns(x, 3) + z + offset(u) - z"
+    assert_allclose(found["chi2"][1], fit.lr_tests()["chi2"][1], rtol=1e-6)
+    assert logit("y ~ .", table()["y", "x", "z"]).compare("y ~ . - z")["df"][1] == 1
+    for formula in "y ~ z + .", "y ~ .:z":
+        with pytest.raises(InputError, match="comes first"):
+            fit.compare(formula)
+
+
 BY_OUTCOME = table().sort("y", maintain_order=True)
 
 

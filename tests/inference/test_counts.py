@@ -99,7 +99,7 @@ def test_counts_of_several_classes(order):
     wide = dict(zip("abc", counts, strict=True)) | {"x": x}
     long = {"y": np.repeat(list("abc"), 20), "x": np.tile(x, 3), "w": counts.ravel()}
     fit = logit("cbind(a, b, c) ~ x", wide, order=order)
-    assert_same(fit, logit("y ~ x", long, weights="w", order=order))
+    assert_same(fit, logit("y ~ x", long, weights="w", order=order and list("abc")))
     assert (fit.classes, fit.df_residual) == (list("abc"), 40 - fit.coef.size)
 
 
@@ -135,3 +135,10 @@ def test_likely_slips_are_told():
 def test_refusals(formula, how, message):
     with pytest.raises(InputError, match=message):
         logit(formula, doses(), **how)
+
+
+@pytest.mark.filterwarnings("ignore::riskbound.SeparationWarning")
+def test_whole_percentages_are_not_taken_for_classes_in_silence():
+    table = {"percent": np.arange(0, 100, 8), "x": np.arange(13) % 3, "n": np.full(13, 25)}
+    with pytest.warns(DataWarning, match="counts or percentages"):
+        logit("percent ~ x", table, weights="n")

@@ -149,7 +149,12 @@ def test_what_implies_an_order():
     assert logit("y ~ x", table, order=False).coef.shape == (3, 2)
     assert logit("y ~ x", table, reference="bad").classes[0] == "bad"
     enum = grades().cast({"y": pl.Enum(LEVELS)})
-    assert "taken as unordered" in str(logit("y ~ x", enum))
+    assert "taken as unordered" in str(logit("y ~ x", table, reference="bad"))
+    for formula, rows in ("y ~ x", enum), ("factor(y) ~ x", table):
+        with pytest.warns(DataWarning, match="taken as unordered"):
+            assert "taken as unordered" in str(logit(formula, rows))
+    with pytest.warns(DataWarning, match="alphabetically: bad < mild"):
+        logit("y ~ x", grades(), order=True)
     assert "taken as unordered" not in str(logit("y ~ x", enum, order=False))
     assert_allclose(logit("y ~ x", enum, order=True).coef, expected)
 

@@ -66,6 +66,7 @@ def logit(
         COLUMN=LEVEL: the reference level of a column, or of the outcome. May be repeated.
     order
         The outcome's levels, lowest first, for proportional odds. Repeat it, or join by commas.
+        "none" says that they have no order.
     robust
         Use sandwich standard errors.
     cluster
@@ -100,7 +101,7 @@ def logit(
         raise InputError("Give --json or --format, not both.")
     check_model_and_report(output, report, data, force=force)
     import riskbound
-    from riskbound.formula.comparison import NotSmaller
+    from riskbound.formula.comparison import NotSmaller, updated
     from riskbound.formula.syntax import parse
     from riskbound.inference.check_tables import numbered_from_one
     from riskbound.tables.parsing.gaps import Declared
@@ -108,17 +109,22 @@ def logit(
 
     named = {node.value for side in parse(formula) for node in side.names()}
     named |= {name for name in (weights, cluster) if name}
-    named |= {node.value for node in parse(compare)[1].names()} if compare else set()
+    named |= {node.value for node in parse(compare)[1].names()} - {"."} if compare else set()
     file = file or FileOptions()
     table, layout = read_for_formula(data, named, file, columns or ColumnRoles())
+    references = dict(_column_and_level(each, table.columns) for each in reference or [])
+    outcome = parse(formula)[0]
+    is_open = outcome.kind == "name" and event is None and outcome.value not in references
     fitted = partial(
         riskbound.logit,
         data=table,
         method=method,
         weights=weights,
         event=event,
-        reference=dict(_column_and_level(each, table.columns) for each in reference or []),
-        order=order[0].split(",") if order and len(order) == 1 else order,
+        reference=references,
+        order=_order(
+            order, data, table.get_column(outcome.value, default=None) if is_open else None
+        ),
         robust=robust,
         cluster=cluster,
         missing=Declared.of(file.missing, layout.columns).entries(table.columns),
@@ -135,7 +141,8 @@ def logit(
         try:
             extras["comparison"] = fit.compare(compare)
         except NotSmaller:
-            extras["comparison"] = fit.compare(fitted(compare))
+            own = {name: references[name] for name in references.keys() & {str(outcome.value)}}
+            extras["comparison"] = fit.compare(fitted(updated(compare, formula), reference=own))
     checked = _checks(fit) if checks else {}
     if checked.get("influence"):
         checked["influence"] = numbered_from_one(checked["influence"], only_worst=not json)
@@ -159,6 +166,21 @@ def logit(
     print_page("\n\n".join(getattr(each, f"to_{format}")() for each in shown))
     if format == "text":
         say_written(output, report)
+
+
+def _order(given: list[str] | None, path: Path, outcome: Any) -> list[str] | bool | None:
+    """That of `--order`, or else any that the file declares for the outcome's column."""
+    import polars as pl
+
+    from riskbound.tables.io.parquet import declared_order
+
+    if given == ["none"]:
+        return False
+    if given:
+        return given[0].split(",") if len(given) == 1 else given
+    if outcome is None or outcome.dtype != pl.Categorical or outcome.drop_nulls().n_unique() < 3:
+        return None
+    return declared_order(path, outcome.name)
 
 
 def _checks(fit: Any) -> dict[str, Any]:

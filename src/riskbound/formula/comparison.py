@@ -9,6 +9,7 @@ import numpy as np
 
 from riskbound.formula.encoding import Encoding
 from riskbound.formula.functions import CONSTANTS
+from riskbound.formula.syntax import parse
 from riskbound.formula.values import Factor, level_name, split_gaps
 from riskbound.inference import check_tables
 from riskbound.inference.comparison import Nesting
@@ -63,12 +64,24 @@ def compare(one: Model, other: Model) -> ResultTable:
     return check_tables.comparison(smaller.results, larger.results, nesting.statistic())
 
 
+def updated(formula: str, old: str) -> str:
+    """As in R's `update`, a dot stands for that side of the old formula: ". ~ . - x"."""
+    (outcome, terms), tilde = parse(formula), old.index("~", parse(old)[0].end)
+    for dot in (node for node in terms.names()[::-1] if node.value == "."):
+        before, after = formula[: dot.start], formula[dot.end :]
+        if not before.rstrip().endswith("~") or after.lstrip()[:1] not in "+-":
+            raise dot.error('A dot stands for the fit\'s terms, and comes first: ". ~ . - x".')
+        formula = before + old[tilde + 1 :].strip() + after
+    return old[:tilde].strip() + formula[outcome.end :] if str(outcome) == "." else formula
+
+
 def on_same_rows(formula: str, larger: Model, encoding: Encoding) -> Model:
     """With the outcome, weights, offset argument and method of the larger fit."""
     _require_likelihood(larger)
     sample, study, whole = larger.sample, larger.results._study, encoding.formula
-    own = Encoding(formula, list(encoding.profiles), states=deepcopy(encoding.states))
-    if str(own.formula.outcome) not in (".", str(whole.outcome)):
+    formula = updated(formula, encoding.text)
+    own = Encoding(formula, encoding.dot, states=deepcopy(encoding.states))
+    if str(own.formula.outcome) != str(whole.outcome):
         raise own.formula.outcome.error(f"The outcome must be the fit's, {whole.outcome}.")
     if {*map(str, own.formula.strata)} != {*map(str, whole.strata)}:
         raise InputError("The two formulas must have the same strata().")

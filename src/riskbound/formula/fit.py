@@ -187,6 +187,7 @@ class LogitFit(Results):
         """The likelihood-ratio test between this fit and another, if one is nested in the other.
 
         `other` is a fit to the same rows, or a smaller formula, which is fitted to this fit's rows.
+        In that, a dot stands for this fit's outcome or terms, as in ". ~ . - age".
         """
         if not isinstance(other, LogitFit | str):
             raise InputError(f"Compare with a fit from logit or a formula, not {type(other)}.")

@@ -104,7 +104,7 @@ def logit(
         rows, encoding, sample, study = model
         if method != "ml" and not wording.has_firth(study):
             what = "matched sets" if study.strata else "ordered outcomes"
-            way_out = " For the multinomial model, give order=False." * (order is None)
+            way_out = " For the multinomial model, give order=False, or --order none."
             raise InputError(
                 f"Firth's method is not available for {what}. {wording.separation_remedy(study)}"
                 + way_out * study.ordered

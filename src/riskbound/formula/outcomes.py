@@ -17,6 +17,7 @@ from riskbound.runtime.notices import counted, listed, notify
 from riskbound.tables.parsing.matching import match_levels
 
 MAX_CLASSES = 50
+MOST_GRADES = 11  # As on a scale from 0 to 10.
 ROUNDING = 1e-6  # The relative error of a count that was computed, perhaps in float32.
 _TOTALS = re.compile(r"n|total|trials|size|tested", re.IGNORECASE)
 
@@ -59,7 +60,14 @@ def read_outcome(
     if trials is not None and value.min() >= 0 and value.max() <= 1 and np.any(value % 1):
         events = _events(node, value, trials, positions)
         return replace(_counted(node, [events, np.round(trials) - events]), is_proportion=True)
-    return Outcome(Factor.of(value).without_unused())
+    classes = Factor.of(value).without_unused()
+    could_count = trials is not None and (value.max() <= 100 or np.all(value <= trials))
+    if could_count and MOST_GRADES < len(classes.levels) <= MAX_CLASSES:
+        notify(
+            f"Each of the {len(classes.levels)} values of {node} is taken as a class. If they are "
+            "counts or percentages, divide them by the trials or by 100 to make a proportion."
+        )
+    return Outcome(classes)
 
 
 def arranged(outcome: Outcome, node: Node, event: Any, reference: Any, order: Order) -> Outcome:
@@ -92,6 +100,14 @@ def arranged(outcome: Outcome, node: Node, event: Any, reference: Any, order: Or
         classes = _in_order(classes, order, node) if order is not True else classes
         return replace(outcome, classes=classes, ordered=len(levels) > 2)
     return replace(outcome, classes=_against_reference(classes, node, event, reference))
+
+
+def flag_alphabetical_order(levels: list[Any]) -> None:
+    if levels == sorted(levels, key=lambda level: str(level).casefold()):
+        notify(
+            f"order=True takes the levels alphabetically: {' < '.join(map(str, levels[:10]))}. "
+            "If that is not their order, list them."
+        )
 
 
 def _against_reference(classes: Factor, node: Node, event: Any, reference: Any) -> Factor:

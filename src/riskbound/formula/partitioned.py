@@ -78,8 +78,7 @@ def specify_partitioned(
         sample = joined_tables(sample, examples.with_columns(pl.lit(1.0).alias(_STANDS_FOR)))
 
     small = _padded(sample, head.names)
-    if parsed.outcome.kind == "name":
-        choices = choices._replace(is_declared=bool(head.declares_order(parsed.outcome.value)))
+    choices = choices._replace(original=head)
     found = specify(formula, small, given, choices, missing, sample[_STANDS_FOR].to_numpy())
     if found.study.groups:
         raise InputError(f"Proportions {_IN_MEMORY}")
@@ -104,7 +103,7 @@ def specify_partitioned(
     )
     return found._replace(
         sample=PartitionedSample(design, len(classes), survey.whole_weights),
-        study=replace(found.study, notes=[], missing=dict(census.missing), dropped=census.dropped),
+        study=replace(found.study, missing=dict(census.missing), dropped=census.dropped),
     )
 
 

@@ -42,7 +42,8 @@ def landmarks(
             values, names = categories[0].levels, categories[1]
         else:
             own = weights[~gaps] if gaps.any() else weights
-            values, names = _spread(value, own, bool(stepped.get(name))), None
+            is_moment = encoding.profiles[name]["kind"] == "seconds"  # Round ones are not short.
+            values, names = _spread(value, own, bool(stepped.get(name)) or is_moment), None
         found[name] = {"values": values, "names": names, "has_gaps": bool(gaps.any())}
     return found
 

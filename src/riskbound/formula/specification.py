@@ -11,7 +11,13 @@ from riskbound.formula import strata
 from riskbound.formula.columns import ColumnSource, profile_of, read
 from riskbound.formula.encoding import Encoding, require_defined
 from riskbound.formula.gaps import GapRules
-from riskbound.formula.outcomes import Order, Outcome, arranged, read_outcome
+from riskbound.formula.outcomes import (
+    Order,
+    Outcome,
+    arranged,
+    flag_alphabetical_order,
+    read_outcome,
+)
 from riskbound.formula.syntax import Node
 from riskbound.formula.terms import Formula
 from riskbound.formula.values import Factor, take
@@ -19,12 +25,13 @@ from riskbound.inference.sample import PartitionedSample, Sample, Units
 from riskbound.inference.study import Study
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
-from riskbound.runtime.notices import counted, listed
+from riskbound.runtime.notices import counted, listed, notify
 from riskbound.tables.options import MissingValues
 
 _UNUSED_ORDER = (
     "The outcome's levels are taken as unordered. If they lie on a scale, list them as the order "
-    "(--order, or order= in logit) to fit proportional odds."
+    "(--order, or order= in logit) to fit proportional odds. If not, --order none or order=False "
+    "says so."
 )
 
 
@@ -140,7 +147,7 @@ class Choices(NamedTuple):
     event: Any
     reference: Any
     order: Order
-    is_declared: bool = False  # Whether the table that this is a sample of declares an order.
+    original: ColumnSource | None = None  # Has the columns' own types, if the table is a sample.
 
 
 class Specification(NamedTuple):
@@ -170,7 +177,7 @@ def specify(
     encoding.profiles.update({n: rows.profiles[n] for n in rows.predictors})
     node = parsed.outcome
     outcome_name = node.value if node.kind == "name" else str(node)
-    event, reference, order, is_declared = choices
+    event, reference, order, original = choices
     if not isinstance(reference, Mapping):
         reference = {} if reference is None else {outcome_name: reference}
     references = dict(reference)
@@ -180,10 +187,17 @@ def specify(
     may_be_proportion = "weights" in given and (is_open or order is False)
     trials = rows.weights if may_be_proportion else None
     outcome = read_outcome(node, partial(_value, encoding, rows), rows.positions, trials)
-    notes = []
-    if is_open and node.kind == "name" and len(outcome.classes.levels) > 2 and not parsed.strata:
-        order = is_declared or source.declares_order(outcome_name)
-        notes += [_UNUSED_ORDER] * (order is None)
+    notes, levels, used = [], outcome.classes.levels, source.used_by([node])
+    declared = {(original or source).declares_order(name) for name in used}
+    if len(levels) > 2 and not parsed.strata:
+        if is_open and node.kind == "name" and True in declared:
+            order = True
+        elif order is None and declared - {False}:
+            notes.append(_UNUSED_ORDER)
+            if is_open:  # Else the reference shows that the user meant unordered classes.
+                notify(_UNUSED_ORDER)
+        elif order is True and True not in declared and rows.profiles[used[0]]["kind"] == "text":
+            flag_alphabetical_order(levels)
     outcome = arranged(outcome, node, event, chosen, order)
     if outcome.ordered and not (parsed.intercept or parsed.strata):
         raise InputError(

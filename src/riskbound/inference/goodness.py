@@ -23,9 +23,7 @@ MOST_BIAS = 0.2  # Of the deviance, in standard deviations of its χ² distribut
 MOST_GROUPS = 10
 LEAST_VARIANCE = 4.0  # Of a group's count.
 CLUSTERS_A_GROUP = 10
-NO_VARIANCE = (
-    1e-8  # The share of a direction's variance that is left, if the model fits it exactly.
-)
+NO_VARIANCE = 1e-8  # The share that is left of a direction's, if the model fits it exactly.
 
 
 class Goodness(NamedTuple):

@@ -82,8 +82,8 @@ def parallel_slopes_table(study: Study, freedom: Floats, squares: Floats) -> Res
 def unequal_slopes(p: float) -> str:
     return (
         f"The odds do not look proportional (p {'< 0.0001' if p < 1e-4 else f'= {p:.2g}'}), so an "
-        "odds ratio may only average those at the cut-points. The multinomial model (no --order, "
-        "or order=False in logit) does not assume that they are."
+        "odds ratio may only average those at the cut-points. The multinomial model (--order "
+        "none, or order=False in logit) does not assume that they are."
     )
 
 

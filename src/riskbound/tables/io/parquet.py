@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import polars as pl
 
@@ -42,6 +43,18 @@ def parquet_rows(table: FileTable, start: int, length: int) -> Chunk:
 def parquet_schema(source: FileSource) -> pl.Schema:
     with _refusing_damage(source):
         return pl.DataFrame(list(map(_plain, _scan(source).head(0).collect()))).schema
+
+
+def declared_order(path: Path, name: str) -> list[str] | None:
+    """The levels of an ordered column, as pandas and R write one. Only PyArrow reads them."""
+    with suppress(ImportError, OSError, ValueError):
+        from pyarrow.parquet import read_table
+
+        if path.is_file() or path.is_dir():  # A pipe cannot be read again.
+            column = read_table(path.resolve(), columns=[name])[name]
+            if getattr(column.type, "ordered", False):
+                return column.combine_chunks().dictionary.to_pylist()
+    return None
 
 
 def _allow_offsets(source: FileSource) -> None:
