@@ -6,6 +6,7 @@ Otherwise the rows are grouped by their fitted probability, and the groups' resi
 test that allows for the fitted coefficients (Tsiatis, 1980; Surjanovic and others, 2024).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ def _patterns(cells: Cells) -> Ints:
     """Rows with the same X and offset have the same score for any θ."""
     sample, design = cells.sample, cells.design
     probe = np.random.default_rng(0).normal(size=(1, design.n_columns))
-    keys = design.scores(probe)[0] + (0.0 if sample.offset is None else np.e * sample.offset)
+    keys = design.scores(probe)[0] + (0.0 if sample.offset is None else math.e * sample.offset)
     return np.unique(keys[sample.firsts].round(10), return_inverse=True)[1]
 
 
