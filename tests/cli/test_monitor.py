@@ -148,6 +148,17 @@ def test_groups_come_from_their_column(run):
     assert "Rates in known groups" in Path("r.html").read_text("utf-8")
 
 
+def test_a_column_that_the_fit_ignored_may_name_the_groups(run):
+    run(*WATCH, "jan.csv")
+    later = pl.concat([loans(1)[:200], loans(2)[200:]]).with_columns(loans(1)["id"])
+    later.reverse().write_csv("feb.csv")
+    assert "--group" in run(*WATCH, "feb.csv").err
+    assert run(*WATCH, "feb.csv", "--group", "id").status == 0
+    assert "besides those" in run(*WATCH, "feb.csv", "--group", "pay").err
+    found = run("evaluate", "m.rbm", "feb.csv", "--group", "id", "--json").json
+    assert "group" in found["certificate"]["population"]
+
+
 def test_svmlight_files_and_fits_from_logit(run):
     for seed, name in enumerate(["old.svm", "jan.svm"]):
         X = np.random.default_rng(seed).normal(size=(300, 3))

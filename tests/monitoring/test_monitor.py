@@ -1,3 +1,6 @@
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +22,7 @@ from riskbound import (
     load,
     logit,
 )
-from riskbound.monitoring import batch, memory
+from riskbound.monitoring import batch, memory, step
 
 
 def table(seed, size=400, noise=0.5):
@@ -178,6 +181,27 @@ def test_a_file_of_format_1_takes_its_reference_from_a_batch(name):
     score = status.batches[1]["score"]
     assert (status.reference, score["psi"] < score["chance"]) == ("batch", True)
     assert bool(latest(status)) == (name in ("logistic", "svm", "vc"))
+
+
+def test_a_placeholder_for_a_label_raises_no_alarm():
+    monitor, (X, y) = Monitor(fitted()), table(1)
+    with pytest.raises(InputError, match="labelled 'pending'"):
+        monitor.update(X, np.where(np.arange(400) % 2, y, "pending"))
+    assert not monitor.update(X, y).alarm
+    assert "this batch brought none" in str(monitor.update(table(2)[0]))
+
+
+def test_threads_take_turns_and_a_pickle_goes_on(monkeypatch):
+    def slow(*arguments):
+        time.sleep(0.05)  # Between the search for the batch and the record of it.
+        return count(*arguments)
+
+    count, monitor = step._count, Monitor(fitted())
+    monkeypatch.setattr(step, "_count", slow)
+    with ThreadPoolExecutor(3) as pool:
+        runs = [pool.submit(monitor.update, *table(1)) for _ in range(3)]
+    assert sum(each.exception() is None for each in runs) == 1
+    assert len(pickle.loads(pickle.dumps(monitor)).update(*table(2)).batches) == 2
 
 
 def test_tiny_and_empty_batches():

@@ -75,6 +75,22 @@ def test_corrected_labels_do_not_count_again(monitor):
         monitor.update(batch[0], 1 - batch[1])
 
 
+@pytest.mark.parametrize(("size", "levels"), [(5, None), (400, 2)])
+def test_a_corrected_label_shows_in_a_tiny_or_coarse_batch(monitor, size, levels):
+    X, y = draw(0, size, levels)
+    monitor.update(X)
+    monitor.update(X, y)
+    with pytest.raises(InputError, match="with labels changed"):
+        monitor.update(X, np.r_[1 - y[:1], y[1:]])
+
+
+def test_each_time_a_batch_comes_it_may_have_only_its_new_labels(monitor):
+    X, y = draw(0)
+    for half in 0, 1:
+        monitor.update(X, np.where(np.arange(400) % 2 == half, y, np.nan))
+    assert counted(monitor) == [200, 200]
+
+
 def test_a_small_overlap_adds_no_evidence(monitor):
     X, y = draw(0)
     monitor.update(X, y)
@@ -136,6 +152,57 @@ def test_the_rows_of_the_fit_are_refused():
         with pytest.raises(InputError, match="fitted"):
             monitor.update(pl.DataFrame(X[:300]), labels)
     assert not monitor.status.batches
+
+
+def skewed(seed, size, tail):
+    """Coarse rows. The shorter the tail, the more of them are the common ones."""
+    rng = np.random.default_rng(seed)
+    X = rng.geometric(1 - tail, (size, 4)) * 1.0
+    return X, (X[:, 0] > 1) ^ (rng.random(size) < 0.05)
+
+
+@pytest.mark.parametrize("tail", [0.7, 0.85])
+def test_a_source_that_drifts_to_common_rows_can_raise_the_alarm(tail):
+    model = CertifiedClassifier(family="logistic", independent=True).fit(*skewed(0, 3000, tail))
+    monitor = Monitor(model)
+    for seed in range(1, 4):
+        monitor.update(*skewed(seed, 1000, tail))
+    for seed in range(4, 9):
+        X, y = skewed(seed, 1000, tail - 0.1)
+        status = monitor.update(X, y ^ (np.arange(1000) % 3 == 0))
+    assert status.alarm
+    with pytest.raises(InputError, match="fitted"):
+        monitor.update(*skewed(0, 3000, tail))
+
+
+def test_a_form_that_fails_to_one_known_row_is_shown():
+    X, y = draw(0, 1000)
+    monitor, (X_new, y_new) = Monitor(CertifiedClassifier(family="logistic").fit(X, y)), draw(1)
+    X_new[:200] = X[0]
+    assert monitor.update(X_new, y_new).batches[0]["score"]["shift"] == "large"
+
+
+def test_the_groups_of_the_fit_may_be_as_they_were():
+    X, y = draw(0, 900)
+    model = CertifiedClassifier(family="logistic").fit(X, y, groups=np.arange(900) % 300)
+    with pytest.raises(InputError, match="fitted"):
+        Monitor(model).update(X[600:], y[600:], groups=np.arange(300))
+    X, y = joined((X[600:750], y[600:750]), draw(1, 150))
+    status = Monitor(model).update(X, 1 - y, groups=np.arange(300))
+    assert {each["groups"] for each in status.rates if each["raised"]} == {"known"}
+    assert "although nothing has changed" in str(status)
+
+
+def test_a_time_is_the_same_in_any_unit():
+    class Guess(Sign):
+        def predict(self, X):
+            return np.zeros(len(X), int)
+
+    days = pl.Series("day", np.datetime64("2024-01-01") + np.arange(50))
+    (monitor := Monitor(Guess())).update(days.to_frame())
+    for unit in "ms", "ns":
+        with pytest.raises(InputError, match="batch 1"):
+            monitor.update(days.cast(pl.Datetime(unit)).to_frame())
 
 
 def test_a_full_memory_still_finds_old_rows(monitor, monkeypatch):

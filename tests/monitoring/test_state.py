@@ -76,6 +76,13 @@ def test_an_earlier_state_goes_on_as_a_new_one_would(sample, tmp_path):
     assert found.batches[-1]["score"] == pytest.approx(expected.batches[-1]["score"])
 
 
+def test_a_change_of_folder_starts_no_new_state(path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    monitor = Monitor(load(MODEL), path.name)
+    monkeypatch.chdir(path.parent.parent)
+    assert len(monitor.status.batches) == 3
+
+
 def test_a_file_holds_what_memory_does(path):
     in_memory, on_file = Monitor(load(MODEL)), Monitor(load(MODEL), path.with_name("new"))
     for monitor in in_memory, on_file:

@@ -304,13 +304,17 @@ class CertifiedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self._refuse_relabelled(X)
 
     def _refuse_relabelled(self, X: Any) -> None:
+        self._fingerprint.refuse_relabelled(self._hash_under_each_label(X))
+
+    def _hash_under_each_label(self, X: Any) -> Hashes:
+        """Of a sample of the rows, with a column for each label."""
         n_classes = len(self._labels)
         most = max(_FEWEST_RELABELLED, _MOST_RELABELLED // n_classes)
         rows = np.random.default_rng(0).permutation(count_rows(X))[:most]
         labels = np.tile(np.arange(n_classes), len(rows))
         with unwatched():  # What is odd about these rows has been said.
             hashes = self._hash_rows(take_rows(X, rows.repeat(n_classes)), labels)
-        self._fingerprint.refuse_relabelled(hashes.reshape(len(rows), n_classes))
+        return hashes.reshape(len(rows), n_classes)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -25,12 +25,15 @@ from riskbound.runtime.arrays import Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.nesting import leaves
+from riskbound.runtime.notices import listed
+from riskbound.tables.encoding.numeric import as_floats, is_dated
 from riskbound.tables.io.frames import as_frame, is_frame
 
 UNLABELLED = -1
 MOST_SAMPLED = 2**20
 _MOST_CELLS, _MOST_FEATURES = 2**24, 2**26  # Of a sample as it is given, and as it is encoded.
 _FEWEST_ENCODED = 2**16  # Wider features than these limits allow are sparse.
+_SNAPSHOT = 1.25  # Rows for each group.
 
 
 class Sample(NamedTuple):
@@ -52,6 +55,12 @@ class Batch(NamedTuple):
     sample: Sample
     is_grouped: bool
 
+    @property
+    def is_snapshot(self) -> bool:
+        """Whether it has about one row for each group. The rows of a group share their key."""
+        keys = self.sample.keys
+        return self.is_grouped and len(keys) <= _SNAPSHOT * len(np.unique(keys))
+
 
 @dataclass(frozen=True)
 class Gatherer:
@@ -62,7 +71,7 @@ class Gatherer:
     def piece(self, X: Any, y: Any, groups: Any, position: int) -> list[Batch]:
         n_rows, encoder = count_rows(X := self.watched.rows(X)), encoder_of(self.watched.predictor)
         with catching():
-            values = cell_values(plain_columns(X) if is_frame(X) else X, encoder)
+            values = cell_values(_table(X, encoder) if is_frame(X) else X, encoder)
         hashes = self.watched.keyed(row_sums(values, np.arange(values.shape[1])))
         y = np.zeros(n_rows) * np.nan if y is None else as_labels(y, n_rows, may_lack=True)
         groups = None if groups is None else as_labels(groups, n_rows, "groups")
@@ -97,7 +106,14 @@ class Gatherer:
         if is_labelled.any():
             classes = np.asarray(getattr(self.watched.model, "classes_", [])).tolist()
             labels, places = label_codes(y[is_labelled])
-            codes[is_labelled] = place_labels(labels, list(classes)).clip(max=len(classes))[places]
+            positions = place_labels(labels, list(classes))
+            if len(classes) == 2 and (positions > 1).any():  # Of more classes, a new one is likely.
+                raise InputError(
+                    f"Some rows are labelled {listed(labels[positions > 1])}, but the model's "
+                    f"classes are {listed(classes)}. As errors they could raise a false alarm, "
+                    "which would stay. Leave a label empty until it is known."
+                )
+            codes[is_labelled] = positions.clip(max=len(classes))[places]
         return codes
 
     def _thinned(self, pieces: Sequence[Batch], slack: int) -> list[Batch]:
@@ -116,3 +132,10 @@ class Gatherer:
         features = max(getattr(step, "n_features_in_", 1) for step in leaves(self.watched.model))
         encoded = max(_FEWEST_ENCODED, _MOST_FEATURES // features)
         return min(MOST_SAMPLED, encoded, _MOST_CELLS // (X.shape[1] if is_table else 1))
+
+
+def _table(X: Any, encoder: Any) -> pl.DataFrame:
+    """With no encoder to read them, times would be hashed as Polars happens to spell them."""
+    table = plain_columns(X)
+    times = [] if encoder else [x for x in table if x.dtype.is_temporal()]
+    return table.with_columns(pl.Series(x.name, as_floats(x, is_dated(x))) for x in times)

@@ -12,7 +12,7 @@ from riskbound.runtime.arrays import Bools, Ints
 MOST_ROWS, MOST_GROUPS = 2**16, 2**18
 _TOP = 2**64 - 1
 _RARE = 4  # A row that is commoner than this says more about the source than about the batch.
-_HARMLESS_SHARE, _FALSE_REFUSAL = 0.25, 1e-5
+HARMLESS_SHARE, FALSE_REFUSAL = 0.25, 1e-5
 _FINE = 0.05  # Where fewer rows than this repeat by chance, a familiar row is taken for a copy.
 # An earlier batch is recognised only if chance is less likely than this to have made it again.
 _SAME_BY_CHANCE, _PART_BY_CHANCE = 1e-2, 1e-5
@@ -55,12 +55,13 @@ class RowCounts:
 
     def copies_among(self, rows: Hashes, has_copies: bool) -> Bools:
         """Which rows may be copies of earlier ones."""
-        return (self.of(rows) > 0) & (has_copies or self.repeated_share < _FINE)
+        is_suspect = has_copies or self.repeated_share < _FINE or self.overlaps(rows)
+        return (self.of(rows) > 0) & is_suspect
 
-    def overlaps(self, rows: Hashes) -> bool:
+    def overlaps(self, rows: Hashes, drift: float = 1.0) -> bool:
         """Whether many rows are familiar, beyond the rate at which the earlier ones repeat.
 
-        Only rare rows are compared, so that a drift towards common ones is not taken for overlap.
+        Only rare rows are compared, since a drift towards common ones hardly affects those.
         """
         distinct, times = np.unique(rows[self.covers(rows)], return_counts=True)
         is_rare = (times <= _RARE) & (self.of(distinct) <= _RARE)
@@ -68,9 +69,9 @@ class RowCounts:
         if not (n_rare and is_rare.any()):
             return False
         repeated = n_rare - int(np.sum(self.counts == 1))  # They come in pairs, so count for half.
-        earlier = Part(self.hashes, 1.0, repeated // 2, (n_rare + 1) // 2)
+        earlier = Part(self.hashes, 1.0, repeated // 2, (n_rare + 1) // 2).after_drift(drift)
         return earlier.is_in(
-            distinct[is_rare].repeat(times[is_rare]), _HARMLESS_SHARE, _FALSE_REFUSAL
+            distinct[is_rare].repeat(times[is_rare]), HARMLESS_SHARE, FALSE_REFUSAL
         )
 
     def lacks(self, rows: Hashes) -> Bools | None:

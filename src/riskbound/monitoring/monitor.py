@@ -1,8 +1,9 @@
 """`Monitor`."""
 
 import os
-from collections.abc import Iterable
-from contextlib import nullcontext
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import reduce
 from itertools import count
@@ -21,6 +22,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.paths import at_home
 
 Chunk = tuple[Any, Any, Any]  # X, y and groups.
+_IN_MEMORY = threading.Lock()  # Shared, since a monitor with its own could not be pickled.
 
 
 class Monitor:
@@ -49,7 +51,7 @@ class Monitor:
         certificate: Certificate | None = None,
     ) -> None:
         self._watched = Watched.of(model, certificate)
-        self._path = None if state is None else at_home(state)
+        self._path = None if state is None else at_home(state).absolute()
         self._state = State(self._watched.digest)
         self._read()  # A wrong file is refused before any work is done.
 
@@ -92,16 +94,25 @@ class Monitor:
     def _add(self, pieces: list[Batch], name: str | None, independent: bool) -> Status:
         if not pieces:
             raise InputError("The batch has no rows.")
-        batch, path, watched = self._gatherer.batch(pieces), self._path, self._watched
+        batch = self._gatherer.batch(pieces)
         date = datetime.now(UTC).isoformat(timespec="seconds")
         about = {"name": None if name is None else str(name), "date": date}
-        with nullcontext(self._state) if path is None else updating(path, watched.digest) as state:
+        with self._updating() as state:
             try:
-                add_batch(state, watched, batch, about, independent)
+                add_batch(state, self._watched, batch, about, independent)
             except SeenBatchError as refusal:  # The run that added it may have died unheard.
                 alarm = "\nThe alarm is raised." * self._status(state).alarm
                 raise SeenBatchError(f"{refusal}{alarm}") from None
-        return self._status(state)
+            return self._status(state)
+
+    @contextmanager
+    def _updating(self) -> Iterator[State]:
+        if self._path is None:
+            with _IN_MEMORY:
+                yield self._state
+        else:
+            with updating(self._path, self._watched.digest) as state:
+                yield state
 
     @property
     def _gatherer(self) -> Gatherer:

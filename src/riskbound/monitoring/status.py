@@ -122,11 +122,18 @@ class Status:
                     f"ALARM, raised at batch {rate['raised']}: the {watch.title} went {side} its "
                     f"limit of {watch.limit.promise.split()[-1]}."
                 )
+        if {rate["groups"] for rate in self.rates if rate["raised"]} == {"known"}:
+            yield (
+                "The limits were certified for new groups. Those that the model was fitted on may "
+                "exceed them although nothing has changed."
+            )
         if self.alarm:
             yield (
                 f"Had every rate stayed within its limit, the chance of any alarm would have been "
                 f"at most {risk}. The alarm stays raised: fit a new model, and give it a new state."
             )
+        elif self._has_evidence and not self.batches[-1]["scored"]:
+            yield "No alarm so far, but only labels can raise one, and this batch brought none."
         elif self._has_evidence:
             yield "No alarm: no rate is shown to be beyond its limit. That renews no certificate."
         else:

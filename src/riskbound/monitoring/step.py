@@ -9,7 +9,6 @@ from riskbound.certification.data.dependence import OVERRIDE, Dependence
 from riskbound.certification.data.fingerprint import (
     DependentRowsError,
     Hashes,
-    SeenRowsError,
     remembers_rows,
 )
 from riskbound.certification.data.groups import Groups
@@ -19,7 +18,7 @@ from riskbound.certification.wrappers.formula import LogitClassifier
 from riskbound.design.pieces import draw_positions
 from riskbound.monitoring.batch import UNLABELLED, Batch, Sample
 from riskbound.monitoring.e_process import EProcess, Observed
-from riskbound.monitoring.repeats import Novelty
+from riskbound.monitoring.repeats import Novelty, refuse_rows_of_fit, refuse_whole_fit
 from riskbound.monitoring.state import DETAILED_BATCHES, State
 from riskbound.monitoring.watched import Watched
 from riskbound.monitoring.watches import Watch, observe
@@ -29,7 +28,7 @@ from riskbound.tables.drift import unwatched
 
 _MOST_COMPARED = 50_000  # Rows, for the stability index.
 _FEWEST_IN_REFERENCE = 200
-_SNAPSHOT = 1.25  # Rows for each group.
+_DRIFT = 10.0  # By how much a change in the source may raise the odds that a row is familiar.
 
 
 class _Counted(NamedTuple):
@@ -44,10 +43,12 @@ def add_batch(
 ) -> None:
     sample, n_labelled = batch.sample, int(np.count_nonzero(batch.codes != UNLABELLED))
     with unwatched():  # The stability of each column says what is odd about the rows.
-        novelty = Novelty.of(batch, state, watched.repeated_share, _is_snapshot(batch))
-        _refuse_training_rows(watched, sample.X)
-        counted = _count(state, watched, novelty, independent)
         reference, stability = _stability(state, watched, sample)
+        drift = 1.0 if _is_steady(stability["columns"]) else _DRIFT
+        novelty = Novelty.of(batch, state, watched.repeated_share, drift)
+        if remembers_rows(watched.model):
+            refuse_rows_of_fit(watched.model, batch, drift)
+        counted = _count(state, watched, novelty, independent)
     _warn_of(batch, n_labelled)
 
     number, state.reference = len(state.batches) + 1, reference
@@ -68,23 +69,6 @@ def add_batch(
         state.batches[-DETAILED_BATCHES - 1] = old | {"columns": old["columns"][:1]}
 
 
-def _is_snapshot(batch: Batch) -> bool:
-    """The rows of a group share their key."""
-    keys = batch.sample.keys
-    return batch.is_grouped and len(keys) <= _SNAPSHOT * len(np.unique(keys))
-
-
-def _refuse_training_rows(watched: Watched, X: Any) -> None:
-    if remembers_rows(watched.model):
-        try:
-            watched.model._refuse_relabelled(X)
-        except SeenRowsError:
-            raise SeenRowsError(
-                "These rows include some that the model was fitted or chosen on, beyond chance "
-                "repeats, so they would flatter it. Give rows that it has not seen."
-            ) from None
-
-
 def _count(state: State, watched: Watched, novelty: Novelty, independent: bool) -> _Counted:
     """Of the rows whose labels are new."""
     sample = novelty.batch.sample
@@ -93,7 +77,7 @@ def _count(state: State, watched: Watched, novelty: Novelty, independent: bool) 
         return _Counted()
     marks = watched.mark(sample.X, sample.y)
     if remembers_rows(watched.model):
-        watched.model._fingerprint.refuse_seen(watched.model._hash_rows(sample.X, marks.truth))
+        refuse_whole_fit(watched.model, marks)
     found = _Counted(len(marks.wrong), int(marks.wrong.sum()))
     if watched.certificate is None:
         return found
@@ -153,6 +137,10 @@ def _stability(
         return first, {"score": None, "columns": []}
     score, columns = reference.compare(watched.predictor, X)
     return state.reference, {"score": score, "columns": columns}
+
+
+def _is_steady(columns: list[dict[str, Any]]) -> bool:
+    return bool(columns) and all(each["psi"] <= each["chance"] for each in columns)
 
 
 def _warn_of(batch: Batch, n_labelled: int) -> None:

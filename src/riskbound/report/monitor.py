@@ -94,7 +94,8 @@ def _alarm(monitor: Monitor, status: Status) -> Iterator[Block]:
                 "Rows are independent, but for the groups, copies and runs that are allowed for.",
             ],
             "Known groups": "The certificate is for new groups. Those that the model was fitted on "
-            "are held to the same limits, though nothing was promised of them." * has_known,
+            "are held to the same limits, though nothing was promised of them. So the second of "
+            "those chances does not cover their alarms." * has_known,
         }
     )
 

@@ -54,7 +54,8 @@ def align(
         target = match_names([layout.target], spare)[0]
     elif target is None and len(spare) == 1:  # The model was given no name for it.
         target = spare[0]
-    return Alignment(features, target, layout.group and match_names([layout.group], spare)[0])
+    unused = [name for name in table.columns if name not in features.values()]
+    return Alignment(features, target, layout.group and match_names([layout.group], unused)[0])
 
 
 def align_some(table: FileTable, needed: list[str]) -> Alignment:

@@ -52,9 +52,22 @@ class Part:
     chance_hits: int
     chance_rows: int
 
+    def under_any_of(self, n_labels: int) -> Self:
+        """A new row that repeats a known one has its label too with probability Σp² ≥ 1/K. So
+        chance finds a row under some label at most K times as often as under its own."""
+        return replace(self, chance_hits=min(n_labels * self.chance_hits, self.chance_rows))
+
+    def after_drift(self, odds_ratio: float) -> Self:
+        """For a source that may have moved towards common rows, which are likelier to be here."""
+        known = self.coverage * self.chance_rows
+        raised, missed = odds_ratio * self.chance_hits, known - self.chance_hits
+        hits = int(known * raised / (raised + missed)) if missed > 0 else self.chance_rows
+        return replace(self, chance_hits=hits)
+
     def is_in(
         self, batch: Hashes, harmless: float = _HARMLESS_SHARE, level: float = _FALSE_ALARM
     ) -> bool:
+        """A row of `batch` may have several hashes, of which any will do."""
         hits = _count_among(batch, self.hashes)
         chance = self.chance_hits / self.chance_rows
         if hits / len(batch) - chance <= harmless * max(0.0, self.coverage - chance):
@@ -94,8 +107,21 @@ class Fingerprint:
         """The share of held-out rows that are also in the training part."""
         return self.training.chance_hits / self.training.chance_rows / self.training.coverage
 
+    @property
+    def whole(self) -> Part:
+        """Both parts as one. The larger gives the rate of chance."""
+        larger, other = sorted((self.training, self.held_out), key=lambda part: part.chance_rows)
+        hashes = np.union1d(larger.hashes, other.hashes)
+        if larger.coverage < 1:
+            hashes = hashes[hashes <= larger.hashes[-1]]
+        return replace(larger, hashes=hashes)
+
+    def is_of(self, batch: Hashes) -> bool:
+        """Whether these are all the rows of the fit, and no others."""
+        return len(batch) >= _FEWEST_ROWS_FOR_CHECKSUM and _checksum(batch) == self.checksum
+
     def refuse_seen(self, batch: Hashes) -> None:
-        if len(batch) >= _FEWEST_ROWS_FOR_CHECKSUM and _checksum(batch) == self.checksum:
+        if self.is_of(batch):
             finding = "These are the rows that the model was fitted on"
         elif self.training.is_in(batch):
             finding = "These rows include some that the model was fitted on, beyond chance repeats"
@@ -109,16 +135,9 @@ class Fingerprint:
         )
 
     def refuse_relabelled(self, batch: Hashes) -> None:
-        """A row is hashed with its label, so `batch` has a column for each of the K labels.
-
-        A new row that repeats a known one has its label too with probability Σp² ≥ 1/K. So chance
-        finds a row under some label at most K times as often as under its own.
-        """
-        n_rows, n_classes = batch.shape
+        """A row is hashed with its label, so `batch` has a column for each label."""
         for part in self.training, self.held_out:
-            likeliest = batch[np.arange(n_rows), np.isin(batch, part.hashes).argmax(axis=1)]
-            by_chance = min(n_classes * part.chance_hits, part.chance_rows)
-            if replace(part, chance_hits=by_chance).is_in(likeliest):
+            if part.under_any_of(batch.shape[1]).is_in(batch):
                 raise SeenRowsError(
                     "These rows include some that the model was fitted or chosen on, with other "
                     "labels, so they are not new and bound nothing. Give rows that it has not seen."
@@ -144,8 +163,10 @@ def _occurrences(least: tuple[Hashes, ...], pair: tuple[Hashes | None, ...]) -> 
 
 
 def _count_among(hashes: Hashes, ordered: Hashes) -> int:
-    hashes = hashes[hashes <= ordered[-1]]
-    return int(np.count_nonzero(ordered[np.searchsorted(ordered, hashes)] == hashes))
+    is_found = hashes <= ordered[-1]
+    candidates = hashes[is_found]
+    is_found[is_found] = ordered[np.searchsorted(ordered, candidates)] == candidates
+    return int(np.count_nonzero(is_found.any(axis=1) if is_found.ndim > 1 else is_found))
 
 
 def hash_inputs(model: Any, X: Any, labels: Ints | None) -> Hashes:

@@ -18,7 +18,7 @@ from riskbound.runtime.catching import catching
 from riskbound.runtime.nesting import leaves
 from riskbound.tables.drift import unwatched
 from riskbound.tables.encoding.categorical import CategoryColumn
-from riskbound.tables.encoding.numeric import NumberColumn, is_dated
+from riskbound.tables.encoding.numeric import NumberColumn, as_floats, is_dated
 from riskbound.tables.io.frames import as_text, is_frame
 from riskbound.tables.io.header import position_name
 
@@ -199,10 +199,10 @@ class _Columns:
         column, encoding = cells[at], self._encodings[at] if self._encodings else None
         if isinstance(encoding, NumberColumn):
             return "date" if encoding.is_date else "number", encoding.values(column)
-        if encoding is None and (column.dtype.is_numeric() or column.dtype.is_temporal()):
-            column = column.cast(pl.Datetime("us")) if is_dated(column) else column
-            numbers = column.to_physical() if column.dtype.is_temporal() else column
-            return "date" if is_dated(column) else "number", numbers.cast(pl.Float64).to_numpy()
+        if encoding is None and column.dtype.is_temporal():
+            return "date" if is_dated(column) else "number", as_floats(column, is_dated(column))
+        if encoding is None and column.dtype.is_numeric():
+            return "number", column.cast(pl.Float64).to_numpy()
         # A model that takes one column of text, and has no encoder, reads documents.
         if isinstance(encoding, CategoryColumn) or (encoding is None and len(cells) > 1):
             return "category", level_checksums(column)
