@@ -357,6 +357,17 @@ def test_the_rows_that_a_refused_precision_asks_for_mostly_suffice():
     )
 
 
+@pytest.mark.parametrize("name", [None, "recall", "precision"])
+def test_certify_takes_an_order_in_time_that_is_no_column(name):
+    """Each score and label stands for five days running, and the rows come shuffled."""
+    rng, options = np.random.default_rng(0), asked(name, 1) if name else {}
+    (X, y), days = SMOOTH.draw(rng, 2000), rng.permutation(10_000)
+    X, y = np.c_[X[days // 5], rng.random(len(days))], y[days // 5]
+    found = rb.certify(Lookup(SMOOTH.scores).fit(), X, y, time=days, **options)
+    assert found.details["run_length"] > 3
+    assert found.details["period"] == ["1500" if name == "precision" else "0", "9999"]
+
+
 @pytest.mark.parametrize(
     ("require", "words"),
     [

@@ -1,8 +1,11 @@
 """Required rates for rows in partitions."""
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.utils import shuffle
 
 import riskbound as rb
 
@@ -45,6 +48,19 @@ def test_certify_finds_the_threshold_that_it_finds_in_memory(name):
         assert found.threshold == pytest.approx(expected.threshold, abs=0.05)
     else:
         assert (found.threshold, found.bound) == (expected.threshold, expected.bound)
+
+
+@pytest.mark.parametrize("require", [None, {"recall": 0.9}, {"precision": 0.85}], ids=str)
+def test_certify_keeps_to_the_period_of_rows_in_order_of_time(require):
+    X, y = shuffle(*draw(1), random_state=0)
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "step": np.arange(len(y)) // 60})
+    model = rb.LogisticRegression().fit(table[::3], y[::3])
+    parts = dd.from_pandas(table, 3), dd.from_pandas(pd.Series(y), 3)
+    found, expected = (
+        rb.certify(model, *each, time="step", require=require) for each in (parts, (table, y))
+    )
+    assert "in the period from" in found.population
+    assert (found.population, found.errors) == (expected.population, expected.errors)
 
 
 def test_too_few_rows_are_refused():

@@ -168,6 +168,7 @@ DAYS = [date(2024, 1, 1) + timedelta(k) for k in range(80)]
         (np.r_[np.zeros(400), np.arange(30) + 1234.5], {"under 1000": 400, "1000 and over": 30}),
         (np.r_[np.arange(30), np.full(400, 100)], {"under 100": 30, "100 and over": 400}),
         (DAYS, {"under 2024-02-12": 42, "2024-02-12 and over": 38}),
+        (pl.Series([timedelta(k + 10.25) for k in range(80)]), {"under 50": 40, "50 and over": 40}),
     ],
 )
 def test_levels_and_bands(values, expected):

@@ -17,9 +17,15 @@ from riskbound.certification.bounds.thresholds import (
 )
 from riskbound.certification.certificate import Certificate, check_share
 from riskbound.certification.data.counts import Count
-from riskbound.certification.data.dependence import Dependence
+from riskbound.certification.data.dependence import Dependence, in_period
 from riskbound.certification.data.fingerprint import remembers_rows
-from riskbound.certification.data.partitions import coded, hash_parts, labelled_parts, split_parts
+from riskbound.certification.data.partitions import (
+    coded,
+    hash_parts,
+    labelled_parts,
+    period_of,
+    split_parts,
+)
 from riskbound.certification.data.rows import as_labels, count_rows
 from riskbound.certification.data.survey import survey_parts
 from riskbound.certification.evidence.marks import Marks, compare, mark, mark_at, require_predict
@@ -50,6 +56,7 @@ def certify(
     *,
     confidence: float = 0.95,
     groups: Any = None,
+    time: Any = None,
     independent: bool = False,
     require: dict[str, float] | None = None,
     positive: Any = None,
@@ -58,8 +65,9 @@ def certify(
 
     `fitted` needs only a `predict` that returns labels. The rows must have had no part in fitting,
     preprocessing or choosing it. A `CertifiedClassifier` remembers its rows, and they are refused.
-    With `groups`, one random row of each group is counted. Copied rows, an identifier that repeats
-    and an order in time are allowed for, unless the rows are declared `independent`. If `fitted`
+    With `groups`, one random row of each group is counted. With `time`, a column's name or a date
+    or number for each row, the bound is for that period. Copied rows, an identifier that repeats
+    and an order in time are looked for, unless the rows are declared `independent`. If `fitted`
     has `classes_` and gives scores or probabilities, the AUC and the Brier score are bounded too.
 
     `require` and `positive` are as in `CertifiedClassifier`, and need `predict_proba` or
@@ -73,14 +81,14 @@ def certify(
     if is_partitioned(X):
         if groups is not None:
             raise InputError("Groups need the rows in memory. Give one random row of each group.")
-        return _certify_parts(fitted, X, y, confidence, independent, targets, positive)
+        return _certify_parts(fitted, X, y, confidence, time, independent, targets, positive)
     if not targets:
         marks = mark(fitted, X, y)
-        return marks.certificate(confidence, marks.dependence(groups, independent))
+        return marks.certificate(confidence, marks.dependence(groups, independent, time))
     y = as_labels(y, count_rows(X))
     point = _point(fitted, targets, positive, y)
     marks = mark_at(point, fitted, X, y)
-    dependence = marks.dependence(groups, independent)
+    dependence = marks.dependence(groups, independent, time)
     try:
         return _operate(point, marks, dependence, confidence)
     except NotShownError as refusal:
@@ -149,6 +157,7 @@ def _certify_parts(
     X: Any,
     y: Any,
     confidence: float,
+    time: Any,
     independent: bool,
     targets: dict[str, float],
     positive: Any,
@@ -174,12 +183,11 @@ def _certify_parts(
         fitted._refuse_relabelled(parts.sample(SAMPLED_ROWS // 2))
         fitted, independent = fitted.best_estimator_, independent or fitted.independent
     rows = labelled_parts(X, y, None)
-    survey = survey_parts(rows, encoder_of(fitted), None, independent)
+    survey = survey_parts(rows, encoder_of(fitted), time, independent)
 
     def completed(certificate: Certificate, tested: Parts) -> Certificate:
-        """A sample of a series would hide its runs."""
-        if survey.times is not None:
-            return certificate
+        if survey.times is not None:  # No bounds on the scores: a sample would hide its runs.
+            return in_period(certificate, period_of(tested, survey.times))
         X_drawn, y_drawn, _ = tested.sample(SAMPLED_ROWS)
         outputs = Outputs(fitted if point is None else point, X_drawn, classes)
         return with_score_bounds(certificate, [(outputs, coded(y_drawn, codes))])
@@ -197,7 +205,7 @@ def _certify_parts(
         return completed(renew(point, Tests([scored(rows)], classes), confidence), rows)
     inner = None
     if not point.requirement.is_monotone:
-        (first, rows), _ = split_parts(rows, _TESTED_SHARE, 0, survey._replace(times=None))
+        (first, rows), _ = split_parts(rows, _TESTED_SHARE, 0, survey)
         inner = Scored(*scored(first).sample(MOST_INNER_ROWS))
     try:
         return completed(operate(point, Tests([scored(rows)], classes), confidence, inner)[1], rows)

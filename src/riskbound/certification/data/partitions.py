@@ -71,7 +71,7 @@ def split_parts(
 def period_of(rows: Parts, times: Times) -> Times:
     """The first and the last time of these rows."""
     ends = rows.map(partial(_ends, times.name, times.order)).fold(np.append)
-    return times._replace(values=np.array([ends.min(), ends.max()]))
+    return times._replace(values=_extremes(ends))
 
 
 def hash_parts(model: Any, codes: dict[Any, int], X: Parts, y: Parts) -> Parts:
@@ -102,7 +102,12 @@ def _times(name: str, order: Any, X: Any) -> Floats:
 
 
 def _ends(name: Any, order: Any, rows: tuple[Any, ...]) -> Floats:
-    return np.quantile(_times(name, order, rows[0]), [0, 1])
+    return _extremes(_times(name, order, rows[0]))
+
+
+def _extremes(times: Floats) -> Floats:
+    """Gaps are passed over."""
+    return np.array([np.fmin.reduce(times), np.fmax.reduce(times)])
 
 
 def _order(X: Any) -> int:

@@ -53,7 +53,7 @@ class Marks:
             X = take_rows(X, rows)
         return Outputs(model, X, self.classes), self.truth[rows]
 
-    def dependence(self, groups: Any, independent: bool) -> Dependence:
+    def dependence(self, groups: Any, independent: bool, time: Any = None) -> Dependence:
         """What the fit was told about its rows is true of these too."""
         groups, is_grouped = Groups.of(groups, len(self.truth)), False
         if remembers_rows(self.fitted):
@@ -61,7 +61,7 @@ class Marks:
             groups = groups or (None if independent else self._groups_as_in_fit())
             is_grouped = self.fitted._groups is not None
         encoder = encoder_of(self.predictor)
-        found = Dependence.of(self.X, self.truth, encoder, 0, groups, independent=independent)
+        found = Dependence.of(self.X, self.truth, encoder, 0, groups, time, independent)
         # Groups under other names would not show which of them the fit has seen.
         return replace(found, groups=groups) if is_grouped else found
 

@@ -22,6 +22,7 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import recording
 from riskbound.tables.columns.reader import typed
 from riskbound.tables.encoding.categorical import CategoryColumn, distinct_spellings
+from riskbound.tables.encoding.numeric import as_floats
 from riskbound.tables.io.frames import as_frame, has_names, is_frame, require_plain
 from riskbound.tables.parsing.codes import find_codes
 from riskbound.tables.parsing.gaps import SYMBOLS
@@ -122,6 +123,8 @@ def _as_column(name: str, values: Any) -> pl.Series:
 
 def _levels(cells: pl.Series, is_category: bool) -> tuple[list[str], Ints]:
     """The names of the levels or bands, of which the last is for gaps, and each row's place."""
+    if cells.dtype == pl.Duration:
+        cells = pl.Series(as_floats(cells, is_date=False))
     try:
         with catching(), recording(quietly=True):
             column = cells if is_category else typed(cells)
