@@ -23,6 +23,7 @@ from sklearn.preprocessing import StandardScaler
 
 import riskbound as rb
 from riskbound.certification.certificate import percent_at_least, percent_at_most
+from riskbound.certification.describe import about_threshold
 from riskbound.certification.evidence.losses import row_losses
 from riskbound.certification.evidence.marks import mark
 from riskbound.certification.explaining.card import cutoff_of, points_of
@@ -432,6 +433,14 @@ def test_scores_that_are_infinite_or_no_number_break_no_promise():
     found = rb.certify(model, X, y, require={"recall": 0.8}, independent=True)
     assert not rb.apply_threshold(model, found).predict(X[900:]).any()
     assert "not shown to beat flagging rows at random" in str(found)
+
+
+def test_the_rule_says_where_the_scores_are_moved_and_if_it_never_abstains():
+    X, y = draw(1000)
+    assert "moved to 0" in about_threshold(fit(X, y, "recall", family="linear-svm").certificate_)
+    assert "moved" not in about_threshold(fit(X, y, "recall").certificate_)
+    easy = rb.CertifiedClassifier(family="logistic", require={"answered-error": 0.4}).fit(X, y)
+    assert "never abstains" in about_threshold(easy.certificate_)
 
 
 def test_printed_bounds_are_rounded_to_the_safe_side():

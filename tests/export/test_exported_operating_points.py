@@ -64,6 +64,14 @@ def test_a_new_threshold_overrules_that_of_costs(consumer):
     assert rb.certify(applied, X, y).cost_bound is None
 
 
+@pytest.mark.parametrize("require", [{"recall": 0.9}, {"coverage": 0.9}], ids=str)
+def test_costs_overrule_a_threshold_inside(require, tmp_path):
+    inner = rb.CertifiedClassifier(family="logistic", require=require, independent=True)
+    model = rb.CertifiedClassifier(inner, cost={"fn": 1, "fp": 3}, independent=True)
+    X, y = draw(2, 1)
+    assert rb.export(model.fit(X, y), tmp_path / "out", "sql", verify=X).verification.ties == 0
+
+
 @pytest.mark.parametrize("case", CASES[:2], ids=str)
 def test_libsvm_applies_a_threshold(case, libsvm, tmp_path):
     X, y = draw(2, 1)

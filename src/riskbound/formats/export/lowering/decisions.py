@@ -34,6 +34,7 @@ def with_threshold(decision: Decision, threshold: float) -> Decision:
     scorer = decision.scorer
     scorer = scorer and replace(scorer, intercepts=scorer.intercepts - threshold)
     moved = replace(decision, scorer=scorer, scores=decision.scores - threshold)
+    moved = replace(moved, position=None, members=None)
     return replace(moved, has_threshold=True, shift=decision.shift + threshold)
 
 

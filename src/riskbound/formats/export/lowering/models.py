@@ -48,10 +48,11 @@ def lower(model: Any) -> Plan:
     inputs, x, steps = _inputs(first, columns, steps)
     features = reduce(lambda expr, step: STEPS[_name(step)](step, expr), steps, x)
     decision = DECISIONS[_name(last)](last, features)
-    for wrapper in (part for part in parts if _name(part) == "Thresholded"):
-        decision = with_threshold(decision, wrapper.threshold_)
-    for wrapper in (part for part in parts if _name(part) == "OperatingPoint"):
-        decision = at_operating_point(decision, wrapper)
+    for part in reversed(parts):  # An outer threshold overrules an inner one.
+        if _name(part) == "Thresholded":
+            decision = with_threshold(decision, part.threshold_)
+        elif _name(part) == "OperatingPoint":
+            decision = at_operating_point(decision, part)
 
     layout = Layout.of(model)
     classes = last.classes_.tolist() if hasattr(last, "classes_") else []
