@@ -140,6 +140,16 @@ def test_aliased_and_wild_columns():
     assert_allclose(logit("y ~ x + z", wild, order=LEVELS, missing="none").coef, fit.coef)
 
 
+@pytest.mark.parametrize("size", [1e14, 1e20, 1e30])
+def test_a_wild_row_of_an_inner_level_holds_its_slope_at_zero(size):
+    """So the other intervals are those of the model without that column."""
+    table = pl.concat([grades(), grades()[:1].with_columns(x=size, y=pl.lit("mild"))])
+    fit = logit("y ~ x + z", table, order=LEVELS, missing="none")
+    rest = logit("y ~ z", table, order=LEVELS)
+    assert np.isfinite(fit.confint()).all()
+    assert_allclose(fit.confint()[1:], rest.confint(), atol=0.05)
+
+
 def test_what_implies_an_order():
     table = pd.DataFrame(grades().to_dict(as_series=False))
     table["y"] = pd.Categorical(table["y"], [*LEVELS, "unused"], ordered=True)

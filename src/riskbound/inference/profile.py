@@ -44,6 +44,9 @@ class Profile:
         self._cone = cone if cone and cone.moves(normals.T).any() else None
         self._objective = estimate.objective
         self._fixed = normals
+        design = estimate.basis.design
+        wild = np.eye(design.n_columns)[:, design.slopes][:, design.wild]
+        self._stiff = estimate.likelihood.lift(wild).any(axis=1)
         if cone and estimate.limiting and not self._cone:
             self._objective, self._fixed = estimate.limiting, np.c_[normals, cone.span]
         # Moving along these columns changes what is fixed at the least cost, to second order.
@@ -127,7 +130,8 @@ class Profile:
         return best
 
     def _descend(self, theta: Floats, tol: float = TOLERANCE) -> Point | None:
-        estimate, plane = self._estimate, Restricted(self._objective, theta, self._fixed)
+        estimate = self._estimate
+        plane = Restricted(self._objective, theta, self._fixed, self._stiff)
         point = plane.at(np.zeros(plane.span.shape[1]))
         if not math.isfinite(point.value):
             return None

@@ -21,11 +21,17 @@ class Restricted:
     """The objective on the plane through `origin` that is orthogonal to the columns of `normals`.
 
     Its parameters are the distances from `origin`. A point's curvature is the unrestricted point.
+    The curvature of a `stiff` coordinate may dwarf the rest, so it is kept out of most directions.
     """
 
-    def __init__(self, objective: Curved, origin: Floats, normals: Floats) -> None:
+    def __init__(
+        self, objective: Curved, origin: Floats, normals: Floats, stiff: Bools | None = None
+    ) -> None:
         self._objective, self._origin = objective, origin
         self.span = np.linalg.qr(normals, mode="complete")[0][:, normals.shape[1] :]
+        if stiff is not None and stiff.any():
+            order = np.argsort(~stiff, kind="stable")
+            self.span[order] = np.linalg.qr(self.span[order].T, mode="r").T
 
     def theta(self, distances: Floats) -> Floats:
         return self._origin + self.span @ distances
