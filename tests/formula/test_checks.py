@@ -82,6 +82,13 @@ def test_a_dot_stands_for_the_terms_of_the_fit_and_not_for_its_columns():
             fit.compare(formula)
 
 
+def test_a_comparison_with_a_formula_is_saved(tmp_path):
+    fit = logit("y ~ x + z", table())
+    found = fit.compare(". ~ x")
+    save(fit, tmp_path / "fit.rbm")
+    assert load(tmp_path / "fit.rbm").compare("y ~  x").to_json() == found.to_json()
+
+
 BY_OUTCOME = table().sort("y", maintain_order=True)
 
 

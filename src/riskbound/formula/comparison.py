@@ -11,12 +11,10 @@ from riskbound.formula.encoding import Encoding
 from riskbound.formula.functions import CONSTANTS
 from riskbound.formula.syntax import parse
 from riskbound.formula.values import Factor, level_name, split_gaps
-from riskbound.inference import check_tables
-from riskbound.inference.comparison import Nesting
+from riskbound.inference.comparison import Comparison, Nesting
 from riskbound.inference.estimate import Estimate, estimate
 from riskbound.inference.results import Results
 from riskbound.inference.sample import Sample
-from riskbound.inference.table import ResultTable
 from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed
 
@@ -43,7 +41,7 @@ class Model(NamedTuple):
         return self.estimate.in_memory("comparison")
 
 
-def compare(one: Model, other: Model) -> ResultTable:
+def compare(one: Model, other: Model) -> Comparison:
     for model in one, other:
         _require_likelihood(model)
     smaller, larger = sorted([one, other], key=lambda model: len(model.estimate.theta))
@@ -61,7 +59,15 @@ def compare(one: Model, other: Model) -> ResultTable:
         )
     if len(smaller.estimate.theta) == len(larger.estimate.theta):
         raise InputError("The two formulas give the same model, so there is nothing to test.")
-    return check_tables.comparison(smaller.results, larger.results, nesting.statistic())
+    fits = smaller.results, larger.results
+    return Comparison(
+        [str(fit._study.formula) for fit in fits],
+        [fit.coef.size for fit in fits],
+        [fit.deviance for fit in fits],
+        [fit.aic for fit in fits],
+        nesting.statistic(),
+        bool(larger.results.separation),
+    )
 
 
 def updated(formula: str, old: str) -> str:
@@ -79,7 +85,6 @@ def on_same_rows(formula: str, larger: Model, encoding: Encoding) -> Model:
     """With the outcome, weights, offset argument and method of the larger fit."""
     _require_likelihood(larger)
     sample, study, whole = larger.sample, larger.results._study, encoding.formula
-    formula = updated(formula, encoding.text)
     own = Encoding(formula, encoding.dot, states=deepcopy(encoding.states))
     if str(own.formula.outcome) != str(whole.outcome):
         raise own.formula.outcome.error(f"The outcome must be the fit's, {whole.outcome}.")

@@ -11,12 +11,14 @@ from scipy.special import chdtrc
 
 from riskbound.design.parts import is_partitioned, map_rows
 from riskbound.formula import comparison, contrasts, strata
-from riskbound.formula.columns import ColumnSource, far_out, read_again
+from riskbound.formula.columns import ColumnSource
 from riskbound.formula.effects import average_effects
 from riskbound.formula.encoding import Encoding
+from riskbound.formula.new_rows import encode_rows, extra_offset
 from riskbound.formula.settings import Settings, landmarks
 from riskbound.formula.values import take
-from riskbound.inference import report, wording
+from riskbound.inference import check_tables, report, wording
+from riskbound.inference.comparison import Comparison
 from riskbound.inference.contrasts import Contrast, Difference, separation_span
 from riskbound.inference.estimate import Estimate
 from riskbound.inference.hypotheses import Term
@@ -31,7 +33,6 @@ from riskbound.runtime.errors import InputError
 from riskbound.runtime.notices import counted, listed, notify, recording
 from riskbound.runtime.threads import threads
 from riskbound.tables.layout import Layout
-from riskbound.tables.parsing.matching import match_names
 
 # What a model file holds besides the formula's state. Nothing here has an entry for each row.
 _SAVED = (
@@ -191,11 +192,18 @@ class LogitFit(Results):
         """
         if not isinstance(other, LogitFit | str):
             raise InputError(f"Compare with a fit from logit or a formula, not {type(other)}.")
-        with threads():
+        if isinstance(other, LogitFit):
+            with threads():
+                found = comparison.compare(self._as_model(), other._as_model())
+            return check_tables.comparison(found, self.method, self._rows)
+        smaller = comparison.updated(other, self.formula)
+
+        def find(_: Estimate) -> list[Any]:
             own = self._as_model()
-            if isinstance(other, str):
-                return comparison.compare(comparison.on_same_rows(other, own, self._encoding), own)
-            return comparison.compare(own, other._as_model())
+            return [*comparison.compare(comparison.on_same_rows(smaller, own, self._encoding), own)]
+
+        known = self._once(f"comparison with {' '.join(smaller.split())}", find)
+        return check_tables.comparison(Comparison(*known), self.method, self._rows)
 
     def _as_model(self) -> comparison.Model:
         rows = self._with_rows("comparison").in_memory("comparison").firsts
@@ -279,28 +287,9 @@ class LogitFit(Results):
         return labels | {name: array.ravel() for name, array in arrays.items()}
 
     def _encode(self, table: Any, offset: Any) -> tuple[Floats, Floats, Bools]:
-        """X and the offset for the rows that can be predicted, and which those are."""
-        source, profiles = ColumnSource(table), self._encoding.profiles
-        usable, read, columns, gappy = np.ones(source.n_rows, bool), {}, {}, []
-        for name, found in zip(profiles, match_names(list(profiles), source.names), strict=True):
-            if found is None:
-                raise InputError(f"The table lacks column {name!r}. {source.hint(name)}")
-            read[name] = read_again(source.series(found), profiles[name])
-            _flag_far_values(name, read[name][0], profiles[name])
-        for name, (value, gaps) in self._encoding.gaps.applied(read, self._encoding.states).items():
-            columns[name] = value
-            usable &= ~gaps
-            gappy += [name] * bool(gaps.any())
-        extra = self._extra_offset(source, offset)
-        usable &= np.isfinite(extra)
-        columns = {name: take(value, usable) for name, value in columns.items()}
-        X, offsets, undefined = self._encoding.encode(columns, int(usable.sum()))
-        offsets = extra[usable] + (0.0 if offsets is None else offsets)
-        X, offsets = X[~undefined], offsets[~undefined]
-        usable[usable] = ~undefined
-        if count := int((~usable).sum()):
-            what = f"gaps in {listed(gappy)}" if gappy else "values that the formula cannot take"
-            notify(f"The prediction is NaN for {counted(count, 'row')} with {what}.")
+        source = ColumnSource(table)
+        extra = extra_offset(source, offset, self._offset_argument)
+        X, offsets, usable = encode_rows(self._encoding, source, extra)
         if not self._study.strata:
             self._flag_broken_aliases(X)
         return X, offsets, usable
@@ -324,16 +313,6 @@ class LogitFit(Results):
         X = X - X[np.unique(sets, return_index=True)[1][sets]]
         self._flag_broken_aliases(X)
         return _spread(self._predictor.within_sets(X, offsets, sets), whole)
-
-    def _extra_offset(self, source: ColumnSource, offset: Any) -> Floats:
-        if offset is None and self._offset_argument is True:
-            raise InputError("This model was given its offset as values. Pass offset= here too.")
-        if offset is not None and self._offset_argument is False:
-            raise InputError("This model was fitted with no offset= argument, so it takes none.")
-        if self._offset_argument is False:
-            return np.zeros(source.n_rows)
-        series = source.argument(self._offset_argument if offset is None else offset, "offset")
-        return read_again(series, {"kind": "number"})[0]
 
     def _to_data(self) -> dict[str, Any]:
         """For a model file. The summary is made first, since a loaded fit could not make it."""
@@ -374,14 +353,3 @@ def _spread(values: Floats, usable: Bools) -> Floats:
     result = np.full((*values.shape[:-1], len(usable)), np.nan)
     result[..., usable] = values
     return result
-
-
-def _flag_far_values(name: str, values: Any, profile: dict[str, Any]) -> None:
-    if profile["kind"] in {"text", "truth"}:
-        return
-    low, high = profile["range"]
-    if count := int(far_out(values, profile).sum()):
-        notify(
-            f"Column {name!r} is far out of its training range, {low:g} to {high:g}, in "
-            f"{counted(count, 'row')}. Check its units."
-        )

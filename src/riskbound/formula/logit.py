@@ -13,13 +13,14 @@ from riskbound.formula.fit import LogitFit
 from riskbound.formula.outcomes import Order
 from riskbound.formula.specification import Choices, TrainingCases, specify
 from riskbound.formula.values import Factor, Gappy
-from riskbound.inference import report, wording
+from riskbound.inference import wording
 from riskbound.inference.columns import extreme_values
 from riskbound.inference.estimate import Estimate, estimate, posterior
 from riskbound.inference.partitioned import estimate_partitioned
 from riskbound.inference.sample import PartitionedSample, Sample
 from riskbound.inference.separation import SeparationWarning
 from riskbound.inference.study import Study
+from riskbound.inference.summary import aliasing
 from riskbound.objectives.priors import penalty_of
 from riskbound.runtime.arrays import Ints
 from riskbound.runtime.errors import InputError
@@ -151,7 +152,7 @@ def _warn(fit: LogitFit, found: Estimate, study: Study, rows: TrainingCases) -> 
         dropped = counted(study.dropped, "row")
         notify(f"Dropped {dropped} with missing values in {listed(study.missing)}.")
     if fit.aliased:
-        notify(report.aliasing(fit.aliased))
+        notify(aliasing(fit.aliased))
     clusters, units = found.sample.clusters, found.sample.sets or found.sample.groups
     if clusters is not None and (count := clusters.max() + 1) < FEW_CLUSTERS:
         notify(f"With only {count} clusters, the cluster-robust errors are likely to be too small.")

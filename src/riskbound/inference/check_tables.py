@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
+from riskbound.inference.comparison import Comparison
 from riskbound.inference.diagnostics import Influence
 from riskbound.inference.goodness import Goodness
 from riskbound.inference.study import Study
@@ -100,12 +101,11 @@ def goodness(found: Goodness, study: Study) -> ResultTable:
     )
 
 
-def comparison(smaller: Any, larger: Any, square: float) -> ResultTable:
-    """Laid out as R's `anova`, from two `Results`."""
-    fits, sizes = (smaller, larger), [smaller.coef.size, larger.coef.size]
-    freedom = sizes[1] - sizes[0]
-    columns = {"formula": [fit._study.formula for fit in fits], "coefficients": sizes}
-    columns |= {"deviance": [fit.deviance for fit in fits], "aic": [fit.aic for fit in fits]}
+def comparison(found: Comparison, method: str, n_rows: int) -> ResultTable:
+    """Laid out as R's `anova`."""
+    freedom, square = found.sizes[1] - found.sizes[0], found.square
+    columns: dict[str, Any] = {"formula": found.formulas, "coefficients": found.sizes}
+    columns |= {"deviance": found.deviances, "aic": found.aics}
     columns |= {"df": [np.nan, freedom], "chi2": [np.nan, square]}
     columns["p"] = [np.nan, chdtrc(freedom, square)]
 
@@ -117,14 +117,14 @@ def comparison(smaller: Any, larger: Any, square: float) -> ResultTable:
     shown |= {"deviance": decimals("deviance", 2), "AIC": decimals("aic", 2)}
     tests = {"df": decimals("df", 0), "χ²": decimals("chi2"), "p": p_value}
     shown |= {name: of_test(cell) for name, cell in tests.items()}
-    is_firth = larger.method != "ml"
-    notes = [f"Smaller: {smaller._study.formula}", f"Larger: {larger._study.formula}"]
-    notes.append(f"Both are fitted to the same {counted(larger._rows, 'row')}.")
+    is_firth = method != "ml"
+    notes = [f"Smaller: {found.formulas[0]}", f"Larger: {found.formulas[1]}"]
+    notes.append(f"Both are fitted to the same {counted(n_rows, 'row')}.")
     if is_firth:
         notes.append(
             "The test keeps the larger model's penalty, so χ² is not the fall in deviance."
         )
-    if larger.separation:
+    if found.is_separated:
         notes.append("Some estimates are infinite, so the p-value is rough. Try Firth's method.")
     title = f"{'Penalised likelihood' if is_firth else 'Likelihood'}-ratio comparison"
     return ResultTable(title, columns, shown, notes)

@@ -4,7 +4,7 @@ It is valid if the two have the same outcomes with the same weights, row by row,
 that the smaller can give is one that the larger can give. Names and formulas do not matter.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space, solve_triangular
@@ -18,6 +18,17 @@ from riskbound.runtime.arrays import Floats
 from riskbound.runtime.threads import spans
 
 OUTSIDE = 1e-7  # The share of a column's length that may lie outside a span that holds it.
+
+
+class Comparison(NamedTuple):
+    """Each list has the smaller model's entry, and then the larger's."""
+
+    formulas: list[str]
+    sizes: list[int]
+    deviances: list[float]
+    aics: list[float]
+    square: float
+    is_separated: bool
 
 
 class Nesting:

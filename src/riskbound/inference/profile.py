@@ -46,7 +46,7 @@ class Profile:
         self._fixed = normals
         design = estimate.basis.design
         wild = np.eye(design.n_columns)[:, design.slopes][:, design.wild]
-        self._stiff = estimate.likelihood.lift(wild).any(axis=1)
+        self._stiff = estimate.likelihood.lift(wild).sum(axis=1) != 0
         if cone and estimate.limiting and not self._cone:
             self._objective, self._fixed = estimate.limiting, np.c_[normals, cone.span]
         # Moving along these columns changes what is fixed at the least cost, to second order.

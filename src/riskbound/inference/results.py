@@ -21,6 +21,7 @@ from riskbound.inference.profile import profile_intervals
 from riskbound.inference.sandwich import sandwich
 from riskbound.inference.separation import Separation
 from riskbound.inference.study import Study, coefficient_name
+from riskbound.inference.summary import Facts, Summary
 from riskbound.inference.table import ResultTable
 from riskbound.inference.validation import validate
 from riskbound.inference.wording import parallel_slopes_table
@@ -144,8 +145,7 @@ class Results:
 
     def lr_tests(self) -> ResultTable:
         """A likelihood-ratio test of each term, given all the terms that do not contain it."""
-        if self.method == "prior":
-            raise InputError(f"There are no tests. {report.NO_P_VALUES}")
+        self._require_no_prior()
         if self._study.robust:
             warnings.warn(
                 "Likelihood-ratio tests assume that the model is right and the rows independent. "
@@ -160,15 +160,14 @@ class Results:
         study = self._study
         if not study.ordered:
             raise InputError("This test is for an ordered outcome of three levels or more.")
-        if self.method == "prior":
-            raise InputError(f"There are no tests. {report.NO_P_VALUES}")
+        self._require_no_prior()
         found = self._once(
             "test of proportional odds",
             lambda e: parallel_slope_tests(e, study.terms, study.robust),
         )
         return parallel_slopes_table(study, *found.T)
 
-    def summary(self, level: float = 0.95, method: str | None = None) -> report.Summary:
+    def summary(self, level: float = 0.95, method: str | None = None) -> Summary:
         """The data, coefficients, odds ratios, tests and warnings, on one page; see `confint`."""
         coefficients, contrasts = self._with_contrasts(level, method)
         tests = None
@@ -176,7 +175,7 @@ class Results:
             tests = self._term_tests(coefficients.kind)
         is_testable = self._study.ordered and self._study.terms and self.method != "prior"
         assumption = self.proportional_odds_test() if is_testable else None
-        return report.Summary(self._facts(), coefficients, tests, assumption, contrasts)
+        return Summary(self._facts(), coefficients, tests, assumption, contrasts)
 
     def influence(self) -> ResultTable:
         """The residuals, leverage and Cook's distance of each row that was used.
@@ -196,8 +195,7 @@ class Results:
 
     def goodness_of_fit(self) -> ResultTable:
         """Pearson's test where expected counts allow it, or a generalised Hosmer-Lemeshow test."""
-        if self.method == "prior":
-            raise InputError(f"There are no tests. {report.NO_P_VALUES}")
+        self._require_no_prior()
         if self._study.strata:
             raise InputError(
                 "Matched sets give no row a risk, so there is no test of fit. To test a spline or "
@@ -254,6 +252,10 @@ class Results:
             squares[..., self._profiled] = self._shaped(ratios)[..., self._profiled]
         return chdtrc(1, squares)
 
+    def _require_no_prior(self) -> None:
+        if self.method == "prior":
+            raise InputError(f"There are no tests. {report.NO_P_VALUES}")
+
     def _require_errors(self) -> None:
         if self.method == "prior" and np.isnan(self.se).all():
             raise InputError(f"There are no intervals. {report.NOT_SMOOTH}")
@@ -300,8 +302,8 @@ class Results:
         )
         return any(joint)
 
-    def _facts(self) -> report.Facts:
-        return report.Facts(
+    def _facts(self) -> Facts:
+        return Facts(
             method=self.method,
             rows=self._rows,
             class_totals=self._class_totals.tolist(),

@@ -37,7 +37,7 @@ from riskbound.solvers.newton.minimise import minimise
 from riskbound.solvers.solution import Solution, Status
 
 if TYPE_CHECKING:
-    from riskbound.inference.report import Summary
+    from riskbound.inference.summary import Summary
 
 # scikit-learn's solvers, and how the warning of each starts when it reaches `max_iter`.
 _PEER_SOLVERS = {

@@ -31,7 +31,7 @@ class Restricted:
         self.span = np.linalg.qr(normals, mode="complete")[0][:, normals.shape[1] :]
         if stiff is not None and stiff.any():
             order = np.argsort(~stiff, kind="stable")
-            self.span[order] = np.linalg.qr(self.span[order].T, mode="r").T
+            self.span[order] = np.linalg.qr(self.span[order].T).R.T
 
     def theta(self, distances: Floats) -> Floats:
         return self._origin + self.span @ distances

@@ -17,7 +17,8 @@ from riskbound.formula.fit import LogitFit
 from riskbound.formula.gaps import outside_is_na
 from riskbound.inference.check_tables import numbered_from_one
 from riskbound.inference.layout import Grid, Row
-from riskbound.inference.report import Coefficients, Summary, outcome, percent
+from riskbound.inference.report import Coefficients, outcome, percent
+from riskbound.inference.summary import Summary
 from riskbound.inference.table import ResultTable, rounded
 from riskbound.inference.wording import ORDERED_ODDS
 from riskbound.plot.odds import draw_curves
