@@ -354,7 +354,7 @@ def test_the_rows_that_a_refused_precision_asks_for_mostly_suffice():
     needed = rows_asked_for(refusal)
     assert 400 < needed < 20_000
     assert (
-        outcomes(known_rates.on_scores, SMOOTH, {"precision": 0.9}, needed, 20)[:, 0].mean() > 0.5
+        outcomes(known_rates.on_scores, SMOOTH, {"precision": 0.9}, needed, 20)[:, 0].mean() > 0.7
     )
 
 

@@ -34,6 +34,7 @@ _CLEARANCES = (1e-4, 1e-14), (1e-3, 1e-5)
 _GROWTH = 1.02  # Each threshold of a sequence lets this many times more rows through.
 _PRIOR_ROWS = 100  # At a threshold that so many inner rows reach, they count as much as the curve.
 _FEWEST_TO_JUDGE = 5  # Rows at a threshold, from which to say how many it would take.
+_DOUBT = 0.25  # Standard errors, by which the rate at such a threshold is taken to flatter it.
 _LEAST_GROWTH, _MOST_GROWTH = 1.5, 3.0  # Of the rows, if an untested threshold did well enough.
 # Few inner rows may show none of the rare wrong answers, and so point too far. The start then
 # answers this share of their choice. Precision gains nothing by it, since top scores often mislead.
@@ -274,7 +275,10 @@ def _not_passed(
             "give an easier target, or better columns."
         )
         return NotShownError(name, asked.targets[name], why)
-    needs = np.array([rows_to_show(limit, risk, each) for each in rates[hopeful]]) * length
+    # The best of many thresholds looks better than it is, so each is moved towards the target.
+    rates, doubts = rates[hopeful], _DOUBT * np.sqrt(limit * (1 - limit) / rows[hopeful])
+    rates = np.minimum(rates + doubts, (rates + limit) / 2)
+    needs = np.array([rows_to_show(limit, risk, each) for each in rates]) * length
     growths = needs / rows[hopeful]
     if growths.min() < _LEAST_GROWTH:  # Chance failed the start, which more rows make less likely.
         growths = np.clip(growths[hopeful == start], _LEAST_GROWTH, _MOST_GROWTH)
