@@ -277,7 +277,7 @@ def _not_passed(
         return NotShownError(name, asked.targets[name], why)
     # The best of many thresholds looks better than it is, so each is moved towards the target.
     rates, doubts = rates[hopeful], _DOUBT * np.sqrt(limit * (1 - limit) / rows[hopeful])
-    rates = np.minimum(rates + doubts, (rates + limit) / 2)
+    rates = rates + np.minimum(doubts, (limit - rates) / 3)
     needs = np.array([rows_to_show(limit, risk, each) for each in rates]) * length
     growths = needs / rows[hopeful]
     if growths.min() < _LEAST_GROWTH:  # Chance failed the start, which more rows make less likely.
