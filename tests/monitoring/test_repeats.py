@@ -1,5 +1,7 @@
 """No label counts twice, and rows that repeat by chance are not refused."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -173,6 +175,14 @@ def test_a_source_that_drifts_to_common_rows_can_raise_the_alarm(tail):
     assert status.alarm
     with pytest.raises(InputError, match="fitted"):
         monitor.update(*skewed(0, 3000, tail))
+
+
+def test_a_break_is_found_once_every_row_may_be_a_copy():
+    monitor = Monitor(Sign(), certificate=replace(CERTIFICATE, details={"copies": 1}))
+    for seed in range(8):
+        assert not monitor.update(*draw(seed, levels=8)).alarm
+    X, y = draw(8, levels=8)
+    assert monitor.update(X, np.where(np.arange(400) % 5, y, 1 - y)).alarm
 
 
 def test_a_form_that_fails_to_one_known_row_is_shown():

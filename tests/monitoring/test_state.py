@@ -4,6 +4,7 @@
 released, its sample is never written again.
 """
 
+import errno
 import json
 import linecache
 import multiprocessing
@@ -14,17 +15,21 @@ import subprocess
 import sys
 import zlib
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.dummy import DummyClassifier
 
 from riskbound import CertifiedClassifier, InputError, Monitor, load, save
+from riskbound.certification.data.groups import Groups
 from riskbound.monitoring import memory
+from riskbound.monitoring.batch import Gatherer
 from riskbound.monitoring.repeats import SeenBatchError
 from riskbound.monitoring.state import ENVELOPE, FORMAT
+from riskbound.monitoring.watched import Watched
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskbound.DataWarning")
 SAMPLES = Path(__file__).parent / "samples"
@@ -74,6 +79,53 @@ def test_an_earlier_state_goes_on_as_a_new_one_would(sample, tmp_path):
         [x["evidence"] for x in expected.rates]
     )
     assert found.batches[-1]["score"] == pytest.approx(expected.batches[-1]["score"])
+
+
+def test_the_hashes_in_released_states_never_change():
+    """Recorded once. A change in any would orphan states, or let batches count twice."""
+    X = pl.DataFrame(
+        {
+            "size": [1.5, None, -0.0, 1e-7, 3e9],
+            "depth": [1, 0, None, -2, 7],
+            "colour": ["Red", " gr\u00fcn\u00a0x ", None, "007", "STRA\u1e9eE"],
+            "boxed": [True, False, None, True, False],
+            "day": pl.Series([0, 19_000, None, -1, 20_000]).cast(pl.Date),
+        }
+    )
+    groups = ["007", "Ann  Lee", "1.50", "true", "9007199254740993"]
+    rates = replace(load(MODEL).certificate_, rates={"recall": 0.8, "auc": 0.7})
+    found = {}
+    for name, model, certificate in [
+        *((x, load(MODEL.with_stem(x)), None) for x in ("costs", "svm", "vc", "logit-firth")),
+        ("rates", load(MODEL), rates),
+        ("no encoder", DummyClassifier().fit(X[:2], ["no", "yes"]), None),
+    ]:
+        watched = Watched.of(model, certificate)
+        found[name] = watched.digest[:8]
+        if name in ("costs", "no encoder"):
+            (piece,) = Gatherer(watched).piece(X, None, None, 0)
+            found[name] += f" {piece.hashes.sum():x}"
+    found["groups"] = f"{watched.keyed(Groups.of(groups, 5).hashes()).sum():x}"
+    assert found == {
+        "costs": "da6fbb4d 3e0dc8b9fd157e6",
+        "svm": "a74b8a8d",
+        "vc": "43c232b5",
+        "logit-firth": "5aef7198",
+        "rates": "2644fec8",
+        "no encoder": "d6a9243e 1faffe17c0d321be",
+        "groups": "4d9bc04861573bc0",
+    }
+
+
+def test_a_full_disk_names_the_state_and_leaves_it(path, monkeypatch):
+    def fail(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match=path.name):
+        Monitor(load(MODEL), path).update(**batch(9))
+    assert path.read_bytes() == before
 
 
 def test_a_change_of_folder_starts_no_new_state(path, monkeypatch):

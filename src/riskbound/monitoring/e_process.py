@@ -20,7 +20,7 @@ ODDS_RATIOS = np.array([1.1, 1.25, 1.5, 2.0, 4.0])  # The rises that are looked 
 
 class Observed(NamedTuple):
     losses: Floats
-    last_counted: Ints  # The number of the latest batch that had each loss's group, or 0.
+    last_counted: Ints  # For each loss, only products that start after this batch count it.
     run_length: float = 1.0
 
 
@@ -35,14 +35,16 @@ class EProcess:
     def add(self, limit: float, batch: int, tests: Sequence[Observed], is_grouped: bool) -> None:
         """One of the `tests` is valid, so the least of their factors is.
 
-        Without groups every product counts the same rows. Their sum is then a supermartingale too,
-        and is all that need be kept.
+        While every product counts the same rows, their sum is a supermartingale too, and is all
+        that need be kept.
         """
+        have_returned = any(((x.last_counted > 0) & (x.last_counted < batch)).any() for x in tests)
+        are_apart = is_grouped or have_returned or len(self.starts) > 1
         self.steps += 1
         weight = np.full(len(ODDS_RATIOS), -math.log(self.steps * (self.steps + 1)))
         self.logs, self.starts = np.vstack([self.logs, weight]), np.append(self.starts, batch)
         self.logs += np.min([self._log_factors(limit, test) for test in tests], axis=0)
-        if not is_grouped:
+        if not are_apart:
             self.logs, self.starts = np.logaddexp.reduce(self.logs, keepdims=True), self.starts[:1]
 
     def _log_factors(self, limit: float, test: Observed) -> Floats:

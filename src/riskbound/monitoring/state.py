@@ -94,8 +94,11 @@ class State:
         block = bytearray()
         document = {"written_by": __version__, "state": encode(asdict(self), block, "the state")}
         body = json.dumps(document, allow_nan=False).encode() + b"\n" + block
-        with replacing(path) as file:
-            file.write(ENVELOPE.seal(zlib.compress(body, level=1)))
+        try:
+            with replacing(path) as file:
+                file.write(ENVELOPE.seal(zlib.compress(body, level=1)))
+        except OSError as error:  # That of a full disk names no file.
+            raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 @contextmanager

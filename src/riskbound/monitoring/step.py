@@ -18,11 +18,12 @@ from riskbound.certification.wrappers.formula import LogitClassifier
 from riskbound.design.pieces import draw_positions
 from riskbound.monitoring.batch import UNLABELLED, Batch, Sample
 from riskbound.monitoring.e_process import EProcess, Observed
+from riskbound.monitoring.memory import HARMLESS_SHARE
 from riskbound.monitoring.repeats import Novelty, refuse_rows_of_fit, refuse_whole_fit
 from riskbound.monitoring.state import DETAILED_BATCHES, State
 from riskbound.monitoring.watched import Watched
 from riskbound.monitoring.watches import Watch, observe
-from riskbound.runtime.arrays import Ints
+from riskbound.runtime.arrays import Bools, Ints
 from riskbound.runtime.notices import notify
 from riskbound.tables.drift import unwatched
 
@@ -83,12 +84,16 @@ def _count(state: State, watched: Watched, novelty: Novelty, independent: bool) 
         return found
     dependence = _dependence(watched, marks, sample.groups, independent)
     tests = dependence.tests(np.ones(found.rows, bool))
-    last, names = np.zeros(found.rows, int), None
+    never, names = np.zeros(found.rows, int), None
+    last = [never] * len(tests)
     if (groups := dependence.groups) is not None:
         names = watched.keyed(groups.hashes())
-        last = state.groups.of(names)[groups.codes]
+        last = [state.groups.of(names)[groups.codes]] * len(tests)
     elif not dependence.is_declared:
-        tests = _without_earlier(tests, state, watched, novelty.batch.hashes[sample.places])
+        has_copies = len(tests) > 1 or "copies" in watched.details
+        is_copy = state.labelled.rows.copies_among(novelty.batch.hashes[sample.places], has_copies)
+        if is_copy.any():  # The first test takes repeats for copies, and the last for chance.
+            tests, last = (tests[0], tests[-1]), [_last_counted(state, is_copy), never]
     is_series = dependence.is_series or ("period" in watched.details and not dependence.is_declared)
     is_new, losses = marks.are_new(dependence), watched.losses(marks)
     observed = observe(watched.watches, losses, tests, is_new, last, is_series)
@@ -117,13 +122,13 @@ def _dependence(watched: Watched, marks: Marks, groups: Any, independent: bool) 
     return dependence
 
 
-def _without_earlier(
-    tests: tuple[Ints, ...], state: State, watched: Watched, rows: Hashes
-) -> tuple[Ints, ...]:
-    """The first test takes repeats for copies, and the last for chance. Earlier batches join in."""
-    has_copies = len(tests) > 1 or "copies" in watched.details
-    is_copy = state.labelled.rows.copies_among(rows, has_copies)
-    return (tests[0][~is_copy[tests[0]]], tests[-1]) if is_copy.any() else tests
+def _last_counted(state: State, is_copy: Bools) -> Ints:
+    """A few copies of earlier rows count in no product, so that the products can still be summed.
+
+    Many count in the one that starts now. Coarse rows would otherwise soon all be left out.
+    """
+    previous = len(state.batches)
+    return is_copy * (previous if is_copy.mean() > HARMLESS_SHARE else previous + 1)
 
 
 def _stability(

@@ -36,13 +36,16 @@ def observe(
     losses: Losses,
     tests: Sequence[Ints],
     is_new: Bools,
-    last_counted: Ints,
+    last_counted: Sequence[Ints],  # Of every row, for each test.
     is_series: bool,
 ) -> Iterator[tuple[Watch, list[Observed]]]:
     """Each watch that the rows say anything about, with what it observes in each of the `tests`."""
     for groups in dict.fromkeys(watch.groups for watch in watches):
         own = [rows[is_new[rows] != (groups == "known")] for rows in tests]
-        found = [_observed(losses, rows, last_counted[rows], is_series) for rows in own]
+        found = [
+            _observed(losses, rows, last[rows], is_series)
+            for rows, last in zip(own, last_counted, strict=True)
+        ]
         for watch in (watch for watch in watches if watch.groups == groups):
             observed = [each[watch.limit.name] for each in found]
             if any(len(each.losses) for each in observed):
