@@ -33,7 +33,7 @@ def test_a_file_gives_its_stored_answers(sample, tmp_path):
     model, rows = load(sample), rows_for(sample)
     found = answers(model, rows)
     for method, stored in json.loads(sample.with_suffix(".json").read_text()).items():
-        if isinstance(stored[0], str):
+        if isinstance(stored[0], str | None):  # None is an abstention.
             assert found[method] == stored
         else:
             assert_allclose(found[method], stored, rtol=1e-8, atol=1e-8)
@@ -102,5 +102,6 @@ def test_every_public_class_can_be_saved():
         each for each in public if isinstance(each, type) and not issubclass(each, Exception)
     ]
     # A search holds scorers and splitters, which are code. Its winner is what is saved.
-    searches = [riskbound.GridSearchCV, riskbound.RandomizedSearchCV]
-    assert [each for each in classes if registry.name_of(each) is None] == searches
+    searches = {riskbound.GridSearchCV, riskbound.RandomizedSearchCV}
+    unsaved = {each for each in classes if registry.name_of(each) is None}
+    assert unsaved == searches | {riskbound.Monitor}  # Its state has a file of its own.
