@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from riskbound import SVC, CertifiedClassifier, LogisticRegression, certify
 from riskbound.certification.data.fingerprint import SeenRowsError
-from riskbound.certification.wrappers.lookup import safe_from
+from riskbound.certification.wrappers.base import safe_from
 from riskbound.runtime.arrays import dense
 
 

@@ -393,6 +393,7 @@ def test_a_rule_that_takes_no_model_is_refused(require, words):
         ({"require": {"auc": 0.9}}, "cannot be required"),
         ({"require": {"recall": 90}}, "between 0 and 1"),
         ({"require": {"fpr": 0}}, "between 0 and 1"),
+        ({"require": {"fpr": 1e-300}}, "billions of rows"),
         ({"require": {"recall": float("nan")}}, "between 0 and 1"),
         ({"require": {"answered": 0.5}}, "only together"),
         ({"require": {"answered-error": 0.1, "answered_error": 0.1}}, "twice"),

@@ -118,13 +118,14 @@ def test_costs_move_the_threshold_and_are_certified(fit, family):
     assert np.mean(wrong * np.where(is_ill, 10, 1)) < certificate["cost_bound"]
 
 
-def test_groups_count_once_and_only_new_ones_renew_the_bound(run, fit):
+def test_groups_count_once_and_known_ones_get_a_bound_of_their_own(run, fit):
     issued = fit("--group patient --model lda -o m.rbm --json").json
     assert issued["certificate"]["rows"] == ROWS // 3 // 5
     assert "new group" in issued["certificate"]["assumptions"][0]
     assert run("evaluate", "m.rbm", "new.csv", "--json").json["certificate"]["rows"] == 667
     visits(ROWS, 3).with_columns(visits(ROWS, 0)["patient"]).write_csv("again.csv")
-    assert run("evaluate", "m.rbm", "again.csv", "--json").json["bound"] is None
+    known = run("evaluate", "m.rbm", "again.csv", "--json").json["certificate"]
+    assert known["population"] == "one random new row of each of these known groups"
 
 
 def test_a_spent_budget_pays_for_the_candidates_never_tried(fit):

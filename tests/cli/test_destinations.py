@@ -81,3 +81,11 @@ def test_the_range_file_replaces_no_other(run):
     Path("out.range").write_text("notes")
     assert "out.range exists" in run("export", "m.rbm", "--to", "libsvm", "-o", "out").err
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("command", [[*FIT, "-o"], ["monitor", "m.rbm", "new.csv", "--state"]])
+def test_a_loop_of_links_is_refused(run, command):
+    Path("out").symlink_to("out")
+    outcome = run(*command, "out", "--report", "page.html")
+    assert outcome.status == 2
+    assert "go round in a loop" in outcome.err

@@ -206,4 +206,4 @@ def test_every_estimator_that_can_be_saved_can_be_exported():
     classes = {name: record.cls for name, record in registry.RECORDS.items()}
     estimators = {name for name, kind in classes.items() if hasattr(kind, "fit")}
     wrappers = "CertifiedClassifier", "Subsampled", "Thresholded", "sklearn.Pipeline"
-    assert estimators == {*DECISIONS, *STEPS, *wrappers}
+    assert estimators == {*DECISIONS, *STEPS, *wrappers, "OperatingPoint"}

@@ -319,7 +319,8 @@ def against_guessing(certificate: Certificate, spell: Callable[[Any], str] = str
     return (
         f"{verdict} It misses {missed:,} of the {counted(rows, 'row')} of {spell(rare)!r}. If a "
         "miss costs more than a false alarm, say how much, as in --cost fn=10,fp=1 --positive "
-        f"{shlex.quote(spell(rare))}, or name the share to catch, as in --require recall=0.9."
+        f"{shlex.quote(spell(rare))}. Or, in place of --cost, name the share to catch, as in "
+        "--require recall=0.9."
     )
 
 

@@ -35,6 +35,7 @@ FLAGS = ("recall", "fpr", "precision")
 ANSWERS = ("answered-error", "answered")
 SETS = ("coverage",)
 SCORES = ("auc", "brier")  # These depend on no threshold.
+_STRICTEST = 1e-9  # A target, as a loss.
 
 
 def kind_of(name: str) -> tuple[str, ...]:
@@ -60,6 +61,10 @@ def read_targets(require: Any) -> dict[str, float]:
             raise InputError(
                 f"The target for {name} must lie between 0 and 1, as "
                 f"{RATES[name].as_loss(0.1)} does, not {target!r}."
+            )
+        if RATES[name].as_loss(float(target)) < _STRICTEST:
+            raise InputError(
+                f"A target of {target!r} for {name} would take billions of rows. Ease it."
             )
     kind = kind_of(first := next(iter(given)))
     if others := [name for name in given if name not in kind]:

@@ -11,7 +11,7 @@ from riskbound.runtime.paths import at_home
 def check_model_and_report(
     model: Path | None, report: Path | None, *inputs: Path, force: bool
 ) -> None:
-    if model and report and at_home(model).resolve() == at_home(report).resolve():
+    if model and report and target_of(model) == target_of(report):
         raise InputError(f"The model and the report cannot both go to {model}.")
     check_destination(model, MODEL, *inputs, force=force)
     check_destination(report, REPORT, *inputs, force=force)
@@ -31,6 +31,12 @@ def check_destination(output: Path | None, kind: Kind, *inputs: Path, force: boo
         )
 
 
+def target_of(output: Path) -> Path:
+    if (target := Path(os.path.realpath(at_home(output)))).is_symlink():
+        raise InputError(f"Cannot write {output}: its symbolic links go round in a loop.")
+    return target
+
+
 def check_place(output: Path, *inputs: Path) -> None:
     path = at_home(output)
     if path.is_dir():
@@ -38,7 +44,7 @@ def check_place(output: Path, *inputs: Path) -> None:
     present = (each for each in map(at_home, inputs) if each.exists())
     if path.is_file() and any(map(path.samefile, present)):
         raise InputError(f"{output} is an input, and would be overwritten. Give another name.")
-    folder = path.resolve().parent
+    folder = target_of(output).parent
     is_device = path.exists() and not path.is_file()
     if not is_device and not folder.is_dir():
         raise InputError(f"Cannot write {output}: the folder {output.parent} does not exist.")

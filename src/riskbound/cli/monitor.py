@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from riskbound.cli.destinations import check_destination, check_place
+from riskbound.cli.destinations import check_destination, check_place, target_of
 from riskbound.cli.file_kinds import REPORT
 from riskbound.cli.invocation import command_line
 from riskbound.cli.messages import ALARM
@@ -103,7 +103,7 @@ def monitor(
 def _check_paths(
     model: Path, data: Path | None, files: list[Path], state: Path, report: Path | None, force: bool
 ) -> None:
-    if report and at_home(report).resolve() == at_home(state).resolve():
+    if report and target_of(report) == target_of(state):
         raise InputError(f"The state and the report cannot both go to {state}.")
     check_destination(report, REPORT, model, state, *files, force=force)
     if data is not None:

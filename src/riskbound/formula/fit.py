@@ -337,9 +337,8 @@ class LogitFit(Results):
         fit.separation = Separation(*data["separation"])
         fit._study = Study(**data["study"] | {"terms": [Term(*t) for t in data["study"]["terms"]]})
         fit._encoding = Encoding(**data["encoding"])
-        fit._predictor = (OrderedPredictor if fit._study.ordered else Predictor)(
-            **data["predictor"]
-        )
+        kind = OrderedPredictor if fit._study.ordered else Predictor
+        fit._predictor = kind(**data["predictor"])
         fit._estimate = fit._n_jobs = None
         fit._layout = data["layout"]
         # Naming the columns parses the formula again, and so checks it against the allow-list.

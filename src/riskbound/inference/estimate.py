@@ -285,10 +285,9 @@ def _finish(objective: Objective, found: Solution) -> tuple[Solution, Floats]:
     if not found.converged and isinstance(objective, LinearObjective):
         found = minimise(objective, found.coef, tol=TOLERANCE, max_iter=MAX_ITERATIONS, exact=True)
     solution, covariance = _polish(objective, found.coef)
-    has_proof = isinstance(objective, PenalisedObjective)
-    return solution if found.converged or not has_proof else replace(
-        solution, status=found.status
-    ), covariance
+    if isinstance(objective, PenalisedObjective) and not found.converged:
+        solution = replace(solution, status=found.status)
+    return solution, covariance
 
 
 def _polish(objective: Objective, theta: Floats) -> tuple[Solution, Floats]:

@@ -103,9 +103,8 @@ def _by_risk(cells: Cells) -> Goodness:
     slopes = np.vstack(
         [cells.count_slopes(k, each) for k, each in zip(classes, groups, strict=True)]
     )
-    absorbed = (
-        slopes @ cells.inverse_information
-    )  # How the counts move with the likelihood's score.
+    # How the counts move with the likelihood's score.
+    absorbed = slopes @ cells.inverse_information
     values, vectors = np.linalg.eigh((variance - absorbed @ slopes.T) / np.outer(units, units))
     whitening = (vectors[:, values > NO_VARIANCE] / np.sqrt(values[values > NO_VARIANCE])).T / units
     if not len(whitening):

@@ -53,7 +53,6 @@ def summed(scores: Callable[[slice], Floats], size: int, weights: Floats, units:
     sums = np.zeros((units.max() + 1, size))
     for rows in spans(len(units), BLOCK_VALUES // size):
         present, members = np.unique(units[rows], return_inverse=True)
-        sums[present] += csr_array((weights[rows], (members, np.arange(len(members))))) @ scores(
-            rows
-        )
+        membership = csr_array((weights[rows], (members, np.arange(len(members)))))
+        sums[present] += membership @ scores(rows)
     return sums

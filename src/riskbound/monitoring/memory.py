@@ -78,9 +78,8 @@ class RowCounts:
         """Which rows are left once those here are taken out. None if some of those are absent."""
         order = np.argsort(rows, kind="stable")
         ordered, is_left = rows[order], np.empty(len(rows), bool)
-        is_left[order] = np.arange(len(rows)) - np.searchsorted(ordered, ordered) >= self.of(
-            ordered
-        )
+        earlier_copies = np.arange(len(rows)) - np.searchsorted(ordered, ordered)
+        is_left[order] = earlier_copies >= self.of(ordered)
         return is_left & self.covers(rows) if np.sum(~is_left) == self.counts.sum() else None
 
     def grew_into(self, rows: Hashes) -> bool:

@@ -48,10 +48,9 @@ class Watched:
         classes = np.asarray(getattr(model, "classes_", [])).tolist()
         if not set(classes) <= certificate.class_rows.keys():
             raise InputError("The certificate is for another model, which has other classes.")
-        is_own = certificate.threshold is None or certificate is getattr(
-            model, "certificate_", None
-        )
-        return cls(model, certificate, None if is_own else apply_threshold(model, certificate))
+        if certificate.threshold is None or certificate is getattr(model, "certificate_", None):
+            return cls(model, certificate)
+        return cls(model, certificate, apply_threshold(model, certificate))
 
     @property
     def predictor(self) -> Any:

@@ -20,10 +20,8 @@ from riskbound.plot import canvas
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.errors import InputError
 
-MOST_POINTS, GRID = (
-    1500,
-    70,
-)  # With more points, each cell of a grid gets one, darker if it is full.
+# With more points, each cell of a grid gets one, darker if it is full.
+MOST_POINTS, GRID = 1500, 70
 MOST_STEMS = 250
 NAMED_ROWS = 3
 MOST_COLUMNS, LEAST_VALUES, MOST_BINS = 2, 5, 40

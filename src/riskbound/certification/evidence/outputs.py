@@ -11,7 +11,8 @@ import numpy as np
 from riskbound.basis.scorecard import Scorecard
 from riskbound.certification.data.rows import place_labels
 from riskbound.certification.rates import ANSWERS, SETS
-from riskbound.certification.wrappers.lookup import has_preprocessing, operating_point, safe_from
+from riskbound.certification.wrappers.base import safe_from
+from riskbound.certification.wrappers.lookup import has_preprocessing, operating_point
 from riskbound.certification.wrappers.operating import ABSTAINED
 from riskbound.certification.wrappers.subsampled import Subsampled
 from riskbound.design.labels import label_codes

@@ -9,7 +9,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 
 from riskbound.basis import BinBasis, CentroidBasis, InteractionBasis, SplineBasis
 from riskbound.basis.scorecard import Scorecard
-from riskbound.certification.wrappers.lookup import safe_from
+from riskbound.certification.wrappers.base import safe_from
 from riskbound.runtime.arrays import Floats, Ints, Matrix, dense
 from riskbound.runtime.nesting import leaves
 from riskbound.tables.encoder import TableEncoder

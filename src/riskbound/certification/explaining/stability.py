@@ -12,7 +12,8 @@ from scipy.special import chdtri
 from riskbound.certification.data.content import level_checksums, plain_columns
 from riskbound.certification.data.fingerprint import as_array
 from riskbound.certification.data.rows import count_rows
-from riskbound.certification.wrappers.lookup import encoder_of, safe_from
+from riskbound.certification.wrappers.base import safe_from
+from riskbound.certification.wrappers.lookup import encoder_of
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.nesting import leaves

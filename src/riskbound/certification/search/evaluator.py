@@ -10,13 +10,9 @@ from riskbound.certification.data.rows import take_rows, weight_arguments
 from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.splits import Split
 from riskbound.certification.search.trials import Trial
+from riskbound.certification.wrappers.base import safe_from
 from riskbound.certification.wrappers.costs import Costs, Thresholded
-from riskbound.certification.wrappers.lookup import (
-    has_preprocessing,
-    last_step,
-    safe_from,
-    takes_kernel,
-)
+from riskbound.certification.wrappers.lookup import has_preprocessing, last_step, takes_kernel
 from riskbound.models.logistic import LogisticRegression
 from riskbound.models.warm_starts import WarmStartPath, follows_a_path
 from riskbound.runtime.arrays import Bools

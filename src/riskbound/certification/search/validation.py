@@ -21,8 +21,8 @@ from riskbound.certification.search.plan import Plan
 from riskbound.certification.search.search import Search
 from riskbound.certification.search.splits import MemorySplit, quiet_predictions
 from riskbound.certification.search.trials import Trial
+from riskbound.certification.wrappers.base import safe_from
 from riskbound.certification.wrappers.costs import Costs
-from riskbound.certification.wrappers.lookup import safe_from
 from riskbound.design.rows import InMemory, Rows
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.catching import catching

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from riskbound.certification.data.rows import count_rows
-from riskbound.certification.wrappers.base import safe_from as safe_from
+from riskbound.certification.wrappers.base import safe_from
 from riskbound.certification.wrappers.costs import Thresholded
 from riskbound.certification.wrappers.operating import OperatingPoint
 from riskbound.runtime.errors import InputError

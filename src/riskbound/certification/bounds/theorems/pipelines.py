@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from riskbound.certification.bounds.theorems.proof import SET_ASIDE, Sample, refusal
 from riskbound.certification.data.rows import take_rows
-from riskbound.certification.wrappers.lookup import safe_from
+from riskbound.certification.wrappers.base import safe_from
 from riskbound.runtime.arrays import Floats, Ints
 from riskbound.runtime.catching import catching
 from riskbound.runtime.errors import DataWarning, InputError
