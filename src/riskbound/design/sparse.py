@@ -97,15 +97,10 @@ class SparseStorage:
         self, rows: Ints, weights: Floats, centre: Floats, factor: Floats, precise: bool
     ) -> Floats:
         width = len(centre) + 1
-        lower = np.zeros((width, width, len(weights)))
-        _add_outer_products(self._rows, rows, np.ascontiguousarray(weights.T), lower)
-        grams = (lower + lower.transpose(1, 0, 2)).transpose(2, 0, 1)
-        np.einsum("kii->ki", grams)[:] /= 2
-        grams[:, 1:] -= centre[:, None] * grams[:, :1]
-        grams[:, :, 1:] -= centre * grams[:, :, :1]
-        grams[:, 1:] *= factor[:, None]
-        grams[:, :, 1:] *= factor
-        return grams
+        grams = np.zeros((width, width, len(weights)))
+        _add_outer_products(self._rows, rows, np.ascontiguousarray(weights.T), grams)
+        _standardise_and_mirror(grams, centre, factor)
+        return grams.transpose(2, 0, 1)
 
 
 @jit
@@ -274,3 +269,20 @@ def _add_outer_products(matrix: Rows, rows: Ints, weights: Floats, lower: Floats
                     column, product = columns[other] + one, np.float64(values[at]) * values[other]
                     for k in range(n_grams):
                         lower[j, column, k] += weights[i, k] * product
+
+
+@jit
+def _standardise_and_mirror(grams: Floats, centre: Floats, factor: Floats) -> None:
+    """From the lower triangle for [1, x] to the whole matrix for [1, (x − centre) · factor]."""
+    width, _, n_grams = grams.shape
+    sums, centred = np.empty(width), np.empty(width)
+    for k in range(n_grams):
+        for i in range(1, width):
+            sums[i] = grams[i, 0, k]
+            centred[i] = sums[i] - centre[i - 1] * grams[0, 0, k]
+            grams[i, 0, k] = grams[0, i, k] = centred[i] * factor[i - 1]
+        for first in range(1, width, 16):  # Few enough rows for their mirror image to stay cached.
+            for i in range(first, width):
+                for j in range(first, min(first + 16, i + 1)):
+                    product = grams[i, j, k] - centre[i - 1] * sums[j] - centre[j - 1] * centred[i]
+                    grams[i, j, k] = grams[j, i, k] = product * factor[i - 1] * factor[j - 1]

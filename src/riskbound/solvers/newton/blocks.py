@@ -3,8 +3,6 @@
 The coupling between the classes is left out. Each function also returns the total curvature.
 """
 
-from contextlib import suppress
-
 import numpy as np
 from scipy.linalg import lapack
 
@@ -126,34 +124,35 @@ def _factorise(
     factor: Floats,
 ) -> None:
     """Write units that give the block a unit diagonal, and its Cholesky factor in those units."""
-    coupling = objective.penalty_coupling
-    attempts = (False, FLOAT32_RIDGE), (True, FLOAT64_RIDGE), (True, 1.0)
-    for precise, least in attempts[objective.design.is_sparse :]:  # Sparse sums are in float64.
-        block = objective.design.gram(rows, weights, precise)
-        if coupling is not None:
-            block += coupling
-        with suppress(np.linalg.LinAlgError):
-            if _cholesky(block, ridge, least, units, factor) > FLOAT32_PIVOT or precise:
-                return
+    coupling, block = objective.penalty_coupling, None
+    for precise, least in (False, FLOAT32_RIDGE), (True, FLOAT64_RIDGE), (True, 1.0):
+        if block is None or not objective.design.is_sparse:  # Sparse sums are always in float64.
+            block = objective.design.gram(rows, weights, precise)
+            if coupling is not None:
+                block += coupling
+        lower = np.empty_like(block) if precise else factor
+        _equilibrate(block, ridge, least, units, lower)
+        if _cholesky(lower) > (0.0 if precise else FLOAT32_PIVOT):
+            factor[:] = lower
+            return
     units[:], factor[:] = 1.0, np.eye(len(units))  # The block is not finite.
 
 
-def _cholesky(block: Floats, ridge: Floats, least: float, units: Floats, factor: Floats) -> float:
-    """Returns the least pivot. SciPy's routines hold the GIL, which NumPy's do not."""
-    _equilibrate(block, ridge, least, units)
-    factor[:] = lower = np.linalg.cholesky(block.T)
-    return float(lower.diagonal().min()) ** 2
+def _cholesky(matrix: Floats) -> float:
+    """Overwrite the lower triangle with the factor. Returns the least pivot, or 0 for none."""
+    _, failed = lapack.get_lapack_funcs("potrf", [matrix])(matrix.T, overwrite_a=True)
+    return 0.0 if failed else float(matrix.diagonal().min()) ** 2
 
 
 @jit
-def _equilibrate(block: Floats, ridge: Floats, least: float, units: Floats) -> None:
+def _equilibrate(block: Floats, ridge: Floats, least: float, units: Floats, out: Floats) -> None:
     for i in range(len(block)):
         diagonal = block[i, i] + max(ridge[i], 0.0)
         units[i] = 1 / np.sqrt(diagonal) if diagonal > 0 else 0.0
     for i in range(len(block)):
-        for j in range(len(block)):
-            block[i, j] *= units[i] * units[j]
-        block[i, i] = 1 + least
+        for j in range(i):
+            out[i, j] = block[i, j] * (units[i] * units[j])
+        out[i, i] = 1 + least
 
 
 @jit

@@ -31,7 +31,7 @@ STEP_OVERHEAD = 2e6  # Python's share of a step, in multiply-adds.
 PAIRS_COST = 400  # For each parameter.
 # A preconditioner is stale once the value has fallen by this share of the rows' total curvature.
 STALE = 0.3
-WINDOW = 5  # Steps over which the rate of convergence is measured.
+WINDOW = 5  # The fewest steps over which the rate of convergence is measured.
 SETTLED = 1e-2  # With a decrement below this share of the value, the curvatures hardly change.
 # A preconditioner is built only if the steps left would cost this share of it. The share is under 1
 # because the rate of the latest steps seldom lasts.
@@ -138,11 +138,12 @@ class QuasiNewton:
         """The best preconditioner that is due, if enough steps are left for it to pay."""
         if not self.steps and self._carried.level:
             return min(self._carried.level, len(self._options) - 1)
-        left = self._steps_left()
         is_settled = self.steps > 0 and self._decrements[-1] < SETTLED
         for level in range(len(self._options) - 1, max(self._level, 0) - 1, -1):
             option = self._options[level]
             steps = option.cost / self._shape.step_cost
+            # A pause in the descent must not be enough to buy a costly preconditioner.
+            left = self._steps_left(max(WINDOW, min(int(steps / WINDOW), self.steps // 2)))
             if level > self._level:
                 has_paid = (is_settled and left < math.inf) or 2 * steps <= self.steps + 2
                 is_due = is_settled if option.is_late else has_paid
@@ -160,14 +161,14 @@ class QuasiNewton:
         """Whether this would be the first of the class blocks, which cut the steps severalfold."""
         return self._options[level].is_hessian and not (self.steps and self._option.is_hessian)
 
-    def _steps_left(self) -> float:
+    def _steps_left(self, window: int) -> float:
         """At the rate of the latest steps, or infinity if they show none."""
-        if self.steps <= WINDOW:
+        if self.steps <= window:
             return math.inf
-        then, now = self._decrements[-1 - WINDOW], min(self._decrements[-2:])
+        then, now = self._decrements[-1 - window], min(self._decrements[-2:])
         if not 0 < now < then / 2:
             return math.inf
-        return WINDOW * max(math.log(now / max(self._tol**2, 1e-16)), 1) / math.log(then / now)
+        return window * max(math.log(now / max(self._tol**2, 1e-16)), 1) / math.log(then / now)
 
     def _adopt(self, built: Built, point: Point) -> None:
         level, solve, total_curvature = self._carried.built = built

@@ -27,8 +27,7 @@ from riskbound.solvers.smo.subspace import SubspaceAcceleration
 from riskbound.solvers.smo.working_set import Variables
 from riskbound.solvers.solution import Status
 
-SET_GAIN = 0.2  # A working set is left when its violation has fallen to this share,
-BLOCK_GAIN = 0.05  # or to this if it holds every violator.
+SET_GAIN = 0.2  # A working set that leaves violators out is solved to this share of the violation.
 STEPS_PER_MEMBER = 40  # A working set that needs more steps is ill conditioned.
 LAZY_SHARE = 0.6  # Lazy updates end once no more than this share of a group are violators.
 SHRINK_SHARE = 0.8  # Rows are shrunk once no more than this share would stay,
@@ -179,13 +178,14 @@ class Decomposition:
         if not gram.worth_shrinking and size < n_free < self.steps / 2:
             staying = state.violators()[0]
             if len(staying) <= min(self._largest_block, 2 * n_free):
-                return staying, BLOCK_GAIN
+                return staying, 0.0
         return state.working_set(last, size, self._iterations), SET_GAIN
 
     def _set_size(self, gram: Gram, n_free: int) -> int:
         if self._shape.is_one_set:
             return len(gram.rows)
-        return routes.working_set_size(len(gram.rows), n_free, self.steps, gram.lazy_rows)
+        cached = not gram.worth_shrinking
+        return routes.working_set_size(len(gram.rows), n_free, self.steps, gram.lazy_rows, cached)
 
     def _reason_to_stop(
         self, gram: Gram, violation: float, goal: float, stalled: bool

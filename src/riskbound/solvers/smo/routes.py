@@ -83,10 +83,14 @@ def linear_kernel_steps(n_rows: int, lazy_rows: int) -> int:
     return LINEAR_STEPS_PER_ROW * n_rows * (n_rows <= min(lazy_rows, LARGEST_SET))
 
 
-def working_set_size(n_rows: int, n_free: int, steps: int, lazy_rows: int) -> int:
-    """In a set of up to `lazy_rows`, a kernel row is computed only when it is first needed."""
+def working_set_size(n_rows: int, n_free: int, steps: int, lazy_rows: int, cached: bool) -> int:
+    """In a set of up to `lazy_rows`, a kernel row is computed only when it is first needed.
+
+    A `cached` row costs the same to read for a set of any size, so such sets grow to save visits.
+    """
     if n_rows <= min(LARGEST_SET, max(2 * MIN_SET, 2 * n_free, lazy_rows)):
         return n_rows
     if steps > HARD_STEPS_PER_ROW * max(n_rows, 1000):
         return min(LARGEST_SET, max(MAX_SET, 3 * n_free))
-    return max(MIN_SET, min(MAX_SET, n_rows // ROWS_PER_MEMBER))
+    most = min(LARGEST_SET, max(MAX_SET, cached * n_free // 2))
+    return max(MIN_SET, min(most, n_rows // ROWS_PER_MEMBER))
