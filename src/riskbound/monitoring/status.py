@@ -115,13 +115,13 @@ class Status:
             yield NO_CERTIFICATE
             return
         risk = f"{100 * self.risk:.6g}%"
-        for watch, rate in zip(self._watches, self.rates, strict=True):
-            if rate["raised"]:
-                side = "above" if watch.limit.is_upper else "below"
-                yield (
-                    f"ALARM, raised at batch {rate['raised']}: the {watch.title} went {side} its "
-                    f"limit of {watch.limit.promise.split()[-1]}."
-                )
+        raised = [each for each in zip(self._watches, self.rates, strict=True) if each[1]["raised"]]
+        for watch, rate in sorted(raised, key=lambda each: each[1]["raised"]):
+            side = "above" if watch.limit.is_upper else "below"
+            yield (
+                f"ALARM, raised at batch {rate['raised']}: the {watch.title} went {side} its "
+                f"limit of {watch.limit.promise.split()[-1]}."
+            )
         if {rate["groups"] for rate in self.rates if rate["raised"]} == {"known"}:
             yield (
                 "The limits were certified for new groups. Those that the model was fitted on may "
