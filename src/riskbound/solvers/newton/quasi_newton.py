@@ -22,7 +22,7 @@ from riskbound.solvers.linalg.symmetric import Operator
 from riskbound.solvers.newton.descent import Step, is_final
 from riskbound.solvers.newton.duality import ROWS_PER_PARAMETER, estimated_gap
 from riskbound.solvers.newton.preconditioners import Option, options
-from riskbound.solvers.newton.routes import Shape
+from riskbound.solvers.newton.routes import EASY_CURVATURE, Shape
 
 # Pairs of a step and its change in the gradient. Fewer cost only a few per cent more steps,
 MEMORY, SHORT_MEMORY = 10, 5
@@ -142,8 +142,9 @@ class QuasiNewton:
         for level in range(len(self._options) - 1, max(self._level, 0) - 1, -1):
             option = self._options[level]
             steps = option.cost / self._shape.step_cost
-            # A pause in the descent must not be enough to buy a costly preconditioner.
-            left = self._steps_left(max(WINDOW, min(int(steps / WINDOW), self.steps // 2)))
+            # In an easy problem a few slow steps are only a pause, and no reason for a dear build.
+            is_doubtful = self._shape.row_curvature <= EASY_CURVATURE and steps > self.steps
+            left = self._steps_left(max(WINDOW, is_doubtful * self.steps // 2))
             if level > self._level:
                 has_paid = (is_settled and left < math.inf) or 2 * steps <= self.steps + 2
                 is_due = is_settled if option.is_late else has_paid
