@@ -20,10 +20,10 @@ _ENTRY = re.compile(r"^\S.*", re.MULTILINE)
 
 
 def on_files(files, config):
-    readme = (ROOT / "README.md").read_text("utf-8")
-    files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
+    for name, page in ("README.md", "index.md"), ("CHANGELOG.md", "CHANGELOG.md"):
+        text = (ROOT / name).read_text("utf-8")
+        files.append(File.generated(config, page, content=text.replace("](docs/", "](")))
     files.append(File.generated(config, "LICENSE", abs_src_path=str(ROOT / "LICENSE")))
-    files.append(File.generated(config, "CHANGELOG.md", abs_src_path=str(ROOT / "CHANGELOG.md")))
     for script in EXAMPLES:
         files.append(File.generated(config, f"examples/{script.stem}.md", content=_page(script)))
 
