@@ -195,10 +195,10 @@ def findings(model: Any) -> list[str]:
     return list(dict.fromkeys(chain(*found, getattr(encoder, "notices_", ()))))
 
 
-def about_class_bounds(certificate: Certificate) -> str:
+def about_class_bounds(certificate: Certificate, others: str = "the statements above") -> str:
     confidence = f"{100 * certificate.confidence:.12g}% confidence"
     if certificate._is_joint:
-        return f"These bounds and the statements above all hold together, with {confidence}."
+        return f"These bounds and {others} all hold together, with {confidence}."
     return f"These bounds hold together with {confidence}, but separately from the overall bound."
 
 

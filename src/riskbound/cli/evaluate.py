@@ -144,7 +144,7 @@ def _evaluation(
     assert batch.labels is not None
     gaps = non_classes(batch.labels, opened.saved.classes_)
     rows = labelled_rows(batch.labels, gaps, batch.lines, str(data), batch.unit).nonzero()[0]
-    X = batch.X.hstack(batch.kept) if batch.kept.width else batch.X
+    X = batch.with_kept
     if isinstance(opened.saved, LogitClassifier):
         rows = rows[opened.saved.scorable(take_rows(X, rows))]
         if not len(rows):

@@ -11,7 +11,7 @@ import polars as pl
 from riskbound.formula.columns import far_out, read_again, reading_of, seen_in
 from riskbound.formula.fit import LogitFit
 from riskbound.runtime.catching import catching
-from riskbound.runtime.errors import DataWarning, InputError
+from riskbound.runtime.errors import DataWarning
 from riskbound.runtime.notices import notify
 from riskbound.tables.drift import DriftCounts
 from riskbound.tables.encoding.categorical import distinct_spellings, report_unseen
@@ -28,11 +28,7 @@ class LogitScorer:
 
     def __init__(self, fit: LogitFit, model: Path) -> None:
         fit._require_risks("scoring a file row by row")
-        if fit._offset_argument is True:
-            raise InputError(
-                f"{model} was given its offset as values, which a file cannot supply. "
-                "Fit it again with offset(COLUMN) in the formula."
-            )
+        fit._require_named_offset("a file", str(model))
         self._fit, self._profiles = fit, dict(fit._encoding.profiles)
         if isinstance(fit._offset_argument, str):
             self._profiles.setdefault(fit._offset_argument, {"kind": "number"})

@@ -158,7 +158,7 @@ def _chunk(
     from riskbound.tables.columns.labels import non_classes
     from riskbound.tables.parsing.matching import match_levels
 
-    X, labels = batch.X.hstack(batch.kept) if batch.kept.width else batch.X, batch.labels
+    X, labels = batch.with_kept, batch.labels
     if labels is None or no_labels:
         return X, None, groups
     classes = opened.saved.classes_

@@ -276,6 +276,13 @@ class LogitFit(Results):
                 f"which {what} would need. Its odds ratios compare rows."
             )
 
+    def _require_named_offset(self, source: str, name: str = "This fit") -> None:
+        if self._offset_argument is True:
+            raise InputError(
+                f"{name} was given its offset as values, which {source} cannot supply. "
+                "Fit it again with offset(COLUMN) in the formula."
+            )
+
     def _by_class(self, key: str, keys: Any, **arrays: Floats) -> dict[str, Any]:
         """Columns from (classes, keys) arrays: the event's part, or each class's in turn."""
         if len(self.classes) == 2:

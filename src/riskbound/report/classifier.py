@@ -78,8 +78,8 @@ def _errors(subject: Subject) -> Iterator[Block]:
         )
     bounds, about = None, "Only a hold-out certificate bounds each class."
     if certificate and certificate.class_bounds:
-        bounds, about = certificate.class_bounds, about_class_bounds(certificate)
-        about = about.replace("the statements above", "those of the certificate")
+        bounds = certificate.class_bounds
+        about = about_class_bounds(certificate, "those of the certificate")
     yield from confusion(evidence, subject.spelt(evidence.classes), bounds, about)
 
 

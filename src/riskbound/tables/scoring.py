@@ -50,6 +50,10 @@ class Batch:
     unit: str = "line"  # What `lines` count.
     by: pl.DataFrame = field(default_factory=pl.DataFrame)  # The columns that make segments.
 
+    @property
+    def with_kept(self) -> Any:
+        return self.X.hstack(self.kept) if self.kept.width else self.X
+
 
 def read_batch(
     path: FilePath,

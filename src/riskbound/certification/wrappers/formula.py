@@ -20,11 +20,7 @@ from riskbound.tables.parsing.matching import require_names
 class LogitClassifier:
     def __init__(self, fit: LogitFit) -> None:
         fit._require_risks("a prediction")
-        if fit._offset_argument is True:
-            raise InputError(
-                "This fit was given its offset as values, which new rows cannot supply. Fit it "
-                "again with offset(COLUMN) in the formula."
-            )
+        fit._require_named_offset("new rows")
         self.fit, self.classes_ = fit, np.array(fit.classes)
         # These are how a file is read for a classifier.
         self.readings = {name: reading_of(how) for name, how in fit._encoding.profiles.items()}

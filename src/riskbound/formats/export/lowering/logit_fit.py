@@ -22,11 +22,7 @@ _Gaps = Callable[[Expression, Floats], Expression]
 def lower_fit(fit: LogitFit) -> tuple[list[Input], Expression, Decision]:
     """The inputs, the model matrix, and what `Predictor` makes of it."""
     fit._require_risks("an export")
-    if fit._offset_argument is True:
-        raise InputError(
-            "This fit was given its offset as values, which an export cannot supply. "
-            "Fit it again with offset(COLUMN) in the formula."
-        )
+    fit._require_named_offset("an export")
     encoding, predictor = fit._encoding, fit._predictor
     if not encoding.formula.terms:
         raise InputError("The formula has no terms, so there is nothing to export but a constant.")
